@@ -1,0 +1,132 @@
+"""Arithmetic and the functions that act on each entry alone.
+
+In every rule, `g` is the gradient arriving from above, `y` the op's output, and its inputs follow.
+"""
+
+import math
+import operator
+
+import numpy as np
+
+from .op import Array, Op
+
+LOG_2, LOG_10 = math.log(2), math.log(10)
+
+# On scalars, Python's operators are ten times as quick as the ufuncs that they stand for.
+add = Op("add", operator.add, lambda g, y, a, b: g, lambda g, y, a, b: g)
+subtract = Op("subtract", operator.sub, lambda g, y, a, b: g, lambda g, y, a, b: -g)
+multiply = Op("multiply", operator.mul, lambda g, y, a, b: g * b, lambda g, y, a, b: g * a)
+# Dividing twice avoids b**2, which overflows long before the gradient does.
+divide = Op("divide", operator.truediv, lambda g, y, a, b: g / b, lambda g, y, a, b: -g * y / b)
+mod = Op("mod", operator.mod, lambda g, y, a, b: g, lambda g, y, a, b: -g * (a // b))
+negative = Op("negative", operator.neg, lambda g, y, x: -g)
+positive = Op("positive", operator.pos, lambda g, y, x: g)
+reciprocal = Op("reciprocal", np.reciprocal, lambda g, y, x: -g * y * y)
+absolute = fabs = Op("abs", np.absolute, lambda g, y, x: g * np.sign(x))
+square = Op("square", np.square, lambda g, y, x: g * 2 * x)
+sqrt = Op("sqrt", np.sqrt, lambda g, y, x: g / (2 * y))
+cbrt = Op("cbrt", np.cbrt, lambda g, y, x: g / (3 * y**2))
+
+
+def _power_rule(g: Array, y: Array, x: Array, n: float) -> Array:
+    if n == 0:
+        return np.zeros_like(g)
+    return g * n * (x if n == 2 else x ** (n - 1))
+
+
+def _base_rule(g: Array, y: Array, a: Array, b: Array) -> Array:
+    # a**0 is constant even at a = 0, where b * a**(b - 1) would be zero times infinity.
+    return g * b * a ** np.where((a == 0) & (b == 0), 1, b - 1.0)
+
+
+def _exponent_rule(g: Array, y: Array, a: Array, b: Array) -> Array:
+    # 0**b is constant for b > 0, where y * log(a) would be zero times infinity.
+    return g * y * np.log(np.where(a == 0, 1.0, a))
+
+
+fixed_power = Op("power", lambda x, n: x**n, _power_rule)
+any_power = Op("power", operator.pow, _base_rule, _exponent_rule)
+
+
+def power(a: Array, b: Array) -> Array:
+    return fixed_power(a, n=b) if type(b) in (int, float) else any_power(a, b)
+
+
+exp = Op("exp", np.exp, lambda g, y, x: g * y)
+exp2 = Op("exp2", np.exp2, lambda g, y, x: g * y * LOG_2)
+expm1 = Op("expm1", np.expm1, lambda g, y, x: g * np.exp(x))  # y + 1 rounds to 0 below -37
+log = Op("log", np.log, lambda g, y, x: g / x)
+log2 = Op("log2", np.log2, lambda g, y, x: g / x / LOG_2)
+log10 = Op("log10", np.log10, lambda g, y, x: g / x / LOG_10)
+log1p = Op("log1p", np.log1p, lambda g, y, x: g / (1 + x))
+
+
+def _sigmoid(x: Array) -> Array:
+    with np.errstate(over="ignore"):  # far to the left exp overflows, and 1 / inf is rightly 0
+        return 1 / (1 + np.exp(-x))
+
+
+sigmoid = Op("sigmoid", _sigmoid, lambda g, y, x: g * y * (1 - y))
+logaddexp = Op(
+    "logaddexp",
+    np.logaddexp,
+    lambda g, y, a, b: g * sigmoid(a - b),
+    lambda g, y, a, b: g * sigmoid(b - a),
+)
+
+sin = Op("sin", np.sin, lambda g, y, x: g * np.cos(x))
+cos = Op("cos", np.cos, lambda g, y, x: -g * np.sin(x))
+tan = Op("tan", np.tan, lambda g, y, x: g * (1 + y**2))
+sinh = Op("sinh", np.sinh, lambda g, y, x: g * np.cosh(x))
+cosh = Op("cosh", np.cosh, lambda g, y, x: g * np.sinh(x))
+tanh = Op("tanh", np.tanh, lambda g, y, x: g * (1 - y**2))
+deg2rad = radians = Op("deg2rad", np.deg2rad, lambda g, y, x: np.deg2rad(g))
+rad2deg = degrees = Op("rad2deg", np.rad2deg, lambda g, y, x: np.rad2deg(g))
+
+# Factoring 1 - x**2 keeps its digits near 1, and hypot keeps 1 + x**2 from overflowing.
+arcsin = Op("arcsin", np.arcsin, lambda g, y, x: g / np.sqrt((1 - x) * (1 + x)))
+arccos = Op("arccos", np.arccos, lambda g, y, x: -g / np.sqrt((1 - x) * (1 + x)))
+arctan = Op("arctan", np.arctan, lambda g, y, x: g / (1 + x**2))
+arcsinh = Op("arcsinh", np.arcsinh, lambda g, y, x: g / np.hypot(1, x))
+arccosh = Op("arccosh", np.arccosh, lambda g, y, x: g / np.sqrt(x - 1) / np.sqrt(x + 1))
+arctanh = Op("arctanh", np.arctanh, lambda g, y, x: g / ((1 - x) * (1 + x)))
+arctan2 = Op(
+    "arctan2",
+    np.arctan2,
+    lambda g, y, a, b: g * (b / np.hypot(a, b)) / np.hypot(a, b),
+    lambda g, y, a, b: -g * (a / np.hypot(a, b)) / np.hypot(a, b),
+)
+
+
+def direction(x: Array, length: Array) -> Array:
+    """x / length, the gradient of a Euclidean length; 0 where the length is 0."""
+    return x / np.where(length == 0, np.inf, length)
+
+
+hypot = Op(
+    "hypot",
+    np.hypot,
+    lambda g, y, a, b: g * direction(a, y),
+    lambda g, y, a, b: g * direction(b, y),
+)
+
+
+def level(g: Array, y: Array, *inputs: Array, **options: int) -> Array:
+    """The rule of a staircase, which is level wherever it has a slope at all."""
+    return np.zeros_like(g)
+
+
+sign = Op("sign", np.sign, level)
+floor = Op("floor", np.floor, level)
+ceil = Op("ceil", np.ceil, level)
+trunc = Op("trunc", np.trunc, level)
+rint = Op("rint", np.rint, level)
+floor_divide = Op("floor_divide", operator.floordiv, level, level)
+_round = Op("round", np.round, level)
+
+
+def round(a: Array, decimals: int = 0) -> Array:
+    return _round(a, decimals=decimals)
+
+
+around = round

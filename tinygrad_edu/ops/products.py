@@ -1,0 +1,142 @@
+"""Sums of products: matmul, einsum, and the functions that are one of those in disguise."""
+
+import math
+import operator
+from collections.abc import Sequence
+from string import ascii_letters
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from .indexing import scatter
+from .op import Array, Op, Rule, shaped
+from .shape import sum_to
+
+
+def _left_rule(g: Array, y: Array, a: Array, b: Array) -> Array:
+    if b.ndim == 1:
+        return g[..., None] * b if g.ndim else g * b
+    if a.ndim == 1:
+        return b @ g if b.ndim == 2 else sum_to((b @ g[..., None])[..., 0], a.shape)
+    return sum_to(g @ b.mT, a.shape)
+
+
+def _right_rule(g: Array, y: Array, a: Array, b: Array) -> Array:
+    if a.ndim == 1:
+        return a[:, None] * g[..., None, :] if g.ndim else g * a
+    if b.ndim == 1:
+        return g @ a if a.ndim == 2 else np.tensordot(g, a, g.ndim)
+    return sum_to(a.mT @ g, b.shape)
+
+
+_matmul = Op("matmul", operator.matmul, _left_rule, _right_rule)
+
+
+def as_rows(x: Array) -> Array:
+    """(..., n) as a matrix with n columns."""
+    return x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+
+
+def matmul(a: Array, b: Array) -> Array:
+    a, b = shaped(a), shaped(b)
+    if not a.ndim or not b.ndim or a.shape[-1] != b.shape[-min(b.ndim, 2)]:
+        raise ValueError(
+            f"matmul: shapes {a.shape} and {b.shape} do not fit: the last axis of the first must "
+            "match the rows of the second. Transpose one with .T, or use * for a scalar."
+        )
+    if a.ndim > 2 and b.ndim == 2:  # one large product is far quicker than a stack of small ones
+        return _matmul(as_rows(a), b).reshape(*a.shape[:-1], b.shape[1])
+    return _matmul(a, b)
+
+
+def tensordot(a: Array, b: Array, axes: Any = 2) -> Array:
+    a, b = shaped(a), shaped(b)
+    left, right = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
+    left, right = normalize_axis_tuple(left, a.ndim), normalize_axis_tuple(right, b.ndim)
+    shared = [a.shape[i] for i in left]
+    if shared != [b.shape[i] for i in right]:
+        raise ValueError(f"tensordot: axes {left} of {a.shape} do not match {right} of {b.shape}.")
+    a = np.moveaxis(a, left, range(-len(left), 0))
+    b = np.moveaxis(b, right, range(len(right)))
+    rows, columns, size = a.shape[: a.ndim - len(left)], b.shape[len(right) :], math.prod(shared)
+    product = a.reshape(math.prod(rows), size) @ b.reshape(size, math.prod(columns))
+    return product.reshape(rows + columns)
+
+
+def dot(a: Array, b: Array) -> Array:
+    if np.ndim(a) == 0 or np.ndim(b) == 0:
+        return np.multiply(a, b)
+    return matmul(a, b) if np.ndim(b) <= 2 else tensordot(a, b, (-1, -2))
+
+
+def inner(a: Array, b: Array) -> Array:
+    return tensordot(a, b, (-1, -1)) if np.ndim(a) and np.ndim(b) > 1 else dot(a, b)
+
+
+def vdot(a: Array, b: Array) -> Array:
+    return np.ravel(a) @ np.ravel(b)
+
+
+def outer(a: Array, b: Array) -> Array:
+    return np.ravel(a)[:, None] * np.ravel(b)
+
+
+def trace(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
+    return np.diagonal(a, offset, axis1, axis2).sum(axis=-1)
+
+
+def _einsum_rule(i: int) -> Rule:
+    def rule(g: Array, y: Array, *operands: Array, subscripts: str, optimize: bool) -> Array:
+        # Swap the roles of the output and operand i.
+        *terms, output = subscripts.replace("->", ",").split(",")
+        others, mine = [output, *terms[:i], *terms[i + 1 :]], terms[i]
+        sizes = dict(zip(mine, operands[i].shape))
+        reached = "".join(label for label in sizes if label in "".join(others))
+        share = einsum(f"{','.join(others)}->{reached}", g, *operands[:i], *operands[i + 1 :])
+        # A label that stands nowhere else was summed over, and one of length 1 was broadcast.
+        shape = tuple(sizes.values())
+        if share.shape != shape:
+            share = np.expand_dims(share, [k for k, x in enumerate(sizes) if x not in reached])
+            share = np.broadcast_to(sum_to(share, shape), shape)
+        if len(sizes) == len(mine):
+            return share
+        grid = dict(zip(sizes, np.indices(shape, sparse=True)))  # a repeated label is a diagonal
+        return scatter(share, at=[tuple(map(grid.get, mine))], shape=operands[i].shape)
+
+    return rule
+
+
+contraction = Op(
+    "einsum",
+    lambda *operands, subscripts, optimize: np.einsum(subscripts, *operands, optimize=optimize),
+    each=_einsum_rule,
+)
+
+
+def einsum(subscripts: str, *operands: Array, optimize: Any = None) -> Array:
+    if not isinstance(subscripts, str):
+        raise TypeError("einsum: on Values, give the labels as a string: np.einsum('ij,j', a, b).")
+    operands = tuple(map(shaped, operands))
+    terms, output = _spelled_out(subscripts, operands)
+    sizes = {label: n for term, x in zip(terms, operands) for label, n in zip(term, x.shape)}
+    worth_planning = len(operands) > 1 and math.prod(sizes.values()) > 50_000
+    return contraction(
+        *operands, subscripts=f"{','.join(terms)}->{output}", optimize=worth_planning
+    )
+
+
+def _spelled_out(subscripts: str, operands: Sequence[Array]) -> tuple[list[str], str]:
+    """The labels of each operand and of the output, with no ellipsis and nothing implied."""
+    inputs, arrow, output = subscripts.replace(" ", "").partition("->")
+    terms = inputs.split(",")
+    if len(terms) != len(operands):
+        raise ValueError(
+            f"einsum: {subscripts!r} has {len(terms)} terms for {len(operands)} arrays."
+        )
+    if not arrow:
+        output = "..." + "".join(sorted(x for x in ascii_letters if inputs.count(x) == 1))
+    spare = "".join(x for x in ascii_letters if x not in subscripts)
+    hidden = [x.ndim - len(term) + 3 if "..." in term else 0 for term, x in zip(terms, operands)]
+    terms = [term.replace("...", spare[:n][::-1]) for term, n in zip(terms, hidden)]
+    return terms, output.replace("...", spare[: max(hidden)][::-1])

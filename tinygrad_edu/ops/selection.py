@@ -1,0 +1,72 @@
+"""Ops that choose between entries. At a kink they follow PyTorch."""
+
+import numpy as np
+
+from .op import Array, Selection
+
+relu = Selection("relu", lambda x: np.maximum(x, 0), lambda g, y, x: g * (x > 0))
+
+
+def _victory(a: Array, b: Array) -> Array:
+    """1 where `a` is the greater, and a half at a tie."""
+    return (a > b) + np.float32(0.5) * (a == b)  # float32 widens nothing
+
+
+maximum = Selection(
+    "maximum",
+    np.maximum,
+    lambda g, y, a, b: g * _victory(a, b),
+    lambda g, y, a, b: g * _victory(b, a),
+)
+minimum = Selection(
+    "minimum",
+    np.minimum,
+    lambda g, y, a, b: g * _victory(b, a),
+    lambda g, y, a, b: g * _victory(a, b),
+)
+
+_where = Selection(
+    "where",
+    np.where,
+    None,
+    lambda g, y, condition, a, b: np.where(condition, g, 0),
+    lambda g, y, condition, a, b: np.where(condition, 0, g),
+)
+
+
+def where(condition: Array, *branches: Array) -> Array:
+    return _where(condition, *branches) if branches else np.nonzero(condition)
+
+
+_clip = Selection(
+    "clip",
+    np.clip,
+    lambda g, y, x, low, high: g * ((low <= x) & (x <= high)),
+    lambda g, y, x, low, high: g * ((x < low) & (low <= high)),
+    lambda g, y, x, low, high: g * ((x > high) | (low > high)),  # of crossed bounds, high wins
+)
+
+
+def clip(
+    a: Array, a_min: Array = None, a_max: Array = None, *, min: Array = None, max: Array = None
+) -> Array:
+    low = next(bound for bound in (a_min, min, -np.inf) if bound is not None)
+    high = next(bound for bound in (a_max, max, np.inf) if bound is not None)
+    return _clip(a, low, high)
+
+
+def sort(a: Array, axis: int | None = -1, kind: str | None = None, *, stable: bool = True) -> Array:
+    # Always stable, whatever the kind, so that equal entries are credited in their order.
+    return np.take_along_axis(a, np.argsort(a, axis=axis, stable=True), axis)
+
+
+def _lower(m: Array, k: int) -> Array:
+    return np.tril(np.ones(m.shape[-2:], bool), k)
+
+
+def tril(m: Array, k: int = 0) -> Array:
+    return _where(_lower(m, k), m, 0)
+
+
+def triu(m: Array, k: int = 0) -> Array:
+    return _where(_lower(m, k - 1), 0, m)

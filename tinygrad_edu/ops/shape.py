@@ -1,0 +1,134 @@
+"""Ops that rearrange or repeat entries. Each rule moves the gradient back the way that it came."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from .indexing import along, flat_if_none
+from .op import Array, Op, Question, Shape, no_rule, shaped
+
+Axes = int | Sequence[int]
+
+
+def sum_to(g: Array, shape: Shape) -> Array:
+    """Undo broadcasting: an entry that was used in many places collects the gradient of each."""
+    if g.ndim > len(shape):
+        g = g.sum(axis=0 if g.ndim == len(shape) + 1 else tuple(range(g.ndim - len(shape))))
+    if g.shape != shape:
+        g = g.sum(axis=tuple(i for i, size in enumerate(shape) if size == 1), keepdims=True)
+    return g
+
+
+def _transpose_rule(g: Array, y: Array, x: Array, axes: Shape) -> Array:
+    return g.transpose([axes.index(i) for i in range(x.ndim)])
+
+
+same = Op("copy", lambda x: x, lambda g, y, x: g)  # a graph's arrays never change: no need to copy
+detach = Op("detach", lambda x: x, None)
+reshaped = Op(
+    "reshape", lambda x, shape: x.reshape(shape), lambda g, y, x, shape: g.reshape(x.shape)
+)
+transposed = Op("transpose", lambda x, axes: x.transpose(axes), _transpose_rule)
+cast = Op("astype", lambda x, dtype: x.astype(dtype), lambda g, y, x, dtype: g.astype(x.dtype))
+_broadcast_to = Op("broadcast_to", np.broadcast_to, lambda g, y, x, shape: sum_to(g, x.shape))
+
+
+def copy(a: Array) -> Array:
+    return same(a)
+
+
+def astype(x: Array, dtype: Any, *, copy: bool = True) -> Array:
+    dtype = np.dtype(dtype)
+    if dtype.kind in "biu":
+        return Question(cast.forward)(x, dtype=dtype)
+    if dtype not in (np.float32, np.float64):
+        raise TypeError(f"astype: a Value cannot hold {dtype}. Use np.float32 or np.float64.")
+    return cast(x, dtype=dtype)
+
+
+def reshape(a: Array, shape: Any = None, order: str = "C", *, newshape: Any = None) -> Array:
+    shape = newshape if shape is None else shape  # its name in NumPy 2.0
+    if order == "F":
+        return reshaped(a.T, shape=np.atleast_1d(shape).tolist()[::-1]).T
+    if order != "C":
+        raise no_rule(f"order={order!r}")
+    return reshaped(a, shape=shape)
+
+
+def ravel(a: Array, order: str = "C") -> Array:
+    return reshape(a, -1, order)
+
+
+def transpose(a: Array, axes: Axes | None = None) -> Array:
+    order = range(a.ndim)[::-1] if axes is None else axes
+    return transposed(a, axes=normalize_axis_tuple(order, a.ndim))
+
+
+def swapaxes(a: Array, axis1: int, axis2: int) -> Array:
+    order = list(range(a.ndim))
+    i, j = normalize_axis_tuple((axis1, axis2), a.ndim, allow_duplicate=True)
+    order[i], order[j] = j, i
+    return transposed(a, axes=tuple(order))
+
+
+def matrix_transpose(x: Array) -> Array:
+    return swapaxes(x, -1, -2)
+
+
+def moveaxis(a: Array, source: Axes, destination: Axes) -> Array:
+    # In an array whose axis i has length i, the new shape spells out the new order.
+    return transposed(a, axes=np.moveaxis(np.empty(range(a.ndim)), source, destination).shape)
+
+
+def broadcast_to(array: Array, shape: Any) -> Array:
+    return _broadcast_to(array, shape=shape)
+
+
+def _reshaping(function: Callable[..., Array]) -> Callable[..., Array]:
+    """For a NumPy function that only changes the shape: ask it which shape, and reshape."""
+
+    def apply(a: Array, *args: Any, **options: Any) -> Array:
+        return reshaped(a, shape=function(np.empty(a.shape, bool), *args, **options).shape)
+
+    return apply
+
+
+def _at_least(function: Callable[..., Array]) -> Callable[..., Array]:
+    def apply(*arrays: Array) -> Array:
+        results = tuple(_reshaping(function)(shaped(a)) for a in arrays)
+        return results[0] if len(results) == 1 else results
+
+    return apply
+
+
+squeeze, expand_dims = _reshaping(np.squeeze), _reshaping(np.expand_dims)
+atleast_1d, atleast_2d, atleast_3d = map(_at_least, (np.atleast_1d, np.atleast_2d, np.atleast_3d))
+
+
+def tile(A: Array, reps: Axes) -> Array:
+    counts = np.atleast_1d(reps).tolist()
+    counts = [1] * (A.ndim - len(counts)) + counts
+    sizes = [1] * (len(counts) - A.ndim) + list(A.shape)
+    spaced = A.reshape([n for size in sizes for n in (1, size)])
+    copies = np.broadcast_to(spaced, [n for pair in zip(counts, sizes) for n in pair])
+    return copies.reshape([count * size for count, size in zip(counts, sizes)])
+
+
+def repeat(a: Array, repeats: Any, axis: int | None = None) -> Array:
+    a, axis = flat_if_none(a, axis)
+    if np.ndim(repeats):
+        return along(a, np.repeat(np.arange(a.shape[axis]), repeats), axis)
+    before, size, after = a.shape[:axis], a.shape[axis], a.shape[axis + 1 :]
+    copies = np.broadcast_to(np.expand_dims(a, axis + 1), (*before, size, repeats, *after))
+    return copies.reshape(*before, size * repeats, *after)
+
+
+def roll(a: Array, shift: Axes, axis: Axes | None = None) -> Array:
+    if axis is None:
+        return roll(a.ravel(), shift, 0).reshape(a.shape)
+    for steps, i in np.broadcast(shift, axis):
+        cut = -int(steps) % max(a.shape[normalize_axis_index(i, a.ndim)], 1)
+        a = np.concatenate([along(a, slice(cut, None), i), along(a, slice(cut), i)], int(i))
+    return a
