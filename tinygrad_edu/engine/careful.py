@@ -1,0 +1,111 @@
+"""A second, slower backward pass, for when the first ends in NaN.
+
+In `np.where(x > 0, np.sqrt(x), 0)`, the entries that `where` left out get the gradient 0, which
+sqrt multiplies by NaN. The right answer is 0. Yet in `np.sqrt(x) ** 2` at 0, zero times infinity
+is 1. So this pass tracks which entries are *live*, that is, not left out, and clears the others
+alone. A NaN that remains is real, and gets a warning that says where it was born.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..ops.op import Array, Recorder, Selection
+from ..ops.shape import sum_to
+from .arrays import has_nan, sealed
+from .blame import birth_of_nan
+from .call import Call, Shares
+from .mode import current_mode
+from .traversal import backpropagate
+
+if TYPE_CHECKING:
+    from .value import Value
+
+
+def gradients(
+    order: list[Value],
+    seed: Array,
+    leaves: Iterable[Value],
+    call_of: Callable[[Value], Call] = attrgetter("_call"),
+    warn: Callable[[str], None] = lambda text: warnings.warn(text, RuntimeWarning, stacklevel=4),
+) -> dict[Value | None, Array]:
+    """Backpropagate, and do it again with care if that leaves a NaN at one of `leaves`."""
+    with np.errstate(all="ignore"):
+        grads = backpropagate(order, seed, call_of)
+        spoiled = [leaf for leaf in leaves if has_nan(_numbers(grads[leaf]))]
+        if not spoiled or current_mode().tape is not None:  # a tape cannot replay the masks
+            return grads
+        live = {order[-1]: _numbers(seed) != 0}
+        nans: dict[Value, tuple[Value, Array]] = {}
+        grads = backpropagate(order, seed, lambda node: _Careful(node, call_of(node), live, nans))
+    spoiled = [leaf for leaf in spoiled if has_nan(_numbers(grads[leaf]))]
+    if spoiled:
+        warn(birth_of_nan(spoiled[0], nans, order))
+    return grads
+
+
+def _numbers(x: Any) -> Array:
+    return x._data if isinstance(x, Recorder) else x
+
+
+@dataclass
+class _Careful:
+    node: Value
+    call: Call
+    live: dict[Value, Array]  # for each Value, a mask of the entries that reach the root
+    nans: dict[Value, tuple[Value, Array]]  # for each Value, a child that sent it NaN, and where
+
+    def shares(self, g: Array) -> Shares:
+        shares = []
+        for i, parent in enumerate(self.call.parents):
+            if parent is None:
+                continue
+            share = sealed(self.call.apply_rule(i, g))
+            reached = self.reached(i, _numbers(share))
+            share = np.where(reached, share, 0)
+            shares.append((parent, self.call.fitted(i, share)))
+            self.live[parent] = self.live.get(parent, False) | (sum_to(reached, parent.shape) > 0)
+            if has_nan(_numbers(share)):
+                self.nans[parent] = self.node, np.isnan(_numbers(share))
+        return shares
+
+    def reached(self, i: int, share: Array) -> Array:
+        """Which entries of `share`, the gradient for input `i`, come from live entries."""
+        call, live = self.node._call, self.live[self.node]
+        if not live.any():
+            return np.zeros(share.shape, bool)
+        if isinstance(call.op, Selection):
+            chosen = self.probe(i, 1) != 0
+            return chosen | (live & np.isnan(call.y)) if share.shape == live.shape else chosen
+        # NaN survives all arithmetic, so it marks whatever the live entries can reach.
+        reached = np.isnan(self.probe(i, np.nan)) | (share != 0)
+        if share.shape == live.shape:
+            suspects = np.isnan(share) & ~live
+            if suspects.any() and self.is_unaffected_by(i, suspects):
+                return reached & ~suspects
+        return reached
+
+    def probe(self, i: int, mark: float) -> Array:
+        call = self.node._call
+        marked = np.where(self.live[self.node], mark, 0).astype(call.y.dtype)
+        return sealed(call.apply_rule(i, sealed(marked)))
+
+    def is_unaffected_by(self, i: int, entries: Array) -> bool:
+        """Whether the live outputs ignore these entries of input `i`, as in an elementwise op."""
+        call, live = self.node._call, self.live[self.node]
+        for replacement in (np.nan, 1):
+            inputs = list(call.inputs)
+            inputs[i] = np.where(entries, replacement, inputs[i])
+            try:
+                y = np.asarray(call.op.forward(*inputs, **call.options))
+            except ValueError:  # it objects to them, so it does not ignore them
+                return False
+            if not np.allclose(y[live], call.y[live], atol=0, equal_nan=True):
+                return False
+        return True

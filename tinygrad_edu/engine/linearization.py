@@ -1,0 +1,125 @@
+"""A function, evaluated once and ready to be differentiated at that point."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..ops.op import Array
+from ..ops.shape import same
+from . import trees
+from .arrays import sealed
+from .careful import gradients
+from .higher_order import as_value, on_numbers, on_values
+from .mode import current_mode, switched
+from .refusals import checked_seed
+from .traversal import topological_order
+from .value import Value, clock
+
+
+class Linearization:
+    """Runs `f(tree)` on fresh variables, which nothing outside the call can be confused with."""
+
+    def __init__(self, f: Callable[[Any], Any], tree: Any) -> None:
+        self.start, self.depends_on_values, self.warns = clock(), False, True
+        with switched(recording=True, watchers=(*current_mode().watchers, self._watch)):
+            self.variables = trees.apply(_variable, tree)
+            self.outputs = trees.apply(as_value, f(self.variables))
+            self._xs, self._ys = trees.leaves(self.variables), trees.leaves(self.outputs)
+            self._watch(self._ys)
+            self._root = as_value(_joined(self._ys))
+
+        # Only what lies between the variables and the outputs needs a gradient.
+        order, self._between = topological_order(self._root, self.start), set(self._xs)
+        for node in order:
+            if not self._between.isdisjoint(node._call.parents):
+                self._between.add(node)
+        self._order = [node for node in order if node in self._between]
+        self._reached = set(self._order).intersection(self._xs)
+        self._calls: dict[Any, dict[Value, Any]] = {}
+
+    def _watch(self, inputs: Sequence[Array]) -> None:
+        for x in inputs:
+            if isinstance(x, Value) and x._time < self.start:
+                self.depends_on_values = True
+
+    def _gives_values(self, given_values: bool = False) -> bool:
+        mode = current_mode()
+        return mode.tape is not None or mode.recording and (self.depends_on_values or given_values)
+
+    def result(self, tree: Any, given_values: bool = False) -> Any:
+        """`tree` as the caller should get it: all Values, or all plain NumPy."""
+        return trees.apply(as_value if self._gives_values(given_values) else _as_plain, tree)
+
+    def pull_back(self, cotangents: Any) -> Any:
+        """From a gradient at each output to the gradient at each variable."""
+        seeds = [_seed(y, x) for x, y in zip(trees.leaves(cotangents, self.outputs), self._ys)]
+        return trees.rebuild(self.variables, self._gradients(_joined(seeds)))
+
+    def _gradients(self, seed: Array) -> list[Array]:
+        grads = {}
+        if self._order:
+            view = on_values if self._gives_values(isinstance(seed, Value)) else on_numbers
+            if view not in self._calls:
+                self._calls[view] = {node: view(node, self._between) for node in self._order}
+            seed = seed if view is on_values else sealed(getattr(seed, "_data", seed))
+            call_of = self._calls[view].__getitem__
+            grads = gradients(self._order, seed, self._reached, call_of, self._warn)
+        return [grads[x] if x in grads else np.zeros_like(x) for x in self._xs]
+
+    def _warn(self, message: str) -> None:
+        if self.warns:  # once, however many rows of a Jacobian are NaN
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+        self.warns = False
+
+    def blocks(self) -> list[list[Array]]:
+        """The Jacobian, as a matrix for each output and variable. Each row takes one pass."""
+        root, rows = self._root, []
+        for i in range(root.size):
+            seed = np.zeros(root.size, root.dtype)
+            seed[i] = 1
+            rows.append(self._gradients(seed.reshape(root.shape)))
+        columns = [
+            np.stack([row[k] for row in rows]).reshape(root.size, x.size)
+            if rows
+            else np.zeros((0, x.size), x.dtype)
+            for k, x in enumerate(self._xs)
+        ]
+        ends = np.cumsum([y.size for y in self._ys]).tolist()
+        return [[c[end - y.size : end] for c in columns] for y, end in zip(self._ys, ends)]
+
+    def transposed(self) -> Linearization:
+        """Forward mode. Pulling back is linear, so its own pullback multiplies by the Jacobian."""
+        warns, self.warns = self.warns, False  # the ones below are a stand-in, not a real gradient
+        try:
+            linear = Linearization(self.pull_back, trees.apply(np.ones_like, self.outputs))
+        finally:
+            self.warns = warns
+        linear.depends_on_values = self.depends_on_values
+        return linear
+
+
+def _variable(x: Any) -> Value:
+    variable = same(x) if isinstance(x, Value) else Value(x)
+    if variable.dtype.kind != "f":  # an integer argument of a compiled function
+        variable = variable.astype(float)
+    variable.requires_grad = True
+    return variable
+
+
+def _as_plain(x: Any) -> Array:
+    return np.array(x._data if isinstance(x, Value) else x)[()]
+
+
+def _seed(y: Value, cotangent: Any) -> Array:
+    if not isinstance(cotangent, Value):
+        return checked_seed(y, cotangent, "The tangent or cotangent")
+    checked_seed(y, cotangent._data, "The tangent or cotangent")
+    return cotangent if cotangent.dtype == y.dtype else cotangent.astype(y.dtype)
+
+
+def _joined(parts: list[Array]) -> Array:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts or [[]], axis=None)

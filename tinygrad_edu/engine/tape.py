@@ -1,0 +1,52 @@
+"""A tape lists every op that ran, in order, even where no gradient flows.
+
+`compile` writes a tape out as a program, and `explain` prints a short one as a formula.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..ops.indexing import pick
+from ..ops.op import Array, Op, Options
+from . import trees
+from .arrays import frozen_option
+from .mode import refuse_on_tape, switched
+from .value import Value
+
+_SHAPED_BY_DATA = (np.nonzero, np.flatnonzero, np.argwhere)
+_USE_WHERE = "Its shape depends on the data. Keep the shape with np.where(mask, v, 0)."
+
+
+class Step(NamedTuple):
+    op: Op
+    inputs: list[Array]  # Values, Python's numbers, and copies of the other constants
+    options: Options
+
+
+class Tape(dict[Value, Step]):
+    """Each Value made while the tape ran, with the step that made it."""
+
+    def __init__(self) -> None:
+        self.modules: list[Any] = []  # those that were called, outermost first
+
+    def running(self) -> AbstractContextManager[None]:
+        return switched(tape=self, recording=True)
+
+    def take_down(
+        self, result: Value, op: Op, inputs: Sequence[Any], numbers: Sequence[Any], options: Options
+    ) -> None:
+        if op.forward in _SHAPED_BY_DATA:
+            refuse_on_tape(f"np.{op.name}", _USE_WHERE)
+        if op is pick and any(isinstance(x, Value) and x.dtype == bool for x in options["at"]):
+            refuse_on_tape("Indexing by a mask", _USE_WHERE)
+        kept = [
+            x if isinstance(x, Value) or type(x) in (int, float) else n
+            for x, n in zip(inputs, numbers)
+        ]
+        options = trees.apply(lambda x: x if isinstance(x, Value) else frozen_option(x), options)
+        self[result] = Step(op, kept, options)

@@ -1,0 +1,138 @@
+"""Derivatives as functions, named and called as in JAX. They nest, and leave every `.grad` alone.
+
+An argument may be a number, an array, a Value, or lists, tuples and dicts of those; a list of plain
+numbers is an array. A result is a Value if an argument is one, or if `f` used a Value made before
+the call. Otherwise it is plain NumPy, as it always is under `no_grad`.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from .engine import trees
+from .engine.linearization import Linearization
+from .engine.value import Value
+
+Function = Callable[..., Any]
+Argnums = int | Sequence[int]
+
+
+def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
+    """The function that returns both the scalar `f(*args)` and its gradient.
+
+    >>> print(*value_and_grad(lambda x: x**3)(2.0))
+    8.0 12.0
+    """
+
+    def value_and_gradient(*args: Any, **options: Any) -> tuple[Any, Any]:
+        at = _linearize(f, argnums, args, options)
+        y = at.outputs
+        if not isinstance(y, Value) or y.size != 1:
+            found = f"shape {y.shape}" if isinstance(y, Value) else f"a {type(y).__name__}"
+            raise ValueError(
+                f"grad: f must return one number, but it returned {found}. "
+                "Sum the result, or use tg.jacobian."
+            )
+        return at.result(y), at.result(at.pull_back(np.ones(y.shape, y.dtype)))
+
+    return value_and_gradient
+
+
+def grad(f: Function, argnums: Argnums = 0) -> Function:
+    """The gradient of the scalar function `f` at argument `argnums`, or at a tuple of arguments.
+
+    >>> print(grad(grad(np.sin))(np.pi / 2))
+    -1.0
+    """
+    both = value_and_grad(f, argnums)
+    return lambda *args, **options: both(*args, **options)[1]
+
+
+def vjp(f: Function, *args: Any) -> tuple[Any, Function]:
+    """`f(*args)`, and the function from a gradient at that output to a gradient per argument.
+
+    >>> y, pullback = vjp(np.square, [1.0, 2.0])
+    >>> pullback([1.0, 10.0])
+    (array([ 2., 40.]),)
+    """
+    at = _linearize(f, range(len(args)), args, {})
+
+    def pullback(cotangent: Any) -> Any:
+        return at.result(at.pull_back(cotangent), _holds_value(cotangent))
+
+    return at.result(at.outputs), pullback
+
+
+def jvp(f: Function, args: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
+    """`f(*args)`, and its rate of change as each argument moves along its tangent.
+
+    >>> print(*jvp(lambda a, b: a * b, (2.0, 3.0), (1.0, 0.0)))
+    6.0 3.0
+    """
+    if not isinstance(args, (tuple, list)) or not isinstance(tangents, (tuple, list)):
+        raise TypeError("jvp: pass one entry per argument of f, as in tg.jvp(f, (x,), (dx,)).")
+    at = _linearize(f, range(len(args)), args, {})
+    at.depends_on_values |= _holds_value(tangents)
+    return at.result(at.outputs), at.result(at.transposed().pull_back(tangents))
+
+
+def jacobian(f: Function, argnums: Argnums = 0) -> Function:
+    """Every first derivative of `f`, in the output's shape followed by the argument's.
+
+    >>> jacobian(np.cumsum)([5.0, 6.0])
+    array([[1., 0.],
+           [1., 1.]])
+    """
+
+    def all_derivatives(*args: Any, **options: Any) -> Any:
+        at = _linearize(f, argnums, args, options)
+        xs, ys = trees.leaves(at.variables), trees.leaves(at.outputs)
+        blocks = None
+        if sum(y.size for y in ys) > 4 * sum(x.size for x in xs) + 16:  # fewer columns than rows
+            with suppress(TypeError):  # a rule that only runs on arrays can still give rows
+                blocks = [[b.T for b in row] for row in zip(*at.transposed().blocks())]
+        shaped = [
+            trees.rebuild(at.variables, [b.reshape(y.shape + x.shape) for b, x in zip(row, xs)])
+            for row, y in zip(blocks or at.blocks(), ys)
+        ]
+        return at.result(trees.rebuild(at.outputs, shaped))
+
+    return all_derivatives
+
+
+def hessian(f: Function, argnums: Argnums = 0) -> Function:
+    """Every second derivative of `f`.
+
+    >>> hessian(lambda v: v[0] ** 2 * v[1])([3.0, 5.0])
+    array([[10.,  6.],
+           [ 6.,  0.]])
+    """
+    return jacobian(jacobian(f, argnums), argnums)
+
+
+def _linearize(f: Function, argnums: Argnums, args: Sequence[Any], options: Any) -> Linearization:
+    """Evaluate `f` as a function of the arguments at `argnums`."""
+    single = isinstance(argnums, (int, np.integer))
+    positions: Any = [argnums] if single else argnums
+    if len({i % len(args) for i in positions if -len(args) <= i < len(args)}) != len(positions):
+        raise ValueError(
+            f"argnums is {argnums}, and f was given {len(args)} positional arguments. "
+            "Pass by position each argument to differentiate, and name it once."
+        )
+
+    def of_chosen(chosen: Any) -> Any:
+        filled = list(args)
+        for i, x in zip(positions, [chosen] if single else chosen):
+            filled[i] = x
+        return f(*filled, **options)
+
+    chosen = tuple([trees.with_arrays(args[i]) for i in positions])
+    at = Linearization(of_chosen, chosen[0] if single else chosen)
+    at.depends_on_values |= any(isinstance(x, Value) for x in args)
+    return at
+
+
+def _holds_value(tree: Any) -> bool:
+    return any(isinstance(x, Value) for x in trees.leaves(tree))
