@@ -1,0 +1,138 @@
+"""The lectures' Back-Prop-Learning in closed form: the independent witness for the engine.
+
+Every activation and slope is written out again here on purpose, in plain NumPy, so that an
+agreement with autograd means something.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import nn
+from ..engine.arrays import as_floats
+from ..engine.mode import no_grad
+from ..engine.value import Value
+from ..transforms import grad
+
+Floats = NDArray[Any]
+MOST_ROWS = 12  # printed for each layer
+
+
+@dataclass(frozen=True, eq=False)
+class LayerDeltas:
+    """One layer's part in the algorithm. Each array but the last is (..., out)."""
+
+    net_input: Floats
+    activation: Floats
+    delta: Floats  # g'(in) * (y - a) at the output, which is minus dE/d(in)
+    autograd_delta: Floats  # the same, as the engine finds it
+    weight_step: Floats  # delta times the input activation: (out, in), summed over the batch
+
+
+class DeltaTable(list[LayerDeltas]):
+    """The layers, from the first hidden one to the output. It prints as a table."""
+
+    def __repr__(self) -> str:
+        rows = [["layer", "unit", "net input", "activation", "delta (rule)", "delta (autograd)"]]
+        for number, layer in enumerate(self):
+            columns = (layer.net_input, layer.activation, layer.delta, layer.autograd_delta)
+            for _, index in zip(range(MOST_ROWS), np.ndindex(layer.delta.shape)):
+                unit = ",".join(map(str, index))
+                rows.append([str(number), unit, *(f"{x[index]:.10g}" for x in columns)])
+            if layer.delta.size > MOST_ROWS:
+                rows.append([str(number), f"{layer.delta.size - MOST_ROWS} more", *["..."] * 4])
+        if self and self[0].delta.ndim > 1:
+            rows[0][1] = "example,unit"
+        widths = [max(map(len, column)) for column in zip(*rows)]
+        return "\n".join("  ".join(map(str.rjust, row, widths)) for row in rows)
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{self}</pre>"
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(repr(self))
+
+
+def delta_rule(model: nn.MLP, x: Any, y: Any) -> DeltaTable:
+    """Each layer's deltas for E = half the squared error on one example (in,) or a batch (..., in).
+
+    A step of learning is `weight += rate * weight_step`. The model is left as it is.
+
+    >>> table = delta_rule(nn.MLP([2, 3, 1], rng=0), [1.0, 0.5], [1.0])
+    >>> all(np.allclose(layer.delta, layer.autograd_delta) for layer in table)
+    True
+    """
+    if not isinstance(model, nn.MLP) or type(model).forward is not nn.MLP.forward:
+        raise TypeError(
+            f"delta_rule: the closed form is that of a plain nn.MLP, not of a "
+            f"{type(model).__name__}. Check any other model with tg.gradcheck."
+        )
+    forms = [_closed_form(activation) for activation in model.activations]
+    dtype = model.layers[0].weight.dtype
+    x, y = (
+        as_floats(v.data if isinstance(v, Value) else v, "delta_rule").astype(dtype) for v in (x, y)
+    )
+    by_autograd = _autograd_deltas(model, x, y)
+
+    net_inputs, activations = [], [x]
+    for layer, (g, _) in zip(model.layers, forms):
+        bias = 0 if layer.bias is None else layer.bias.data
+        net_inputs.append(activations[-1] @ layer.weight.data.T + bias)
+        activations.append(g(net_inputs[-1]).astype(dtype))
+
+    table = DeltaTable()
+    error = y - activations[-1]
+    for i in reversed(range(len(model.layers))):
+        delta = forms[i][1](net_inputs[i]).astype(dtype) * error
+        batch_axes = list(range(delta.ndim - 1))
+        step = np.tensordot(delta, activations[i], (batch_axes, batch_axes))
+        table.insert(0, LayerDeltas(net_inputs[i], activations[i + 1], delta, by_autograd[i], step))
+        error = delta @ model.layers[i].weight.data  # each unit's blame: the sum of W * delta
+    return table
+
+
+def _closed_form(activation: Any) -> tuple[Callable[[Floats], Floats], Callable[[Floats], Floats]]:
+    """The activation g and its slope g', both as functions of the net input."""
+
+    def logistic(z: Floats) -> Floats:
+        return np.exp(-np.logaddexp(0, -z))
+
+    def bell(z: Floats) -> Floats:
+        return np.exp(-((z - activation.mu) ** 2) / (2 * activation.sigma**2))
+
+    if type(activation) is nn.Gaussian:
+        return bell, lambda z: (activation.mu - z) / activation.sigma**2 * bell(z)
+    if activation is nn.sigmoid or activation is Value.sigmoid:
+        return logistic, lambda z: logistic(z) * (1 - logistic(z))
+    if activation in (nn.tanh, np.tanh, Value.tanh):
+        return np.tanh, lambda z: 1 - np.tanh(z) ** 2
+    if activation is nn.relu or activation is Value.relu:
+        return lambda z: np.maximum(z, 0), lambda z: np.heaviside(z, 0)
+    if activation is nn.threshold:
+        return lambda z: 2 * np.heaviside(z, 1) - 1, np.zeros_like
+    if activation is nn.identity:
+        return lambda z: z, np.ones_like
+    name = getattr(activation, "__name__", None) or getattr(activation, "name", repr(activation))
+    raise ValueError(
+        f"delta_rule: the activation {name} has no closed form here. Use one of the named "
+        "activations or nn.Gaussian, or check this model with tg.gradcheck."
+    )
+
+
+def _autograd_deltas(model: nn.MLP, x: Floats, y: Floats) -> list[Floats]:
+    """Minus the engine's gradient at each net input, found by adding a zero there."""
+
+    def error(nudges: list[Value]) -> Value:
+        a = x
+        for layer, activation, nudge in zip(model.layers, model.activations, nudges):
+            a = activation(layer(a) + nudge)
+        return nn.half_squared_error(a, y)
+
+    zeros = [np.zeros((*x.shape[:-1], len(layer.weight)), x.dtype) for layer in model.layers]
+    with no_grad():
+        return [0 - g for g in grad(error)(zeros)]

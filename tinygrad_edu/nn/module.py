@@ -1,0 +1,169 @@
+"""A Module is a function with parameters, which it finds among its attributes by itself."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..engine import trees
+from ..engine.arrays import as_numbers
+from ..engine.call import LEAF
+from ..engine.mode import current_mode, note_outside_change, refuse_on_tape
+from ..engine.value import Value, clock
+
+Self = TypeVar("Self", bound="Module")
+
+
+class Module:
+    """Subclass this and define `forward`.
+
+    Leaf Values and Modules are found in attributes, and in lists, tuples and dicts there, with no
+    registration. An array attribute is saved with the parameters, but not trained.
+
+    >>> class Scale(Module):
+    ...     def __init__(self):
+    ...         self.factor = Value(2.0)
+    ...     def forward(self, x):
+    ...         return self.factor * x
+    >>> list(Scale().state_dict())
+    ['factor']
+    """
+
+    training: bool = True
+
+    def forward(self, *args: Any, **options: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} needs a method forward(self, x).")
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        start, tape = clock(), current_mode().tape
+        if tape is not None:
+            tape.modules.append(self)
+        result = self.forward(*args, **options)
+        # This mark is how a picture knows which ops to fold into one box.
+        for y in (result,) if isinstance(result, Value) else trees.leaves(result):
+            if isinstance(y, Value) and y._time > start:
+                y._modules += ((type(self).__name__, start),)
+        return result
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        refuse_on_tape(
+            f"Setting {type(self).__name__}.{name}",
+            "Build Modules, and set their attributes, outside the compiled function.",
+        )
+        note_outside_change()
+        super().__setattr__(name, value)
+
+    def _members(self, shared: bool = False) -> list[tuple[str, Any]]:
+        """The Modules, parameters and arrays within, by name; a `shared` one by each name."""
+        members: list[tuple[str, Any]] = []
+        seen: set[int] = set()
+
+        def visit(name: str, x: Any, above: tuple[int, ...]) -> None:
+            if not isinstance(x, _SEARCHED) or id(x) in (above if shared else seen):
+                return
+            seen.add(id(x))
+            if _is_member(x):
+                members.append((name, x))
+            for key, child in _children(x):
+                visit(f"{name}.{key}" if name else str(key), child, (*above, id(x)))
+
+        visit("", self, ())
+        return members
+
+    def named_parameters(self) -> list[tuple[str, Value]]:
+        """Each parameter once, frozen ones too, with a name such as "layers.0.weight"."""
+        return [(name, x) for name, x in self._members() if isinstance(x, Value)]
+
+    def parameters(self) -> list[Value]:
+        return [parameter for _, parameter in self.named_parameters()]
+
+    def modules(self) -> list[Module]:
+        """This Module and all those within it."""
+        return [x for _, x in self._members() if isinstance(x, Module)]
+
+    def zero_grad(self) -> None:
+        for parameter in self.parameters():
+            parameter.grad = None
+
+    def train(self: Self, mode: bool = True) -> Self:
+        """Switch layers such as Dropout to their behaviour in training."""
+        for module in self.modules():
+            if module.training != mode:
+                module.training = mode
+        return self
+
+    def eval(self: Self) -> Self:
+        return self.train(False)
+
+    def _state(self) -> dict[str, Any]:
+        # As in PyTorch, a tied weight stands under each of its names.
+        return {name: x for name, x in self._members(shared=True) if not isinstance(x, Module)}
+
+    def state_dict(self) -> dict[str, np.ndarray[Any, Any]]:
+        """A copy of every parameter and array attribute, by name."""
+        return {name: np.array(_numbers(x), order="C") for name, x in self._state().items()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Take the numbers in `state`, keeping this Module's dtypes. It loads all, or nothing."""
+        targets = self._state()
+        names: dict[int, list[str]] = {}
+        for name, target in targets.items():
+            names.setdefault(id(target), []).append(name)
+        missing = [aliases[0] for aliases in names.values() if state.keys().isdisjoint(aliases)]
+        extra = [name for name in state if name not in targets]
+        if missing or extra:
+            raise ValueError(
+                f"These weights do not fit this {type(self).__name__}. Missing: {missing}. "
+                f"Unexpected: {extra}. Build the model that they came from, or rename the keys."
+            )
+        loaded = [_fitting(targets[aliases[0]], aliases, state) for aliases in names.values()]
+        for target, numbers in loaded:
+            if isinstance(target, Value):
+                target.data = numbers
+            elif target.flags.writeable:
+                target[...] = numbers
+                note_outside_change()
+
+
+_SEARCHED = (Module, Value, np.ndarray, list, tuple, dict)
+
+
+def _is_member(x: Any) -> bool:
+    if isinstance(x, np.ndarray):
+        return x.dtype.kind in "biuf"
+    return isinstance(x, Module) or isinstance(x, Value) and x._call is LEAF
+
+
+def _children(x: Any) -> Iterator[tuple[Any, Any]]:
+    if isinstance(x, (list, tuple)):
+        return enumerate(x)
+    return iter((vars(x) if isinstance(x, Module) else x if isinstance(x, dict) else {}).items())
+
+
+def _numbers(x: Any) -> Any:
+    return x._data if isinstance(x, Value) else x
+
+
+def _fitting(target: Any, aliases: list[str], state: Mapping[str, Any]) -> tuple[Any, Any]:
+    """`target`, and the numbers that `state` has for it, if they can be loaded without loss."""
+    name, *others = [alias for alias in aliases if alias in state]
+    numbers = as_numbers(_numbers(state[name]), name)
+    with np.errstate(all="ignore"):
+        converted = numbers.astype(target.dtype)
+    if numbers.shape != target.shape:
+        fault = f"has shape {numbers.shape}, but the model's has {target.shape}"
+    elif not np.array_equal(np.isfinite(converted), np.isfinite(numbers)):
+        fault = f"holds numbers that do not fit the model's {target.dtype}"
+    elif not all(np.array_equal(numbers, _numbers(state[x]), equal_nan=True) for x in others):
+        fault = f"differs from {others}, but the model ties them together"
+    elif _is_locked(target) and not np.array_equal(converted, target, equal_nan=True):
+        fault = "differs from the model's array, which is read-only"
+    else:
+        return target, converted
+    raise ValueError(f"{name!r} {fault}. Build the model that these weights came from.")
+
+
+def _is_locked(target: Any) -> bool:
+    return isinstance(target, np.ndarray) and not target.flags.writeable
