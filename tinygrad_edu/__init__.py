@@ -1,0 +1,27 @@
+"""A small autograd framework on NumPy. To learn how it works, start at `engine/value.py`."""
+
+from . import nn, optim
+from .check import delta_rule
+from .compiler import compile
+from .engine import Value, no_grad
+from .ops import Op
+from .training import History, fit
+from .transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
+
+__all__ = [
+    "History",
+    "Op",
+    "Value",
+    "compile",
+    "delta_rule",
+    "fit",
+    "grad",
+    "hessian",
+    "jacobian",
+    "jvp",
+    "nn",
+    "no_grad",
+    "optim",
+    "value_and_grad",
+    "vjp",
+]

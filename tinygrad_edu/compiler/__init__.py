@@ -1,0 +1,9 @@
+"""Autograd writes your backprop: trace a loss once, and run it as a straight NumPy program.
+
+`program` records the forward pass and the rules on a tape, `simplify` tidies the tape, and `source`
+writes it out in the `notation` of Python. `compiled` decides when a program may be reused.
+"""
+
+from .compiled import Compiled, compile
+
+__all__ = ["Compiled", "compile"]

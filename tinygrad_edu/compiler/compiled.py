@@ -1,0 +1,113 @@
+"""The callable that `compile` returns: it finds the program for its arguments, or traces one."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..engine import trees
+from ..engine.arrays import as_numbers, has_nan, sealed
+from ..engine.mode import outside_changes, refuse_on_tape
+from ..engine.storage import depositing
+from ..engine.value import Value
+from .program import Program, is_data
+
+
+class Compiled:
+    """Call it as you would the loss function. `source` is the program that the last call ran."""
+
+    def __init__(self, loss_fn: Callable[..., Any]) -> None:
+        self.loss_fn = loss_fn
+        self._programs: dict[Any, Program] = {}
+        self._changes = outside_changes[0]
+        self._last: Program | None = None
+
+    @property
+    def source(self) -> str:
+        if self._last is None:
+            raise ValueError(
+                "compile: the source depends on the arguments. Call the function first."
+            )
+        return self._last.source.text
+
+    def __call__(self, *args: Any, **options: Any) -> float:
+        refuse_on_tape("A compiled function", "Call the function that it was compiled from.")
+        if options or any(type(x) is not np.ndarray for x in args):
+            args, options = trees.with_arrays((args, options))
+            signature, data = _signature((args, options))
+        else:
+            signature, data = tuple([(x.shape, x.dtype) for x in args]), list(args)
+        program = self._last = self._program(signature, args, options)
+
+        inputs = data + program.leaves
+        loss, grads = program.run(*[x._data if isinstance(x, Value) else x for x in inputs])
+        if loss != loss or any(map(has_nan, grads)):  # the careful pass knows what to do
+            eager = self.loss_fn(*args, **options)
+            eager.backward()
+            return eager.item()
+        with depositing:
+            for i, g in zip(program.trained, grads):
+                inputs[i]._accumulate(sealed(g))
+        return loss.item()
+
+    def _program(self, signature: Any, args: Any, options: Any) -> Program:
+        if self._changes != outside_changes[0]:
+            self._changes, self._programs = outside_changes[0], {}
+        program = self._programs.get(signature)
+        if program is None or program.flags != [x.requires_grad for x in program.watched]:
+            program = self._programs[signature] = Program(self.loss_fn, args, options)
+        elif program.calls & (program.calls + 1) == 0:  # this is call 2, 4, 8, ...
+            fresh = Program(self.loss_fn, args, options)
+            if not program.is_same_as(fresh):
+                raise _changed(program, fresh)
+        program.calls += 1
+        return program
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Compiled, (self.loss_fn,)
+
+
+def compile(loss_fn: Callable[..., Any]) -> Compiled:
+    """A function that acts as `loss_fn(*args).backward()` does, and returns the loss as a float.
+
+    Arguments and leaves are read on every call. Any other state that `loss_fn` reads must stay as
+    it is: pass it as an argument.
+
+    >>> w = Value(3.0, label="w")
+    >>> backprop = compile(lambda x: (w * x) ** 2)
+    >>> backprop(2.0), w.grad
+    (36.0, 24.0)
+    """
+    return Compiled(loss_fn)
+
+
+def _signature(tree: Any) -> tuple[Any, list[Any]]:
+    """What a program for the arguments in `tree` may rely on, and the data that it must read."""
+    data: list[Any] = []
+
+    def describe(x: Any) -> Any:
+        if isinstance(x, dict):
+            return dict, *((key, describe(item)) for key, item in x.items())
+        if isinstance(x, (tuple, list)):
+            return type(x), *map(describe, x)
+        if not is_data(x):
+            return type(x), x
+        data.append(x if isinstance(x, Value) else as_numbers(x, "compile")[()])
+        trains = isinstance(x, Value) and (x.requires_grad, bool(x._call.parents))
+        return data[-1].shape, data[-1].dtype, trains
+
+    return describe(tree), data
+
+
+def _changed(old: Program, new: Program) -> RuntimeError:
+    lines = difflib.unified_diff(old.source.text.splitlines(), new.source.text.splitlines(), n=0)
+    changes = [line for line in lines if line[:2] in ("- ", "+ ")][:4]
+    return RuntimeError(
+        "compile: the function no longer does what it did when it was traced, so it reads Python "
+        "state that changes: a random draw, an annealed number, an array or a replaced Value. "
+        "Pass that as an argument.\n"
+        + ("\n".join(changes) or "A constant array or a leaf differs.")
+    )

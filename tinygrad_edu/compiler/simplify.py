@@ -1,0 +1,112 @@
+"""From a tape to the steps that an expert would write: in plain NumPy, and each of them once."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..engine import trees
+from ..engine.tape import Step, Tape
+from ..engine.value import Value
+from ..ops import elementwise, shape
+from ..ops.op import Array, Op
+from .notation import Text, is_plain, spell
+
+_BROADCASTING = (elementwise.add, elementwise.subtract, elementwise.multiply, elementwise.divide)
+
+
+class Steps(dict[Value, Step]):
+    """The simplified steps of a tape. Values made before `start` are its inputs."""
+
+    def __init__(self, tape: Tape, start: int) -> None:
+        self.start = start
+        self._stands_for: dict[Value, Array] = {}
+        self._known: dict[str, Value] = {}
+        self._constants: dict[Any, Any] = {}
+        self._take(tape)
+
+    def resolve(self, x: Any) -> Any:
+        """What is used in place of `x`: the result of a step, an input, or a constant."""
+        if isinstance(x, Value):
+            if x in self._stands_for:
+                return self._stands_for[x]
+            if x._time < self.start:
+                return x
+            x = x._numbers()  # made from data along the way
+        if isinstance(x, np.ndarray):
+            return self._constants.setdefault((x.shape, x.dtype, x.tobytes()), x)
+        return x
+
+    def _take(self, tape: Tape) -> None:
+        for result, step in tape.items():
+            self._stands_for[result] = self._simplified(result, step)
+
+    def _simplified(self, result: Value, step: Step) -> Array:
+        op, inputs, options = trees.apply(self.resolve, step)
+        if op in (shape.same, shape.detach):
+            return inputs[0]
+        if not (is_plain(op) or is_ours(op)):  # a user's function may do anything, so just call it
+            self[result] = Step(op, inputs, options)
+            return result
+        if not result.ndim and not any(
+            isinstance(x, Value) for x in trees.leaves((inputs, options))
+        ):
+            return result._data
+        if not is_plain(op) and (expanded := self._expanded(step)) is not None:
+            return expanded
+        if op in _BROADCASTING:
+            inputs = self._without_broadcasts(inputs, result)
+        # Beside an array of its own dtype, a NumPy scalar acts just like a Python number.
+        dtypes = [x.dtype for x in inputs if isinstance(x, Value)]
+        inputs = [
+            x.item() if isinstance(x, np.generic) and x.dtype in dtypes else x for x in inputs
+        ]
+        if op is elementwise.multiply:
+            for one, other in (inputs, inputs[::-1]):
+                if type(one) is float and one == 1 and self._is_new_array(other):
+                    return other
+        step = Step(op, inputs, options)
+        twin = self._known.setdefault(spell(step, lambda x: Text(f"_{id(x)}")).code, result)
+        if twin is result:
+            self[result] = step
+        return twin
+
+    def _expanded(self, step: Step) -> Array | None:
+        """Run an op's forward function on Values, in order to write out what it does."""
+        tape = Tape()
+        try:
+            with tape.running():
+                inputs = [np.float64(x) if type(x) is float else x for x in step.inputs]
+                result = step.op.forward(*inputs, **step.options)
+        except (TypeError, AttributeError, ValueError):  # it needs real arrays, so it stays a call
+            return None
+        if any(inner.op is step.op for inner in tape.values()):
+            return None
+        self._take(tape)
+        return self.resolve(result)
+
+    def _without_broadcasts(self, inputs: list[Array], result: Value) -> list[Array]:
+        """Arithmetic broadcasts by itself, if one side has the full shape."""
+        for i in (0, 1):
+            step = self.get(inputs[i]) if isinstance(inputs[i], Value) else None
+            if (
+                step
+                and step.op.forward is np.broadcast_to
+                and np.shape(inputs[1 - i]) == result.shape
+            ):
+                inputs[i] = step.inputs[0]
+        return inputs
+
+    def _is_new_array(self, x: Array) -> bool:
+        """A gradient must not share its memory with an argument, as a view of one would."""
+        return (
+            isinstance(x, Value)
+            and x in self
+            and x.dtype.kind == "f"
+            and (self[x].op in _BROADCASTING or isinstance(self[x].op.forward, np.ufunc))
+        )
+
+
+def is_ours(op: Op) -> bool:
+    return getattr(op.forward, "__module__", "").partition(".")[0] == __name__.partition(".")[0]

@@ -1,0 +1,111 @@
+"""The steps of one training run, and the state in which each kind of ending leaves the model."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .. import compiler
+from ..engine import no_grad
+from ..nn import Module
+from ..ops.op import Array
+from ..optim import Optimizer
+from .checkpoint import Checkpoint, arrays_of
+from .checks import check_learnable
+
+Loss = Callable[[Any, Any], Any]
+VALIDATION_BATCH = 1024
+
+
+class Diverged(FloatingPointError):
+    """The loss or a weight is no longer finite."""
+
+
+class Run:
+    def __init__(self, model: Module, loss: Loss, optimizer: Optimizer, compile: bool) -> None:
+        self.model, self.loss, self.optimizer = model, loss, optimizer
+        self.backprop = compiler.compile(self.objective) if compile else self.eager
+        self.params = list(dict.fromkeys([*model.parameters(), *optimizer.params]))
+        self.modules = model.modules()
+        self.stateful = model if arrays_of(model) else None
+        self.steps = self.epochs = 0
+        self.epoch_start = self.last_good = Checkpoint(self.params, self.stateful)
+
+    def objective(self, x: Array, y: Array) -> Any:
+        return self.loss(self.model(x), y)
+
+    def eager(self, x: Array, y: Array) -> float:
+        loss = self.objective(x, y)
+        if not self.steps:
+            check_learnable(loss, self.optimizer)
+        if math.isfinite(number := loss.item()):
+            loss.backward()
+        return number
+
+    def step(self, x: Array, y: Array) -> float:
+        self.optimizer.zero_grad()
+        loss = self.backprop(x, y) if self.steps else self.eager(x, y)
+        self.steps += 1
+        if not math.isfinite(loss):
+            raise self.diverged(f"the loss is {loss}")
+        self.last_good = Checkpoint(self.params)
+        self.optimizer.step()
+        return loss
+
+    def evaluate(self, x: Array, y: Array) -> float:
+        self.set_training([False] * len(self.modules))
+        with no_grad():
+            starts = range(0, len(x), VALIDATION_BATCH)
+            parts = [self.model(x[i : i + VALIDATION_BATCH]) for i in starts]
+            loss = self.loss(parts[0] if len(parts) == 1 else np.concatenate(parts), y)
+        self.set_training([True] * len(self.modules))
+        return loss.item()
+
+    def set_training(self, flags: list[bool]) -> None:
+        # Behind __setattr__, which would make the compiled step trace again after each validation.
+        for module, flag in zip(self.modules, flags):
+            vars(module)["training"] = flag
+
+    def end_epoch(self) -> None:
+        now = Checkpoint(self.params, self.stateful)
+        if not now.is_finite():
+            raise self.diverged("a weight is not finite")
+        self.epoch_start, self.epochs = now, self.epochs + 1
+
+    def diverged(self, symptom: str) -> Diverged:
+        return Diverged(
+            f"fit: training diverged at step {self.steps} (epoch {self.epochs + 1}): {symptom}. "
+            "The model keeps its last finite weights. Lower the learning rate, which is "
+            f"{self.optimizer.lr:g}, or scale the data to about 1."
+        )
+
+    def __enter__(self) -> None:
+        self.was_training = [module.training for module in self.modules]
+        self.grads = [p._grad if p._has_grad() else None for p in self.params]
+        self.packs = list(map(copy.copy, self.optimizer._packs))
+        self.model.train()
+        self.numpy_errors = np.seterr(over="ignore", invalid="ignore")  # Diverged says it better
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        np.seterr(**self.numpy_errors)
+        self.model.eval()
+        self.optimizer.zero_grad()
+        if isinstance(error, Diverged):
+            self.epoch_start.restore()
+            if self.last_good.is_finite():
+                self.last_good.restore()
+            self.optimizer.reset()  # its averages are infinite too
+        elif isinstance(error, Exception) and not self.epochs:
+            # Bad input shows itself in the first epoch, when each example is first used.
+            self.epoch_start.restore()
+            self.optimizer._packs = self.packs
+            for p, grad in zip(self.params, self.grads):
+                p.grad = grad
+            for module, flag in zip(self.modules, self.was_training):
+                module.training = flag
+        elif error is not None:  # Ctrl-C may come in the middle of a step
+            self.last_good.restore()
