@@ -5,6 +5,7 @@ from .check import delta_rule
 from .compiler import compile
 from .engine import Value, no_grad
 from .ops import Op
+from .show import plot_boundary, plot_gradients
 from .training import History, fit
 from .transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
 
@@ -22,6 +23,8 @@ __all__ = [
     "nn",
     "no_grad",
     "optim",
+    "plot_boundary",
+    "plot_gradients",
     "value_and_grad",
     "vjp",
 ]
