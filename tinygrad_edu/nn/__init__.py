@@ -12,23 +12,44 @@ from .activations import (
     tanh,
     threshold,
 )
+from .attention import scaled_dot_product_attention
+from .convolution import Conv2d, MaxPool2d
+from .embedding import Embedding
+from .gating import gelu
+from .layers import Dropout, Flatten, ReLU, Sequential, Sigmoid, Tanh
 from .linear import MLP, Linear
 from .losses import binary_cross_entropy_with_logits, cross_entropy, half_squared_error, mse
 from .module import Module
+from .normalization import BatchNorm1d, LayerNorm
+from .recurrent import LSTMCell
 
 __all__ = [
     "MLP",
+    "BatchNorm1d",
+    "Conv2d",
+    "Dropout",
+    "Embedding",
+    "Flatten",
     "Gaussian",
+    "LSTMCell",
+    "LayerNorm",
     "Linear",
+    "MaxPool2d",
     "Module",
+    "ReLU",
+    "Sequential",
+    "Sigmoid",
+    "Tanh",
     "binary_cross_entropy_with_logits",
     "cross_entropy",
+    "gelu",
     "half_squared_error",
     "identity",
     "log_softmax",
     "logsumexp",
     "mse",
     "relu",
+    "scaled_dot_product_attention",
     "sigmoid",
     "softmax",
     "softplus",

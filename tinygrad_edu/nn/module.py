@@ -55,6 +55,11 @@ class Module:
         note_outside_change()
         super().__setattr__(name, value)
 
+    def __repr__(self) -> str:
+        from .outline import outline  # here, since it imports this file
+
+        return outline(self)
+
     def _members(self, shared: bool = False) -> list[tuple[str, Any]]:
         """The Modules, parameters and arrays within, by name; a `shared` one by each name."""
         members: list[tuple[str, Any]] = []
