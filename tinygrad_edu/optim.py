@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .engine.mode import refuse_on_tape
-from .engine.packing import Pack, packed
+from .engine.packing import Pack, flat, packed
 from .engine.value import Value
 from .ops.op import Array
 from .ops.reductions import length
@@ -50,12 +50,15 @@ class Optimizer:
 
     def step(self) -> None:
         refuse_on_tape("An optimizer's step", "Take it outside the compiled function.")
-        self._packs = [part for pack in self._packs for part in pack.split()]
         updates = []
         for pack in self._packs:
-            if pack.is_active:
-                state = dict(pack.state)
-                updates.append((pack, self.update(pack.weights(), pack.gradient(), state), state))
+            grads = pack.gradients()
+            if len(grads) == len(pack.params):
+                state = pack.state.copy()
+                updates.append((pack, self.update(pack.weights(), flat(grads), state), state))
+            elif grads:  # from now on, its two parts keep separate counts of their steps
+                self._packs = [other for other in self._packs if other is not pack] + pack.split()
+                return self.step()
         for pack, weights, state in updates:  # only now, so that an error above changes nothing
             pack.store(weights, state)
 

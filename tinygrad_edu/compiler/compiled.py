@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from ..engine import trees
-from ..engine.arrays import as_numbers, has_nan, sealed
+from ..engine.arrays import as_numbers
 from ..engine.mode import outside_changes, refuse_on_tape
-from ..engine.storage import depositing
 from ..engine.value import Value
 from .program import Program, is_data
+
+_ARRAYS = frozenset([np.ndarray])
+_layout, _requires_grad = attrgetter("shape", "dtype"), attrgetter("requires_grad")
 
 
 class Compiled:
@@ -35,29 +38,24 @@ class Compiled:
 
     def __call__(self, *args: Any, **options: Any) -> float:
         refuse_on_tape("A compiled function", "Call the function that it was compiled from.")
-        if options or any(type(x) is not np.ndarray for x in args):
+        if options or not _ARRAYS.issuperset(map(type, args)):
             args, options = trees.with_arrays((args, options))
-            signature, data = _signature((args, options))
-        else:
-            signature, data = tuple([(x.shape, x.dtype) for x in args]), list(args)
-        program = self._last = self._program(signature, args, options)
-
-        inputs = data + program.leaves
-        loss, grads = program.run(*[x._data if isinstance(x, Value) else x for x in inputs])
-        if loss != loss or any(map(has_nan, grads)):  # the careful pass knows what to do
+            signature, numbers, values = _signature((args, options))
+        else:  # the usual case, in less time
+            signature, numbers, values = tuple(map(_layout, args)), args, ()
+        self._last = self._program(signature, args, options)
+        loss = self._last.run(numbers, values)
+        if loss is None:  # a NaN: the engine's careful pass knows what to do
             eager = self.loss_fn(*args, **options)
             eager.backward()
             return eager.item()
-        with depositing:
-            for i, g in zip(program.trained, grads):
-                inputs[i]._accumulate(sealed(g))
-        return loss.item()
+        return loss
 
     def _program(self, signature: Any, args: Any, options: Any) -> Program:
         if self._changes != outside_changes[0]:
             self._changes, self._programs = outside_changes[0], {}
         program = self._programs.get(signature)
-        if program is None or program.flags != [x.requires_grad for x in program.watched]:
+        if program is None or program.flags != list(map(_requires_grad, program.watched)):
             program = self._programs[signature] = Program(self.loss_fn, args, options)
         elif program.calls & (program.calls + 1) == 0:  # this is call 2, 4, 8, ...
             fresh = Program(self.loss_fn, args, options)
@@ -84,9 +82,9 @@ def compile(loss_fn: Callable[..., Any]) -> Compiled:
     return Compiled(loss_fn)
 
 
-def _signature(tree: Any) -> tuple[Any, list[Any]]:
-    """What a program for the arguments in `tree` may rely on, and the data that it must read."""
-    data: list[Any] = []
+def _signature(tree: Any) -> tuple[Any, tuple[Any, ...], tuple[Value, ...]]:
+    """What a program may rely on in these arguments, their numbers, and those that train."""
+    numbers, values = [], []
 
     def describe(x: Any) -> Any:
         if isinstance(x, dict):
@@ -95,11 +93,13 @@ def _signature(tree: Any) -> tuple[Any, list[Any]]:
             return type(x), *map(describe, x)
         if not is_data(x):
             return type(x), x
-        data.append(x if isinstance(x, Value) else as_numbers(x, "compile")[()])
-        trains = isinstance(x, Value) and (x.requires_grad, bool(x._call.parents))
-        return data[-1].shape, data[-1].dtype, trains
+        numbers.append(x._data if isinstance(x, Value) else as_numbers(x, "compile")[()])
+        if not (isinstance(x, Value) and x.requires_grad):
+            return _layout(numbers[-1])
+        values.append(x)
+        return _layout(x), bool(x._call.parents)
 
-    return describe(tree), data
+    return describe(tree), tuple(numbers), tuple(values)
 
 
 def _changed(old: Program, new: Program) -> RuntimeError:

@@ -6,20 +6,25 @@ import functools
 import inspect
 from collections.abc import Callable
 from contextlib import suppress
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from ..engine import trees
-from ..engine.arrays import as_numbers, sealed
+from ..engine.arrays import as_numbers, has_nan, sealed
 from ..engine.call import DETACHED
 from ..engine.higher_order import on_values
 from ..engine.refusals import checked_start
+from ..engine.storage import accumulate
 from ..engine.tape import Tape
 from ..engine.traversal import backpropagate, topological_order
 from ..engine.value import Value, clock
+from ..ops.op import Array
 from .simplify import Steps
 from .source import Source
+
+_data = attrgetter("_data")
 
 
 def is_data(x: Any) -> bool:
@@ -28,7 +33,7 @@ def is_data(x: Any) -> bool:
 
 
 class Program:
-    """`run(*data, *numbers of leaves)` returns the loss, and a gradient for each of `trained`."""
+    """Its inputs are the data among the arguments, and then `leaves`."""
 
     def __init__(self, loss_fn: Callable[..., Any], args: Any, options: Any) -> None:
         arguments: dict[Value, str] = {}
@@ -52,8 +57,8 @@ class Program:
             self.source = Source(tape, Steps(tape, start), arguments, loss, grads, trained)
 
         self.leaves = self.source.inputs[len(arguments) :]
-        positions = {x: i for i, x in enumerate(self.source.inputs)}
-        self.trained = [positions[x] for x in trained]
+        places = {x: i for i, x in enumerate(x for x in arguments if x.requires_grad)}
+        self.trained: list[Any] = [places.get(x, x) for x in trained]  # an argument by its place
         # Whether a Value is frozen shapes the program, even if the program never reads it.
         read = [x for step in tape.values() for x in step.inputs if isinstance(x, Value)]
         self.watched = list({x for x in read if x._time < start and x not in arguments})
@@ -61,8 +66,23 @@ class Program:
         self.calls = 0
 
     @functools.cached_property
-    def run(self) -> Callable[..., Any]:
-        return np.errstate(all="ignore")(self.source.function())
+    def _function(self) -> Callable[..., Any]:
+        return self.source.function()
+
+    @np.errstate(all="ignore")
+    def run(self, numbers: tuple[Array, ...], values: tuple[Value, ...]) -> float | None:
+        """Add to the gradients and return the loss; or, if any is NaN, do neither.
+
+        `numbers` are the data among the arguments, and `values` the arguments that train.
+        """
+        loss, grads = self._function(*numbers, *map(_data, self.leaves))
+        if has_nan(loss, *grads):
+            return None
+        trained = self.trained
+        if values:
+            trained = [values[x] if type(x) is int else x for x in trained]
+        accumulate(trained, map(sealed, grads))
+        return float(loss) if isinstance(loss, float) else loss.item()
 
     def is_same_as(self, other: Program) -> bool:
         ours, theirs = self.source, other.source

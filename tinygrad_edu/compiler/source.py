@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import keyword
+import operator
 import unicodedata
 from collections import Counter
 from collections.abc import Callable
@@ -12,10 +13,10 @@ import numpy as np
 
 from ..engine import trees
 from ..engine.arrays import output, sealed
-from ..engine.tape import Tape
+from ..engine.tape import Step, Tape
 from ..engine.value import Value
 from ..ops.op import Array, Op
-from .notation import Text, literal, spell
+from .notation import ATOM, Text, literal, spell
 from .simplify import Steps, is_ours
 
 LONGEST_EXPRESSION = 60  # characters; a longer one gets a line and a name of its own
@@ -61,7 +62,7 @@ class Source:
         is_backward = False
         for x, step in steps.items():
             if uses[x]:
-                text = spell(step, self._spell)
+                text = self._expression(step)
                 owner = self._texts.get(id(owners.get(id(x))), Text("")).code
                 title = f"d_{owner}" if owner.isidentifier() and is_backward else marked.get(x)
                 if title or uses[x] > 1 or len(text.code) > LONGEST_EXPRESSION:
@@ -84,6 +85,12 @@ class Source:
         }
         exec(compile(self.text, "<backprop.source>", "exec"), scope)
         return scope["backprop"]
+
+    def _expression(self, step: Step) -> Text:
+        if step.op.forward is operator.matmul and all(x.ndim <= 2 for x in step.inputs):
+            a, b = map(self._spell, step.inputs)  # on matrices `dot` is `@`, with half its overhead
+            return Text(f"{a.at_least(ATOM)}.dot({b.code})")
+        return spell(step, self._spell)
 
     def _spell(self, x: Any) -> Text:
         if id(x) not in self._texts:

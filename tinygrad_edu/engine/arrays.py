@@ -15,7 +15,7 @@ _REAL = (int, float, np.integer, np.floating, np.bool_)
 
 def as_numbers(data: Any, who: str) -> Array:
     """`data` as an array of booleans, integers or floats, which may share its memory."""
-    if type(data) is not np.ndarray and np.any(getattr(data, "_mask", False)):
+    if hasattr(data, "_mask") and isinstance(data, np.ndarray) and data._mask.any():
         raise TypeError(f"{who}: masked entries would be used. Pass array.filled(0), or np.where.")
     array = np.asarray(data)
     if array.dtype.kind in "biuf":
@@ -97,7 +97,7 @@ def frozen_option(x: Any) -> Any:
 
 def output(y: Any, op: Op, dtype: Any) -> Array:
     """What a forward function returned, as it is recorded."""
-    if type(y) is np.float64 or isinstance(y, np.ndarray) and y.dtype in (FLOAT64, FLOAT32):
+    if type(y) is np.float64 or type(y) is np.ndarray and y.dtype in (FLOAT64, FLOAT32):
         return sealed(y)
     if isinstance(y, tuple):
         raise TypeError(f"{op.name}: an op has one output. Make an op for each, or np.stack them.")
@@ -121,8 +121,12 @@ def assigned(new: Any, like: Array, who: str) -> Array:
     return sealed(np.full(like.shape, array, like.dtype))
 
 
-def has_nan(x: Array) -> bool:
-    if x.ndim:
-        x = x.ravel("K")
-        x = np.vdot(x, x)  # a sum of squares is NaN only if an entry is, and needs no new array
-    return x != x
+def has_nan(*arrays: Array) -> bool:
+    for x in arrays:
+        x = x._data if isinstance(x, Recorder) else x
+        if x.ndim:
+            x = x.ravel("K")
+            x = x.dot(x)  # a sum of squares is NaN only if an entry is, and needs no new array
+        if x != x:
+            return True
+    return False

@@ -6,10 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
-import numpy as np
-
 from ..ops.indexing import Patches
-from ..ops.op import Array, Op, Options, Recorder
+from ..ops.op import Array, Op, Options
 from ..ops.shape import detach, same, sum_to
 from . import refusals
 
@@ -37,29 +35,26 @@ class Call:
 
     def shares(self, g: Array) -> Shares:
         """The chain rule: each parent's share of `g`, the gradient at the output."""
-        return [
-            (parent, self.fitted(i, self.apply_rule(i, g)))
-            for i, parent in enumerate(self.parents)
-            if parent is not None
-        ]
+        shares = []
+        for i, parent in enumerate(self.parents):
+            if parent is not None:
+                shares.append((parent, self.fitted(i, self.apply_rule(i, g))))
+        return shares
 
     def apply_rule(self, i: int, g: Array) -> Array:
         """What the rule for input `i` makes of `g`."""
         rule: Array = self.op.each(i) if self.op.each else self.op.rules[i]
-        share = rule(g, self.y, *self.inputs, **self.options)
-        if isinstance(share, (np.ndarray, np.floating, Recorder, Patches)):
-            return share
-        if isinstance(share, (float, int, np.generic)):
-            return np.float64(share)
-        raise refusals.not_a_gradient(self.op.name, i, share)
+        return rule(g, self.y, *self.inputs, **self.options)
 
     def fitted(self, i: int, share: Array) -> Array:
         """`share` with the shape and dtype of input `i`."""
         x = self.inputs[i]
+        if type(share) is type(x) and share.shape == x.shape and share.dtype is x.dtype:
+            return share
         if type(share) is Patches:
             return share
+        share = refusals.checked_share(self, i, share)
         if share.shape != x.shape:
-            refusals.check_broadcast(self, i, share.shape)
             share = sum_to(share, x.shape)
         return share if share.dtype == x.dtype else share.astype(x.dtype)
 

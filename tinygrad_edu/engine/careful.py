@@ -9,7 +9,7 @@ alone. A NaN that remains is real, and gets a warning that says where it was bor
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
@@ -28,25 +28,25 @@ if TYPE_CHECKING:
     from .value import Value
 
 
+@np.errstate(all="ignore")
 def gradients(
     order: list[Value],
     seed: Array,
-    leaves: Iterable[Value],
+    leaves: Collection[Value],
     call_of: Callable[[Value], Call] = attrgetter("_call"),
-    warn: Callable[[str], None] = lambda text: warnings.warn(text, RuntimeWarning, stacklevel=4),
+    warn: Callable[[str], None] = lambda text: warnings.warn(text, RuntimeWarning, stacklevel=5),
 ) -> dict[Value | None, Array]:
     """Backpropagate, and do it again with care if that leaves a NaN at one of `leaves`."""
-    with np.errstate(all="ignore"):
-        grads = backpropagate(order, seed, call_of)
-        spoiled = [leaf for leaf in leaves if has_nan(_numbers(grads[leaf]))]
-        if not spoiled or current_mode().tape is not None:  # a tape cannot replay the masks
-            return grads
-        live = {order[-1]: _numbers(seed) != 0}
-        nans: dict[Value, tuple[Value, Array]] = {}
-        grads = backpropagate(order, seed, lambda node: _Careful(node, call_of(node), live, nans))
-    spoiled = [leaf for leaf in spoiled if has_nan(_numbers(grads[leaf]))]
-    if spoiled:
-        warn(birth_of_nan(spoiled[0], nans, order))
+    grads = backpropagate(order, seed, call_of)
+    # A tape could not replay the masks below, so a compiled function comes back here without one.
+    if not has_nan(*map(grads.get, leaves)) or current_mode().tape is not None:
+        return grads
+    live = {order[-1]: _numbers(seed) != 0}
+    nans: dict[Value, tuple[Value, Array]] = {}
+    grads = backpropagate(order, seed, lambda node: _Careful(node, call_of(node), live, nans))
+    spoiled = next((leaf for leaf in leaves if has_nan(grads[leaf])), None)
+    if spoiled is not None:
+        warn(birth_of_nan(spoiled, nans, order))
     return grads
 
 
@@ -67,11 +67,11 @@ class _Careful:
             if parent is None:
                 continue
             share = sealed(self.call.apply_rule(i, g))
-            reached = self.reached(i, _numbers(share))
+            reached = self.reached(i, np.asarray(_numbers(share)))
             share = np.where(reached, share, 0)
             shares.append((parent, self.call.fitted(i, share)))
             self.live[parent] = self.live.get(parent, False) | (sum_to(reached, parent.shape) > 0)
-            if has_nan(_numbers(share)):
+            if has_nan(share):
                 self.nans[parent] = self.node, np.isnan(_numbers(share))
         return shares
 
@@ -94,7 +94,7 @@ class _Careful:
     def probe(self, i: int, mark: float) -> Array:
         call = self.node._call
         marked = np.where(self.live[self.node], mark, 0).astype(call.y.dtype)
-        return sealed(call.apply_rule(i, sealed(marked)))
+        return np.asarray(sealed(call.apply_rule(i, sealed(marked))))
 
     def is_unaffected_by(self, i: int, entries: Array) -> bool:
         """Whether the live outputs ignore these entries of input `i`, as in an elementwise op."""

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterator
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -87,6 +88,10 @@ def _augmented(op: Callable[..., Any], symbol: str) -> Callable[[Any, Any], Valu
     return method
 
 
+def _of_data(name: str) -> Any:
+    return property(attrgetter(f"_data.{name}"))
+
+
 def _packed(args: tuple[Any, ...]) -> Any:
     """ndarray's methods take a shape either as one tuple or spread out."""
     return args[0] if len(args) == 1 else args
@@ -98,21 +103,10 @@ _LEAVE = "To leave the graph, write v.data, v.item() or v.detach()."
 class ArrayInterface(Recorder):
     __slots__ = ()
 
-    @property
-    def shape(self) -> Shape:
-        return self._data.shape
-
-    @property
-    def ndim(self) -> int:
-        return self._data.ndim
-
-    @property
-    def size(self) -> int:
-        return self._data.size
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self._data.dtype
+    shape: Shape = _of_data("shape")
+    ndim: int = _of_data("ndim")
+    size: int = _of_data("size")
+    dtype: np.dtype[Any] = _of_data("dtype")
 
     @property
     def T(self) -> Value:

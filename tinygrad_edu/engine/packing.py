@@ -5,12 +5,14 @@ On a small array, the cost of a NumPy call is all overhead.
 
 from __future__ import annotations
 
-from itertools import accumulate
+from itertools import accumulate, compress
+from operator import is_
 from typing import Any
 
 import numpy as np
 
 from ..ops.op import Array
+from .arrays import sealed
 from .value import Value
 
 SMALL = 8192  # entries; beyond this, copying a parameter into a pack costs more than it saves
@@ -20,42 +22,47 @@ class Pack:
     """Parameters of one dtype that step together, and the optimizer's state for them."""
 
     def __init__(self, params: list[Value], state: dict[str, Any]) -> None:
-        self.params, self.state, self.is_active = params, state, False
+        self.params, self.state = params, state
         ends = accumulate(p.size for p in params)
         # An integer picks a NumPy scalar, the form in which a Value holds one.
-        self.places = [
-            (p, slice(end - p.size, end) if p.ndim else end - 1, p.shape if p.ndim > 1 else None)
+        self._places = [
+            (slice(end - p.size, end) if p.ndim else end - 1, p.shape if p.ndim > 1 else None)
             for p, end in zip(params, ends)
+        ]
+        self._flat: Array = None  # the weights as last stored, of which the parameters hold views
+        self._views: list[Array] = [None]
+
+    def gradients(self) -> list[Array]:
+        """The gradient of each parameter that is due a step."""
+        return [
+            p._grad for p in self.params if p.requires_grad and (not p._cleared or p._has_grad())
         ]
 
     def split(self) -> list[Pack]:
-        """This pack, or two if only some of its parameters are due a step."""
-        due = [p.requires_grad and p._has_grad() for p in self.params]
-        self.is_active = due[0]
-        if (not due[0]) not in due:
-            return [self]
+        """Two packs: the parameters that are due a step, and the others."""
+        due = np.array([p.requires_grad and p._has_grad() for p in self.params])
         entries = np.repeat(due, [p.size for p in self.params])
-        parts = []
-        for side in (True, False):
-            state = {k: x[entries == side] if np.ndim(x) else x for k, x in self.state.items()}
-            parts += Pack([p for p, x in zip(self.params, due) if x == side], state).split()
-        return parts
+        return [
+            Pack(
+                list(compress(self.params, due == side)),
+                {key: x[entries == side] if np.ndim(x) else x for key, x in self.state.items()},
+            )
+            for side in (True, False)
+        ]
 
     def weights(self) -> Array:
-        return _flat([p._data for p in self.params])
-
-    def gradient(self) -> Array:
-        return _flat([p._grad for p in self.params])
+        arrays = [p._data for p in self.params]
+        return self._flat if all(map(is_, arrays, self._views)) else flat(arrays)
 
     def store(self, weights: Array, state: dict[str, Any]) -> None:
-        weights = weights.astype(self.params[0]._data.dtype, copy=False)
-        weights.setflags(write=False)
-        for p, place, shape in self.places:
-            p._replace(weights[place].reshape(shape) if shape else weights[place])
-        self.state = state
+        weights = sealed(weights.astype(self.params[0]._data.dtype, copy=False))
+        views = [weights[at].reshape(shape) if shape else weights[at] for at, shape in self._places]
+        for p, view in zip(self.params, views):
+            p._data, p._loan = view, None
+        self._flat, self._views, self.state = weights, views, state
 
 
-def _flat(arrays: list[Array]) -> Array:
+def flat(arrays: list[Array]) -> Array:
     return arrays[0].ravel() if len(arrays) == 1 else np.concatenate(arrays, axis=None)
 
 

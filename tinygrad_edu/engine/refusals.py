@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from ..ops.op import Array, Shape
+from ..ops.op import Array, Recorder, Shape
 from .arrays import as_numbers, sealed
 from .mode import refuse_on_tape
 
@@ -69,21 +69,21 @@ def rebinding(symbol: str) -> TypeError:
     )
 
 
-def not_a_gradient(op: str, i: int, share: Any) -> TypeError:
-    return TypeError(
-        f"{op}: the rule for input {i} returned {type(share).__name__}. Return one array, the "
-        "gradient for that input; each input has a rule of its own."
-    )
-
-
-def check_broadcast(call: Call, i: int, shape: Shape) -> None:
-    """Only a gradient in the shape that input `i` was broadcast to may be summed down."""
-    own = call.inputs[i].shape
+def checked_share(call: Call, i: int, share: Any) -> Array:
+    """A rule may return the shape of its input, or the one that the input was broadcast to."""
+    if not isinstance(share, (np.ndarray, np.generic, Recorder)):
+        if not isinstance(share, (int, float)):
+            raise TypeError(
+                f"{call.op.name}: the rule for input {i} returned {type(share).__name__}. Return "
+                "one array, the gradient for that input; each input has a rule of its own."
+            )
+        share = np.float64(share)
+    own, shape = call.inputs[i].shape, share.shape
     contains_input = shape[len(shape) - len(own) :] == own or _broadcast(own, shape) == shape
     if contains_input and (
-        shape == call.y.shape or shape == _broadcast(*map(np.shape, call.inputs))
+        shape in (own, call.y.shape) or shape == _broadcast(*map(np.shape, call.inputs))
     ):
-        return
+        return share
     raise ValueError(
         f"{call.op.name}: the rule for input {i} returned shape {shape}, but that input has shape "
         f"{own}. Return the input's shape, or the shape that it was broadcast to."

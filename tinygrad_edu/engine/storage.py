@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import threading
 import weakref
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from .mode import refuse_on_tape
 
 _STAY = "Keep it a Value; v.detach() stops the gradient."
 _OUTSIDE = "Do that outside the compiled function."
-depositing = threading.Lock()  # two threads may add to the gradient of one leaf
+_depositing = threading.Lock()  # two threads may add to the gradient of one leaf
 
 
 class Storage(ArrayInterface):
@@ -80,10 +81,6 @@ class Storage(ArrayInterface):
             self._grad = None if new is None else assigned(new, self._data, ".grad")
         self._cleared = new is None
 
-    def _accumulate(self, g: Array) -> None:
-        self._grad = g if self._grad is None else self._grad + g
-        self._reached, self._cleared = True, False
-
     def _has_grad(self) -> bool:
         """Whether an optimizer has something to act on. Merely reading `.grad` does not count."""
         return self._grad is not None and (not self._cleared or bool(self._grad.any()))
@@ -99,3 +96,12 @@ class Storage(ArrayInterface):
         if not spec:
             return str(self)
         return np.array2string(np.asarray(self._data), formatter={"all": lambda x: format(x, spec)})
+
+
+def accumulate(leaves: Iterable[Storage], grads: Iterable[Array]) -> None:
+    """Add each gradient to the `.grad` of its leaf."""
+    with _depositing:
+        for leaf, g in zip(leaves, grads):
+            if leaf.requires_grad:
+                leaf._grad = g if leaf._grad is None else leaf._grad + g
+                leaf._reached, leaf._cleared = True, False

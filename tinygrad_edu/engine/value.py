@@ -14,7 +14,7 @@ from .arrays import as_floats, constant, frozen, output, sealed
 from .call import DETACHED, LEAF, Call
 from .careful import gradients
 from .mode import current_mode
-from .storage import Storage, depositing
+from .storage import Storage, accumulate
 from .traversal import topological_order
 
 clock = itertools.count().__next__
@@ -68,9 +68,8 @@ class Value(Storage):
         settings = frozen(options, op) if options else options
 
         y = output(op.forward(*numbers, **settings), op, self._data.dtype)
-        result = self._result(
-            y, Call(op, parents, y, numbers, settings) if needs_grad else DETACHED
-        )
+        call = Call(op, parents, y, numbers, settings) if needs_grad else DETACHED
+        result = object.__new__(Value)._start(y, call)
 
         for watch in mode.watchers:
             watch(inputs)
@@ -94,11 +93,7 @@ class Value(Storage):
         order = topological_order(self)
         leaves = [node for node in order if node._call is LEAF or node._call is DETACHED]
         grads = gradients(order, seed, leaves)
-        with depositing:
-            for leaf in leaves:
-                g = grads.pop(leaf)
-                if leaf.requires_grad:
-                    leaf._accumulate(g)
+        accumulate(leaves, map(grads.pop, leaves))
         grads.pop(None, None)
         for node, g in grads.items():
             node._grad = g  # type: ignore[union-attr]

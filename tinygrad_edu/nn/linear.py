@@ -16,13 +16,13 @@ from .module import Module
 Rng = int | np.random.Generator | None
 Init = Callable[[np.random.Generator, Shape], Any]
 
-# x is one example (in,) or a batch (n, in). The engine sums the bias's gradient over the batch.
+# x is one example (in,) or a batch (n, in). On matrices `dot` is `@`, with half its overhead.
 linear = Op(
     "linear",
-    lambda x, weight, bias: x @ weight.T + bias,
-    lambda g, y, x, weight, bias: g @ weight,
-    lambda g, y, x, weight, bias: g.T @ x if x.ndim == 2 else g[:, None] * x,
-    lambda g, y, x, weight, bias: g,
+    lambda x, weight, bias: x.dot(weight.T) + bias,
+    lambda g, y, x, weight, bias: g.dot(weight),
+    lambda g, y, x, weight, bias: g.T.dot(x) if x.ndim == 2 else g[:, None] * x,
+    lambda g, y, x, weight, bias: g.sum(axis=0) if x.ndim == 2 else g,
 )
 
 
@@ -127,6 +127,7 @@ class MLP(Module):
         return [self.activation] * (len(self.layers) - 1) + [self.output]
 
     def forward(self, x: Any) -> Value:
-        for layer, activation in zip(self.layers, self.activations):
-            x = activation(layer(x))
-        return x
+        *hidden, last = self.layers
+        for layer in hidden:
+            x = self.activation(layer(x))
+        return self.output(last(x))

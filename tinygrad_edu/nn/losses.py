@@ -7,6 +7,7 @@ from ..ops.op import Array, Op, Question, Recorder
 from ..ops.products import as_rows
 from .activations import log_softmax, sigmoid, softmax
 
+
 half_squared_error_op = Op(
     "half_squared_error",
     lambda a, t: ((a - t) ** 2).sum() / 2,
