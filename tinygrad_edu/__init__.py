@@ -4,6 +4,7 @@ from . import nn, optim
 from .check import delta_rule
 from .compiler import compile
 from .engine import Value, no_grad
+from .nn.weights import load_weights, save_weights
 from .ops import Op
 from .show import plot_boundary, plot_gradients
 from .training import History, fit
@@ -20,11 +21,13 @@ __all__ = [
     "hessian",
     "jacobian",
     "jvp",
+    "load_weights",
     "nn",
     "no_grad",
     "optim",
     "plot_boundary",
     "plot_gradients",
+    "save_weights",
     "value_and_grad",
     "vjp",
 ]

@@ -41,13 +41,13 @@ def scaled_dot_product_attention(
     query, key, value = _checked(query, key, value)
     scores = (query * float(1 / math.sqrt(query.shape[-1]) if scale is None else scale)) @ key.mT
 
-    penalty = None if attn_mask is None else _penalty(attn_mask, scores.shape, scores.dtype)
+    penalty: Array = 0
     if is_causal:
-        future = np.triu(np.full(scores.shape[-2:], -np.inf, scores.dtype), 1)
-        penalty = future if penalty is None else penalty + future
+        penalty = np.triu(np.full(scores.shape[-2:], -np.inf, scores.dtype), 1)
     if attn_mask is None:
-        weights = softmax(scores if penalty is None else scores + penalty)
+        weights = softmax(scores + penalty if is_causal else scores)
     else:
+        penalty = penalty + _penalty(attn_mask, scores.shape, scores.dtype)
         blind = np.all(penalty == -np.inf, axis=-1, keepdims=True)  # their softmax would be 0 / 0
         weights = softmax(scores + np.where(blind, 0, penalty)) * ~blind
     return dropout(weights, dropout_p, rng) @ value
