@@ -1,23 +1,28 @@
 """A small autograd framework on NumPy. To learn how it works, start at `engine/value.py`."""
 
 from . import nn, optim
-from .check import delta_rule
+from .check import GradientError, Report, delta_rule, gradcheck
 from .compiler import compile
 from .engine import Value, no_grad
 from .nn.weights import load_weights, save_weights
 from .ops import Op
-from .show import plot_boundary, plot_gradients
+from .show import draw, explain, plot_boundary, plot_gradients
 from .training import History, fit
 from .transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
 
 __all__ = [
+    "GradientError",
     "History",
     "Op",
+    "Report",
     "Value",
     "compile",
     "delta_rule",
+    "draw",
+    "explain",
     "fit",
     "grad",
+    "gradcheck",
     "hessian",
     "jacobian",
     "jvp",

@@ -1,6 +1,8 @@
 """Derivations, pictures and plots. They read a graph or a model, and never change it."""
 
 from .boundary import plot_boundary
+from .explanation import explain
 from .gradients import plot_gradients
+from .subjects import draw
 
-__all__ = ["plot_boundary", "plot_gradients"]
+__all__ = ["draw", "explain", "plot_boundary", "plot_gradients"]

@@ -1,0 +1,85 @@
+"""A picture that Graphviz lays out, and the look that all our pictures share."""
+
+from __future__ import annotations
+
+import html
+import math
+import os
+import re
+from functools import cached_property
+from typing import Any
+
+from ..extras import extra
+from ..files import FilePath, write_whole
+
+# Boxes bring their own light ground, and the rest is a grey that shows on white and on black.
+INK, FAINT, GREY, BLUE, RED = "#1f2328", "#59636e", "#7d8590", "#0b5cad", "#c2331a"
+FILLS = {"leaf": "#dbeafe", "op": "#ffffff", "module": "#fef3c7", "constant": "#eaecef"}
+MOST_PIXELS, LONGEST_SIDE = 4e7, 30_000
+
+
+def new_graph(who: str, **attributes: Any) -> Any:
+    graph = extra("pygraphviz", who).AGraph(directed=True, strict=False)
+    font = {"fontname": "Helvetica", "fontsize": 13}
+    graph.graph_attr.update(pad=0.1, fontcolor=GREY, **font, **attributes)
+    graph.node_attr.update(color=GREY, fontcolor=INK, **font)
+    graph.edge_attr.update(color=GREY, arrowsize=0.7)
+    return graph
+
+
+def escaped(text: str) -> str:
+    """`text` for one of Graphviz's HTML labels, in which it shall mean nothing."""
+    return html.escape(text).replace("\\", "\\\\")
+
+
+def colored(text: str, color: str) -> str:
+    return f'<font color="{color}">{escaped(text)}</font>'
+
+
+def table(*rows: str, align: str = "left") -> str:
+    """A label of several `rows`, each already escaped."""
+    cells = "".join(f'<tr><td align="{align}">{row}</td></tr>' for row in rows if row)
+    return f'<<table border="0" cellspacing="0" cellpadding="1">{cells}</table>>'
+
+
+def suffix_of(path: FilePath, *allowed: str) -> str:
+    suffix = os.path.splitext(path)[1].lower()
+    if suffix not in allowed:
+        raise ValueError(
+            f"save: cannot write {os.fspath(path)!r}. End the name in {' or '.join(allowed)}."
+        )
+    return suffix
+
+
+class Drawing:
+    """`save` it as SVG or PNG. In a notebook, it shows itself."""
+
+    def __init__(self, graph: Any, layout: str) -> None:
+        self._graph, self._layout = graph, layout
+
+    @cached_property
+    def svg(self) -> str:
+        """The picture as one <svg> element. It has no ids, so several can share a page."""
+        text = self._rendered("svg", bgcolor="transparent", dpi=72).decode()
+        unwanted = r'<!--.*?-->\n?|<title>.*?</title>\n?| id="\w*"'
+        return re.sub(unwanted, "", text[text.index("<svg") :], flags=re.DOTALL)
+
+    def save(self, path: FilePath) -> None:
+        """Write the picture to a file whose name ends in .svg or .png."""
+        is_png = suffix_of(path, ".svg", ".png") == ".png"
+        write_whole(path, self._png() if is_png else self.svg.encode())
+
+    def _png(self) -> bytes:
+        width, height = (int(points) / 72 for points in re.findall(r'"(\d+)pt"', self.svg)[:2])
+        dpi = min(144, math.sqrt(MOST_PIXELS / width / height), LONGEST_SIDE / max(width, height))
+        return self._rendered("png", bgcolor="white", dpi=dpi)
+
+    def _rendered(self, format: str, **attributes: Any) -> bytes:
+        self._graph.graph_attr.update(attributes)
+        return self._graph.draw(format=format, prog=self._layout)
+
+    def _repr_svg_(self) -> str:
+        return self.svg
+
+    def __repr__(self) -> str:
+        return '<Drawing: call .save("graph.svg") or .save("graph.png")>'

@@ -1,0 +1,142 @@
+"""An MLP as the lectures draw it: a circle for each unit, and a line for each weight."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .. import nn
+from ..check.delta import _autograd_deltas
+from ..engine import Value, no_grad
+from ..engine.arrays import as_floats
+from ..ops.op import Array
+from .drawing import BLUE, FILLS, GREY, RED, Drawing, colored, escaped, new_graph, table
+from .graph import printable
+from .numerals import number
+
+MOST_UNITS, MOST_LAYERS = 10, 30  # the rest of a wider layer is left out, and counted
+MOST_NUMERALS = 12  # a layer with more weights than this does not have their values written
+COLUMN, ROW = 250, 90  # points
+SPOTS = np.array([0.3, 0.7, 0.4, 0.6, 0.5, 0.24, 0.76])  # along a line, for its numeral
+POSITIVE, NEGATIVE = "#e0603f", "#3d8bdb"
+
+
+def network(model: nn.MLP, x: Any, y: Any) -> Drawing:
+    if len(model.layers) > MOST_LAYERS:
+        raise ValueError(
+            f"draw: the MLP has more than {MOST_LAYERS} layers. Draw a shallower one, or see all "
+            "its layers at once with tg.plot_gradients."
+        )
+    activations, deltas = _signals(model, x, y)
+    sizes = [model.layers[0].weight.shape[1], *(len(layer.weight) for layer in model.layers)]
+    graph = new_graph("tg.draw", splines="line", outputorder="edgesfirst")
+    graph.graph_attr["label"] = table(
+        f"{colored('positive', POSITIVE)} and {colored('negative', NEGATIVE)} weights, "
+        "the thicker the larger",
+        "Δ = −∂E/∂(net input), for E = half the squared error" if deltas else "",
+        align="center",
+    )
+    graph.node_attr.update(style="filled", fixedsize="shape", shape="circle", fillcolor="white")
+    top = (min(max(sizes), MOST_UNITS) + 0.7) / 2 * ROW
+    titles = ["input", *map(_name, model.activations)]
+    for k, size in enumerate(sizes):
+        count = f"{size}" if size <= MOST_UNITS else f"first {MOST_UNITS} of {size:,}"
+        _caption(graph, f"title{k}", f"{titles[k]} ({count})", (k * COLUMN, top))
+        for j in range(min(size, MOST_UNITS)):
+            rows = [colored(f"a = {number(activations[k][j], 3)}", BLUE)] if activations else []
+            rows += [colored(f"Δ = {number(deltas[k - 1][j], 3)}", RED)] if deltas and k else []
+            graph.add_node(
+                f"{k}_{j}",
+                label=table(*rows, align="center") if rows else str(j),
+                pos=_pos(_place(k, j, size)),
+                width=1.1 if rows else 0.6,
+                fontsize=11,
+                fillcolor=FILLS["op" if k else "leaf"],
+                **{"class": f"unit{k}_{j}"},
+            )
+    weights = [_weights(layer) for layer in model.layers]
+    largest = max(np.abs(w[np.isfinite(w)]).max(initial=0) for w in weights) or 1
+    for k, w in enumerate(weights):
+        _connect(graph, k, w, sizes[k], largest)
+    return Drawing(graph, "nop2")
+
+
+def _signals(model: nn.MLP, x: Any, y: Any) -> tuple[list[Array], list[Array]]:
+    """Each layer's activations if there is an `x`, and its deltas if there is a `y` too."""
+    if x is None and y is None:
+        return [], []
+    first, last = model.layers[0].weight, model.layers[-1].weight
+    activations = [_example(x, "x", first.shape[1]).astype(first.dtype)]
+    with no_grad():
+        for layer, activation in zip(model.layers, model.activations):
+            activations.append(np.asarray(activation(layer(activations[-1]))._data))
+    if y is None:
+        return activations, []
+    return activations, _autograd_deltas(model, activations[0], _example(y, "y", len(last)))
+
+
+def _example(data: Any, name: str, size: int) -> Array:
+    if data is not None:
+        data = as_floats(data._data if isinstance(data, Value) else data, "draw")
+        if data.size == size and data.shape[-1:] in ((), (size,)):
+            return data.ravel()
+    found = "is missing" if data is None else f"has shape {data.shape}"
+    raise ValueError(
+        f"draw: {name} {found}, but the picture shows one example, of shape ({size},). "
+        "From a batch, write draw(model, x[0], y[0])."
+    )
+
+
+def _name(activation: Any) -> str:
+    name = getattr(activation, "__name__", None) or getattr(activation, "name", None)
+    return printable(name or type(activation).__name__)
+
+
+def _weights(layer: nn.Linear) -> Array:
+    """Those that are drawn, (out, in), with the bias as a last column."""
+    weight = layer.weight._data[:MOST_UNITS, :MOST_UNITS]
+    return weight if layer.bias is None else np.c_[weight, layer.bias._data[:MOST_UNITS]]
+
+
+def _place(layer: int, unit: int, size: int) -> Array:
+    return np.array([layer * COLUMN, ((min(size, MOST_UNITS) - 1) / 2 - unit) * ROW])
+
+
+def _pos(place: Any) -> str:
+    return f"{place[0]:.1f},{place[1]:.1f}"
+
+
+def _caption(graph: Any, key: str, text: str, place: Any) -> None:
+    style = {"shape": "plain", "style": "solid", "fontcolor": GREY, "fixedsize": "false"}
+    graph.add_node(key, label=table(escaped(text)), pos=_pos(place), **style)
+
+
+def _connect(graph: Any, k: int, weights: Array, inputs: int, largest: float) -> None:
+    """The lines from layer `k` to the next. A bias is the weight from a unit that is always 1."""
+    shown = min(inputs, MOST_UNITS)
+    taken: list[Array] = []
+    if weights.shape[1] > shown:
+        style = {"shape": "square", "width": 0.3, "fillcolor": FILLS["constant"]}
+        graph.add_node(f"{k}_{shown}", label="1", pos=_pos(_place(k, shown, inputs)), **style)
+    for (j, i), weight in np.ndenumerate(weights):
+        color = POSITIVE if weight > 0 else NEGATIVE if weight < 0 else GREY
+        width = 0.4 + 4 * abs(weight) / largest if np.isfinite(weight) else 0.4
+        style = {"color": color, "penwidth": f"{width:.2f}", "class": f"weight{k}_{j}_{i}"}
+        graph.add_edge(f"{k}_{i}", f"{k + 1}_{j}", arrowhead="none", **style)
+        if weights.size <= MOST_NUMERALS:
+            start, end = _place(k, i, inputs), _place(k + 1, j, len(weights))
+            spots = start + SPOTS[:, None] * (end - start)
+            taken.append(max(spots, key=lambda spot: _room(spot, taken)))
+            _numeral(graph, f"w{k}_{j}_{i}", weight, taken[-1], color)
+
+
+def _room(spot: Array, taken: list[Array]) -> float:
+    """How far `spot` is from the nearest numeral, in numerals' sizes; 1 is enough."""
+    return min([1.0, *(np.max(np.abs(spot - other) / (44, 22)) for other in taken)])
+
+
+def _numeral(graph: Any, key: str, weight: float, place: Array, color: str) -> None:
+    size = {"width": 0, "height": 0, "margin": "0.03,0.01", "fixedsize": "false", "fontsize": 10}
+    style = {"shape": "box", "style": "rounded,filled", "color": color}
+    graph.add_node(key, label=number(weight, 2), pos=_pos(place), **size, **style)

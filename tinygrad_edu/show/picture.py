@@ -1,0 +1,70 @@
+"""Boxes and arrows: the picture of a graph."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any
+
+from .boxes import Box
+from .drawing import BLUE, FAINT, FILLS, GREY, RED, Drawing, colored, escaped, new_graph, table
+from .graph import printable
+
+MOST_COLUMNS = 6  # a deeper graph runs down the page, not across it
+FAR = 10  # layers
+
+
+def picture(boxes: list[Box], who: str) -> Drawing:
+    """In the SVG, box i has the class `n{i}`, and the arrow to its input k the class `e{i}_{k}`."""
+    layers = _layers(boxes)
+    direction = "LR" if max(layers) < MOST_COLUMNS else "TB"
+    # The two limits stop Graphviz from polishing a large layout for seconds.
+    limits = {"nslimit": 2, "mclimit": 0.5}
+    graph = new_graph(who, rankdir=direction, ranksep=0.3, nodesep=0.2, **limits)
+    graph.node_attr.update(shape="box", style="rounded,filled", margin="0.1,0.04", height=0.1)
+    sizes = Counter(call for box in boxes for call in box.within)
+    frames: dict[Any, Any] = {}
+    for i, box in enumerate(boxes):
+        frame = graph
+        for call in box.within:
+            if sizes[call] > 1:
+                frame = frames[call] = frames[call] if call in frames else _frame(frame, *call)
+        frame.add_node(i, label=_label(box), fillcolor=FILLS[box.kind], **{"class": f"n{i}"})
+    for i, box in enumerate(boxes):
+        for k, source in enumerate(box.inputs):
+            if source is not None:
+                is_far = layers[source] - layers[i] > FAR
+                start = _tag(graph, f"{i}_{k}", boxes[source]) if is_far else source
+                graph.add_edge(start, i, **{"class": f"e{i}_{k}"})
+    return Drawing(graph, "dot")
+
+
+def _layers(boxes: list[Box]) -> list[int]:
+    """For each box, the length of the longest path from it to the result."""
+    layers = [0] * len(boxes)
+    for i, box in reversed(list(enumerate(boxes))):
+        for source in box.inputs:
+            if source is not None:
+                layers[source] = max(layers[source], layers[i] + 1)
+    return layers
+
+
+def _label(box: Box) -> str:
+    return table(
+        f"<b>{escaped(box.name)}</b>" + (f" = {escaped(box.formula)}" if box.formula else ""),
+        box.note and colored(box.note, FAINT),
+        box.data and colored(f"data {box.data}", BLUE),
+        box.grad and colored(f"grad {box.grad}", RED),
+    )
+
+
+def _frame(graph: Any, module: str, start: int) -> Any:
+    label = table(escaped(printable(module)))
+    style = {"style": "rounded,dashed", "color": GREY, "labeljust": "l"}
+    return graph.add_subgraph(name=f"cluster{start}", label=label, **style)
+
+
+def _tag(graph: Any, key: str, source: Box) -> str:
+    """A small copy of a far box. Long arrows are hard to follow, and very slow to lay out."""
+    style = {"style": "rounded,filled,dashed", "fillcolor": FILLS[source.kind], "width": 0.1}
+    graph.add_node(key, label=table(escaped(source.name)), **style)
+    return key
