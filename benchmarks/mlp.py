@@ -20,6 +20,7 @@ def eager():
     makers = {
         "eager": steps.eager,
         "PyTorch": steps.pytorch,
+        "PyTorch, tuned": steps.pytorch_tuned,
         "MyGrad": steps.mygrad,
         "HIPS autograd": steps.hips_autograd,
         "NumPy by hand": steps.by_hand,

@@ -119,7 +119,21 @@ def torch_model(p):
 
 
 def pytorch(p):
-    """With plain functions and a fused update, which is quicker than torch.nn and torch.optim."""
+    import torch
+
+    model, x, y = torch_model(p), torch.tensor(p.x), torch.tensor(p.y)
+    optimizer = torch.optim.SGD(model.parameters(), RATE)
+
+    def step():
+        optimizer.zero_grad()
+        torch.nn.functional.mse_loss(model(x), y).backward()
+        optimizer.step()
+
+    return step, lambda: [w.detach().numpy() for w in model.parameters()]
+
+
+def pytorch_tuned(p):
+    """Plain functions and one fused update: quicker than torch.nn and torch.optim."""
     import torch
     from torch.nn.functional import linear, mse_loss
 

@@ -69,6 +69,13 @@ def is_plain(op: Op) -> bool:
     return known or op in (indexing.pick, products.contraction, *_JOINS) or bool(numpy_name(op))
 
 
+def is_elementwise(op: Op) -> bool:
+    """Whether the op broadcasts its inputs, and makes a new array of the result."""
+    forward = op.forward
+    known = forward in _INFIX or forward in _PREFIX or forward in (np.where, np.clip)
+    return (known or isinstance(forward, np.ufunc)) and forward is not operator.matmul
+
+
 def spell(step: Step, name: Speller) -> Text:
     """`step` as an expression. `name` spells its Values and arrays, and an op not plain."""
     op, forward = step.op, step.op.forward

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from ..engine import trees
+from ..engine.arrays import constant
+from ..engine.higher_order import lifted
 from ..engine.tape import Step, Tape
 from ..engine.value import Value
 from ..ops import elementwise, shape
 from ..ops.op import Array, Op
-from .notation import Text, is_plain, spell
+from .notation import Text, is_elementwise, is_plain, spell
 
 _BROADCASTING = (elementwise.add, elementwise.subtract, elementwise.multiply, elementwise.divide)
 
@@ -43,25 +45,21 @@ class Steps(dict[Value, Step]):
             self._stands_for[result] = self._simplified(result, step)
 
     def _simplified(self, result: Value, step: Step) -> Array:
+        step = _with_numpy_scalars(step)
         op, inputs, options = trees.apply(self.resolve, step)
         if op in (shape.same, shape.detach):
             return inputs[0]
         if not (is_plain(op) or is_ours(op)):  # a user's function may do anything, so just call it
             self[result] = Step(op, inputs, options)
             return result
-        if not result.ndim and not any(
-            isinstance(x, Value) for x in trees.leaves((inputs, options))
-        ):
+        if not result.ndim and not values_in((inputs, options)):
             return result._data
         if not is_plain(op) and (expanded := self._expanded(step)) is not None:
             return expanded
         if op in _BROADCASTING:
             inputs = self._without_broadcasts(inputs, result)
-        # Beside an array of its own dtype, a NumPy scalar acts just like a Python number.
-        dtypes = [x.dtype for x in inputs if isinstance(x, Value)]
-        inputs = [
-            x.item() if isinstance(x, np.generic) and x.dtype in dtypes else x for x in inputs
-        ]
+        if is_elementwise(op):
+            inputs = _with_python_numbers(inputs)
         if op is elementwise.multiply:
             for one, other in (inputs, inputs[::-1]):
                 if type(one) is float and one == 1 and self._is_new_array(other):
@@ -77,8 +75,7 @@ class Steps(dict[Value, Step]):
         tape = Tape()
         try:
             with tape.running():
-                inputs = [np.float64(x) if type(x) is float else x for x in step.inputs]
-                result = step.op.forward(*inputs, **step.options)
+                result = step.op.forward(*map(lifted, step.inputs), **step.options)
         except (TypeError, AttributeError, ValueError):  # it needs real arrays, so it stays a call
             return None
         if any(inner.op is step.op for inner in tape.values()):
@@ -104,8 +101,29 @@ class Steps(dict[Value, Step]):
             isinstance(x, Value)
             and x in self
             and x.dtype.kind == "f"
-            and (self[x].op in _BROADCASTING or isinstance(self[x].op.forward, np.ufunc))
+            and is_elementwise(self[x].op)
         )
+
+
+def values_in(tree: Any) -> list[Value]:
+    return [x for x in trees.leaves(tree) if isinstance(x, Value)]
+
+
+def _with_numpy_scalars(step: Step) -> Step:
+    """`step` with Python's numbers converted as they were for the eager call."""
+    op, dtype = step.op, values_in((step.inputs, step.options))[0].dtype
+    return step._replace(
+        inputs=[
+            constant(x, dtype, rule is not None, op.name) if type(x) in (int, float) else x
+            for x, rule in zip(step.inputs, op.rules_for(len(step.inputs)))
+        ]
+    )
+
+
+def _with_python_numbers(inputs: list[Array]) -> list[Array]:
+    """Beside an array of its own dtype, a NumPy scalar acts like a number, which reads better."""
+    dtypes = [x.dtype for x in values_in(inputs)]
+    return [x.item() if isinstance(x, np.generic) and x.dtype in dtypes else x for x in inputs]
 
 
 def is_ours(op: Op) -> bool:

@@ -11,13 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import trees
 from ..engine.arrays import output, sealed
 from ..engine.tape import Step, Tape
 from ..engine.value import Value
 from ..ops.op import Array, Op
 from .notation import ATOM, Text, literal, spell
-from .simplify import Steps, is_ours
+from .simplify import Steps, is_ours, values_in
 
 LONGEST_EXPRESSION = 60  # characters; a longer one gets a line and a name of its own
 
@@ -115,9 +114,7 @@ def _uses(steps: Steps, results: list[Array]) -> Counter[Value]:
     uses = Counter(x for x in results if isinstance(x, Value))
     for result, step in reversed(steps.items()):
         if result in uses:
-            uses.update(
-                x for x in trees.leaves((step.inputs, step.options)) if isinstance(x, Value)
-            )
+            uses.update(values_in((step.inputs, step.options)))
     return uses
 
 

@@ -15,7 +15,7 @@ _REAL = (int, float, np.integer, np.floating, np.bool_)
 
 def as_numbers(data: Any, who: str) -> Array:
     """`data` as an array of booleans, integers or floats, which may share its memory."""
-    if hasattr(data, "_mask") and isinstance(data, np.ndarray) and data._mask.any():
+    if type(data) is not np.ndarray and isinstance(data, np.ndarray) and np.ma.is_masked(data):
         raise TypeError(f"{who}: masked entries would be used. Pass array.filled(0), or np.where.")
     array = np.asarray(data)
     if array.dtype.kind in "biuf":

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Container
 
+import numpy as np
+
 from ..ops.op import Array
 from ..ops.shape import same
 from .call import DETACHED, Call
@@ -16,14 +18,18 @@ def as_value(x: Array) -> Value:
     return x if isinstance(x, Value) else Value._result(Value(x)._data, DETACHED)
 
 
+def lifted(x: Array) -> Array:
+    """Recorded floats as a constant Value, since `array.dot(v)` and `array[v]` do not dispatch."""
+    is_plain = isinstance(x, (np.ndarray, np.generic)) and x.dtype.kind == "f"
+    return Value._result(x, DETACHED) if is_plain else x
+
+
 class CallOnValues(Call):
     __slots__ = ()
 
     def apply_rule(self, i: int, g: Array) -> Array:
-        if current_mode().tape is not None:  # a plain array could not meet an index on the tape
-            g = as_value(g)
         try:
-            return Call.apply_rule(self, i, g)
+            return Call.apply_rule(self, i, lifted(g))
         except (TypeError, AttributeError) as error:
             raise TypeError(
                 f"{self.op.name}: its rule runs on plain arrays only, which serves backward() but "
@@ -49,7 +55,7 @@ def on_values(node: Value, wanted: Container[Value | None]) -> Call:
     else:
         given, options = list(node._call.parents), call.options
     inputs = [
-        _as_recorded(x, numbers) if isinstance(x, Value) else numbers
+        _as_recorded(x, numbers) if isinstance(x, Value) else lifted(numbers)
         for x, numbers in zip(given, call.inputs)
     ]
     return CallOnValues(call.op, call.parents, _as_recorded(node, call.y), inputs, options)

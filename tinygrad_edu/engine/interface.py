@@ -204,8 +204,8 @@ class ArrayInterface(Recorder):
     __index__ = refusing("Turning a Value into an integer", _LEAVE)
     __array__ = refusing(
         "Turning a Value into an array, as np.asarray(v) and np.mean([a, b]) do,",
-        "To combine Values, write np.stack([a, b]). To index an array by one, make the array a "
-        f"Value. {_LEAVE}",
+        "To combine Values, write np.stack([a, b]). For array.dot(v), write array @ v; for "
+        f"array[v], make the array a Value. {_LEAVE}",
     )
     __setitem__ = refusing(
         "v[index] = x",

@@ -47,7 +47,7 @@ class ScalarCall:
 
 def with_short_cut(op: Op) -> Callable[[Any, Any], Value]:
     """`op` as an operator of Value."""
-    forward = op.forward
+    forward, new = op.forward, object.__new__
 
     def apply(left: Any, right: Any) -> Value:
         a = left._data if isinstance(left, Recorder) and left.requires_grad else left
@@ -59,6 +59,6 @@ def with_short_cut(op: Op) -> Callable[[Any, Any], Value]:
         call.left = None if a is left else left
         call.right = None if b is right else right
         call.y = y = forward(a, b)
-        return (right if a is left else left)._result(y, call)
+        return new(type(right if a is left else left))._start(y, call)
 
     return apply

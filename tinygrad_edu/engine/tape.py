@@ -15,7 +15,7 @@ from ..ops.indexing import pick
 from ..ops.op import Array, Op, Options
 from . import trees
 from .arrays import frozen_option
-from .mode import refuse_on_tape, switched
+from .mode import current_mode, refuse_on_tape, switched
 from .value import Value
 
 _SHAPED_BY_DATA = (np.nonzero, np.flatnonzero, np.argwhere)
@@ -35,13 +35,16 @@ class Tape(dict[Value, Step]):
         self.modules: list[Any] = []  # those that were called, outermost first
 
     def running(self) -> AbstractContextManager[None]:
-        return switched(tape=self, recording=True)
+        entering = (*current_mode().entering, self.modules.append)
+        return switched(tape=self, recording=True, entering=entering)
+
+    def admit(self, question: Op) -> None:
+        if question.forward in _SHAPED_BY_DATA:
+            refuse_on_tape(f"np.{question.name}", _USE_WHERE)
 
     def take_down(
         self, result: Value, op: Op, inputs: Sequence[Any], numbers: Sequence[Any], options: Options
     ) -> None:
-        if op.forward in _SHAPED_BY_DATA:
-            refuse_on_tape(f"np.{op.name}", _USE_WHERE)
         if op is pick and any(isinstance(x, Value) and x.dtype == bool for x in options["at"]):
             refuse_on_tape("Indexing by a mask", _USE_WHERE)
         kept = [

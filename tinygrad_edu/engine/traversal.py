@@ -18,13 +18,14 @@ if TYPE_CHECKING:
 
 def topological_order(root: Value, since: int = 0) -> list[Value]:
     """`root` and the Values below it, parents first. Those made before `since` are left out."""
-    nodes, seen = [root], {root, None}
-    for node in nodes:  # the list grows as we walk it, so there is no recursion to run out of
-        for parent in node._call.parents:
-            if parent not in seen and parent._time >= since:  # type: ignore[union-attr]
-                seen.add(parent)
-                nodes.append(parent)  # type: ignore[arg-type]
-    return sorted(nodes, key=attrgetter("_time"))  # a Value is always younger than its parents
+    found: dict[Value, None] = {}
+    stack: list[Value | None] = [root]  # not recursion, which would limit the depth
+    while stack:
+        node = stack.pop()
+        if node is not None and node not in found and node._time >= since:
+            found[node] = None
+            stack += node._call.parents
+    return sorted(found, key=attrgetter("_time"))  # a Value is always younger than its parents
 
 
 def backpropagate(

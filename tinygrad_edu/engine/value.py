@@ -79,7 +79,8 @@ class Value(Storage):
 
     def _answer(self, question: Op, inputs: Sequence[Array], options: Options) -> Array:
         """A question about the data has a plain answer, except that a tape must ask it anew."""
-        if current_mode().tape is not None:
+        if (tape := current_mode().tape) is not None:
+            tape.admit(question)
             return self._record(question, inputs, options)
         numbers = [x._data if isinstance(x, Value) else x for x in inputs]
         return question.forward(*numbers, **frozen(options, question) if options else options)

@@ -37,9 +37,9 @@ class Module:
         raise NotImplementedError(f"{type(self).__name__} needs a method forward(self, x).")
 
     def __call__(self, *args: Any, **options: Any) -> Any:
-        start, tape = clock(), current_mode().tape
-        if tape is not None:
-            tape.modules.append(self)
+        for watch in current_mode().entering:
+            watch(self)
+        start = clock()
         result = self.forward(*args, **options)
         # This mark is how a picture knows which ops to fold into one box.
         for y in (result,) if isinstance(result, Value) else trees.leaves(result):
@@ -66,13 +66,14 @@ class Module:
         seen: set[int] = set()
 
         def visit(name: str, x: Any, above: tuple[int, ...]) -> None:
-            if not isinstance(x, _SEARCHED) or id(x) in (above if shared else seen):
+            if id(x) in (above if shared else seen):
                 return
             seen.add(id(x))
             if _is_member(x):
                 members.append((name, x))
             for key, child in _children(x):
-                visit(f"{name}.{key}" if name else str(key), child, (*above, id(x)))
+                if isinstance(child, _SEARCHED):
+                    visit(f"{name}.{key}" if name else str(key), child, (*above, id(x)))
 
         visit("", self, ())
         return members

@@ -14,6 +14,8 @@ from .checks import check_counts, checked_data
 from .history import History
 from .run import Loss, Run
 
+QUIET_SECONDS = 2  # a run that ends sooner shows no progress bar
+
 
 def fit(
     model: Module,
@@ -63,7 +65,7 @@ def fit(
     run = Run(model, loss, optimizer or Adam(model.parameters(), lr=0.01), compile)
     best, best_epoch = run.epoch_start, 0
     steps = epochs * math.ceil(len(x) / size)
-    with run, tqdm(total=steps, unit="step", delay=2, disable=not progress) as bar:
+    with run, tqdm(total=steps, unit="step", delay=QUIET_SECONDS, disable=not progress) as bar:
         for epoch in range(epochs):
             total = 0.0
             for inputs, targets in _batches(x, y, size, generator if shuffle else None):

@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+
+import tinygrad_edu as tg
+from tinygrad_edu import Value, nn
+
+
+class Jumble(nn.Module):
+    def __init__(self):
+        self.first = nn.Linear(2, 2, rng=0)
+        self.nest = {"pair": (Value(1.0), [self.first, nn.Linear(1, 1, bias=False, rng=0)])}
+        self.mean, self.names = np.zeros(2), np.array(["a"])
+        self.inner, self.detached = self.first.bias * 2, self.first.bias.detach()
+        with tg.no_grad():
+            self.prediction = self.first([1, 2])
+        self.first.owner = self
+
+
+def test_parameters_are_found_anywhere_and_each_counts_once():
+    names = [name for name, _ in Jumble().named_parameters()]
+    assert names == ["first.weight", "first.bias", "nest.pair.0", "nest.pair.1.1.weight"]
+
+
+def test_the_state_is_a_copy_with_arrays_and_every_name_of_a_shared_weight():
+    model = Jumble()
+    state = model.state_dict()
+    assert {"mean", "first.weight", "nest.pair.1.0.weight"} < set(state) and len(state) == 7
+    for array in state.values():
+        array[...] = 7
+    assert not model.mean.any()
+    del state["first.weight"]
+    model.load_state_dict(state)
+    assert (model.mean == 7).all() and all(np.all(p.data == 7) for p in model.parameters())
+
+
+@pytest.mark.parametrize(
+    "change, message",
+    [
+        (lambda state: state.pop("mean"), "Missing.*mean"),
+        (lambda state: state.update(extra=1), "Unexpected.*extra"),
+        (lambda state: state.update(mean=np.ones(3)), r"'mean' has shape \(3,\)"),
+        (lambda state: state.update(mean=["a", "b"]), "mean.*str"),
+        (lambda state: state["first.bias"].fill(5), "ties"),
+    ],
+)
+def test_a_state_that_does_not_fit_is_named_and_changes_nothing(change, message):
+    model = Jumble()
+    before = model.state_dict()
+    state = {name: np.array(x + 1) for name, x in before.items()}
+    change(state)
+    with pytest.raises((TypeError, ValueError), match=message):
+        model.load_state_dict(state)
+    np.testing.assert_equal(model.state_dict(), before)
+
+
+def test_numbers_too_large_for_float32_are_not_loaded_as_infinity():
+    with pytest.raises(ValueError, match="float32"):
+        nn.Linear(1, 1, dtype=np.float32).load_state_dict({"weight": [[1e300]], "bias": [0]})
+
+
+def test_modes_and_zero_grad_reach_every_part():
+    model = Jumble()
+    model.first([1, 2]).sum().backward()
+    model.zero_grad()
+    assert not model.first.bias.grad.any()
+    assert not model.eval().first.training and model.train().first.training

@@ -1,0 +1,110 @@
+import copy
+import pickle
+
+import numpy as np
+import pytest
+
+from tests.helpers import peer
+from tests.programs import assert_close
+from tinygrad_edu import Value, nn, optim
+
+SHAPES = [(), (3,), (2, 4), (100, 100)]
+
+
+@pytest.mark.parametrize("dtype, tolerance", [(np.float64, 1e-11), (np.float32, 1e-4)])
+@pytest.mark.parametrize(
+    "name, options",
+    [
+        ("SGD", {}),
+        ("SGD", {"momentum": 0.9, "weight_decay": 0.1}),
+        ("Adam", {}),
+        ("Adam", {"betas": (0.5, 0.9), "eps": 1e-3, "weight_decay": 0.1}),
+        ("AdamW", {}),
+    ],
+)
+def test_fifty_steps_equal_pytorchs(name, options, dtype, tolerance):
+    """With clipping, a schedule, a parameter that is sometimes unused and one frozen for a time."""
+    torch, rng = peer("torch"), np.random.default_rng(0)
+    starts = [rng.normal(size=shape).astype(dtype) for shape in SHAPES]
+    ours, theirs = list(map(Value, starts)), [torch.tensor(x, requires_grad=True) for x in starts]
+    mine = getattr(optim, name)(ours, lr=0.05, **options)
+    other = getattr(torch.optim, name)(theirs, lr=0.05, **options)
+    for step in range(50):
+        mine.lr = other.param_groups[0]["lr"] = 0.05 * 0.98**step
+        for params, optimizer in ((ours, mine), (theirs, other)):
+            params[2].requires_grad = not 10 < step < 20
+            optimizer.zero_grad()
+            sum(((p - 1) ** 2).mean() for p in params[step % 7 == 3 :]).backward()
+        assert ours[0].grad is not None  # looking at a gradient must not count as giving one
+        norm = torch.nn.utils.clip_grad_norm_(theirs, 1.5)
+        assert optim.clip_grad_norm(ours, 1.5) == pytest.approx(norm.item(), rel=tolerance)
+        mine.step()
+        other.step()
+    assert {p.dtype for p in ours} == {np.dtype(dtype)}
+    assert_close([p.data for p in ours], [p.detach().numpy() for p in theirs], tolerance)
+
+
+def test_momentum_follows_its_equation():
+    w = Value(0.0)
+    optimizer = optim.SGD([w, w], lr=1, momentum=0.5)
+    for _ in range(3):
+        w.grad = 8
+        optimizer.step()
+    assert w.data == -(8 + 12 + 14)
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_copy_of_a_model_and_its_optimizer_trains_on_alike(clone):
+    def train(model, optimizer):
+        for _ in range(3):
+            optimizer.zero_grad()
+            nn.mse(model([1, 2]), [3]).backward()
+            optimizer.step()
+        return model.state_dict().values()
+
+    model = nn.MLP([2, 3, 1], "sigmoid", "relu", rng=2)
+    model.layers[1].bias.data = 1
+    pair = model, optim.Adam(model.parameters(), 0.1)
+    train(*pair)
+    twin = clone(pair)
+    assert_close(train(*twin), train(*pair), 0)
+
+
+def test_a_new_optimizer_is_one_method_and_an_error_in_it_changes_nothing():
+    class SignDescent(optim.Optimizer):
+        def update(self, w, g, state):
+            if g.dtype == np.float32:
+                raise TypeError("float32")
+            return w - self.lr * np.sign(g)
+
+    a, b = Value([1.0, -1.0]), Value(np.float32(1))
+    (a**2 * b).sum().backward()
+    with pytest.raises(TypeError):
+        SignDescent([a, b], 0.25).step()
+    SignDescent([a], 0.25).step()
+    assert a.data.tolist() == [0.75, -0.75]
+
+
+@pytest.mark.parametrize(
+    "mistake, message",
+    [
+        (lambda: optim.SGD([], 0.1), "no parameters"),
+        (lambda: optim.SGD(nn.Linear(1, 1), 0.1), r"model.parameters\(\)"),
+        (lambda: optim.SGD([Value(1.0) * 2], 0.1), "not a leaf"),
+        (lambda: optim.Adam([np.ones(2)]), "ndarray"),
+        (lambda: optim.SGD([Value(1.0)], -0.1), "lr is -0.1"),
+        (lambda: optim.SGD([Value(1.0)], np.nan), "lr is nan"),
+        (lambda: optim.Adam([Value(1.0)], betas=(0.9, 1)), "betas"),
+    ],
+)
+def test_bad_settings_name_the_cause(mistake, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        mistake()
+
+
+def test_clipping_refuses_an_infinite_gradient():
+    w = Value([1.0, 1.0])
+    w.grad = [np.inf, 1]
+    with pytest.raises(FloatingPointError, match="inf"):
+        optim.clip_grad_norm([w], 1)
+    assert w.grad.tolist() == [np.inf, 1]
