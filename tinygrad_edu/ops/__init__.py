@@ -9,7 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from . import elementwise, indexing, joining, linalg, products, reductions, selection, shape
+from . import (
+    elementwise,
+    indexing,
+    joining,
+    linalg,
+    polynomials,
+    products,
+    reductions,
+    running,
+    selection,
+    shape,
+    statistics,
+)
 from .op import Op
 from .questions import QUESTIONS
 
@@ -26,6 +38,7 @@ def _namesakes(namespace: ModuleType, *families: ModuleType) -> dict[Any, Callab
 
 
 DIFFERENTIABLE = {
-    **_namesakes(np, elementwise, selection, indexing, shape, joining, reductions, products),
+    **_namesakes(np, elementwise, selection, indexing, shape, joining),
+    **_namesakes(np, reductions, running, statistics, products, polynomials),
     **_namesakes(np.linalg, linalg),
 }

@@ -20,7 +20,7 @@ multiply = Op("multiply", operator.mul, lambda g, y, a, b: g * b, lambda g, y, a
 divide = Op("divide", operator.truediv, lambda g, y, a, b: g / b, lambda g, y, a, b: -g * y / b)
 mod = Op("mod", operator.mod, lambda g, y, a, b: g, lambda g, y, a, b: -g * (a // b))
 negative = Op("negative", operator.neg, lambda g, y, x: -g)
-positive = Op("positive", operator.pos, lambda g, y, x: g)
+positive = conjugate = Op("positive", operator.pos, lambda g, y, x: g)
 reciprocal = Op("reciprocal", np.reciprocal, lambda g, y, x: -g * y * y)
 absolute = fabs = Op("abs", np.absolute, lambda g, y, x: g * np.sign(x))
 square = Op("square", np.square, lambda g, y, x: g * 2 * x)
@@ -34,14 +34,19 @@ def _power_rule(g: Array, y: Array, x: Array, n: float) -> Array:
     return g * n * (x if n == 2 else x ** (n - 1))
 
 
+def _as_precise(x: Array, y: Array) -> Array:
+    """`x` in the dtype of `y`: the log of a float32 constant has too few digits for float64."""
+    return x if x.dtype == y.dtype else x.astype(y.dtype)
+
+
 def _base_rule(g: Array, y: Array, a: Array, b: Array) -> Array:
     # a**0 is constant even at a = 0, where b * a**(b - 1) would be zero times infinity.
-    return g * b * a ** np.where((a == 0) & (b == 0), 1, b - 1.0)
+    return g * b * a ** np.where((a == 0) & (b == 0), 1, _as_precise(b, y) - 1)
 
 
 def _exponent_rule(g: Array, y: Array, a: Array, b: Array) -> Array:
     # 0**b is constant for b > 0, where y * log(a) would be zero times infinity.
-    return g * y * np.log(np.where(a == 0, 1.0, a))
+    return g * y * np.log(np.where(a == 0, 1, _as_precise(a, y)))
 
 
 fixed_power = Op("power", lambda x, n: x**n, _power_rule)
@@ -90,12 +95,6 @@ arctan = Op("arctan", np.arctan, lambda g, y, x: g / (1 + x**2))
 arcsinh = Op("arcsinh", np.arcsinh, lambda g, y, x: g / np.hypot(1, x))
 arccosh = Op("arccosh", np.arccosh, lambda g, y, x: g / np.sqrt(x - 1) / np.sqrt(x + 1))
 arctanh = Op("arctanh", np.arctanh, lambda g, y, x: g / ((1 - x) * (1 + x)))
-arctan2 = Op(
-    "arctan2",
-    np.arctan2,
-    lambda g, y, a, b: g * (b / np.hypot(a, b)) / np.hypot(a, b),
-    lambda g, y, a, b: -g * (a / np.hypot(a, b)) / np.hypot(a, b),
-)
 
 
 def direction(x: Array, length: Array) -> Array:
@@ -111,6 +110,19 @@ hypot = Op(
 )
 
 
+def _turn(x: Array, radius: Array) -> Array:
+    """x / radius**2, without the square that would overflow; 0 at the origin."""
+    return direction(direction(x, radius), radius)
+
+
+arctan2 = Op(
+    "arctan2",
+    np.arctan2,
+    lambda g, y, a, b: g * _turn(b, np.hypot(a, b)),
+    lambda g, y, a, b: -g * _turn(a, np.hypot(a, b)),
+)
+
+
 def level(g: Array, y: Array, *inputs: Array, **options: int) -> Array:
     """The rule of a staircase, which is level wherever it has a slope at all."""
     return np.zeros_like(g)
@@ -119,7 +131,7 @@ def level(g: Array, y: Array, *inputs: Array, **options: int) -> Array:
 sign = Op("sign", np.sign, level)
 floor = Op("floor", np.floor, level)
 ceil = Op("ceil", np.ceil, level)
-trunc = Op("trunc", np.trunc, level)
+trunc = fix = Op("trunc", np.trunc, level)
 rint = Op("rint", np.rint, level)
 floor_divide = Op("floor_divide", operator.floordiv, level, level)
 _round = Op("round", np.round, level)

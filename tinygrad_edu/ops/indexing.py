@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -52,10 +53,13 @@ class Patches:
 def _scatter(*pieces: Array, at: Sequence[Index], shape: Shape) -> Array:
     total = np.zeros(shape, pieces[0].dtype)
     for piece, index in zip(pieces, at):
-        if any(isinstance(part, np.ndarray) and part.dtype != bool for part in index):
-            np.add.at(total, index, piece)  # unlike +=, this counts a repeated index each time
-        else:
+        if not any(isinstance(part, np.ndarray) and part.dtype != bool for part in index):
             total[index] += piece
+        elif piece.size < total.size:
+            np.add.at(total, index, piece)  # unlike +=, this counts a repeated index each time
+        else:  # along one axis it is several times as quick, which pays for finding the positions
+            positions = np.arange(total.size).reshape(shape)[index]
+            np.add.at(total.ravel(), positions.ravel(), piece.ravel())
     return total
 
 
@@ -80,18 +84,20 @@ def _index_part(part: Any) -> Any:
 
 def along(a: Array, index: Any, axis: int) -> Array:
     """`a[:, ..., :, index]`, with the index at `axis`."""
-    return getitem(a, (slice(None),) * normalize_axis_index(axis, a.ndim) + (index,))
+    return a[(slice(None),) * normalize_axis_index(axis, a.ndim) + (index,)]
 
 
 def flat_if_none(a: Array, axis: int | None) -> tuple[Array, int]:
     """NumPy's convention that `axis=None` means the flattened array."""
-    return (a.ravel(), 0) if axis is None else (a, normalize_axis_index(axis, a.ndim))
+    if axis is None or not a.ndim:
+        a, axis = a.ravel(), axis or 0
+    return a, normalize_axis_index(axis, a.ndim)
 
 
 def take(a: Array, indices: Any, axis: int | None = None, *, mode: str = "raise") -> Array:
     a, axis = flat_if_none(a, axis)
     indices, count = shaped(_index_part(indices)), a.shape[axis]
-    if indices.dtype == bool:  # take reads them as 0 and 1, not as a mask
+    if indices.dtype.kind in "biu" and indices.dtype != int:  # booleans are 0 and 1, not a mask
         indices = indices.astype(int)
     if mode not in ("raise", "wrap", "clip"):
         raise ValueError(f"take: mode is {mode!r}. Write 'raise', 'wrap' or 'clip'.")
@@ -102,6 +108,8 @@ def take(a: Array, indices: Any, axis: int | None = None, *, mode: str = "raise"
 
 def take_along_axis(arr: Array, indices: Array, axis: int | None = -1) -> Array:
     arr, axis = flat_if_none(shaped(arr), axis)
+    if indices.dtype == bool:
+        raise IndexError("take_along_axis: the indices are booleans. For a mask, write v[mask].")
     if indices.ndim != arr.ndim:
         raise ValueError(
             f"take_along_axis: the array has {arr.ndim} axes and the indices {indices.ndim}, but "
@@ -109,6 +117,11 @@ def take_along_axis(arr: Array, indices: Array, axis: int | None = -1) -> Array:
         )
     grid = np.indices(arr.shape, sparse=True)
     return getitem(arr, (*grid[:axis], indices, *grid[axis + 1 :]))
+
+
+def delete(arr: Array, obj: Any, axis: int | None = None) -> Array:
+    arr, axis = flat_if_none(arr, axis)
+    return along(arr, np.delete(np.arange(arr.shape[axis]), obj), axis)
 
 
 def flip(m: Array, axis: int | Sequence[int] | None = None) -> Array:
@@ -134,20 +147,29 @@ def diag(v: Array, k: int = 0) -> Array:
         raise ValueError(f"diag: the input has {v.ndim} axes, not 1 or 2. Use np.diagonal.")
     if v.ndim == 2:
         return diagonal(v, k)
-    size = len(v) + abs(k)
+    size = len(v) + abs(int(k))
     return scatter(v, at=[_diagonal_index(size, size, k)], shape=(size, size))
 
 
 def _diagonal_index(rows: int, columns: int, offset: int) -> Index:
+    offset = operator.index(offset)  # an unsigned one would wrap round
     row = np.arange(max(0, -offset), min(rows, columns - offset))
     return row, row + offset
 
 
-def pad(array: Array, pad_width: Any, mode: str = "constant", constant_values: Any = 0) -> Array:
-    if mode != "constant":
+def pad(array: Array, pad_width: Any, mode: Any = "constant", constant_values: Any = 0) -> Array:
+    if mode not in ("constant", "edge", "reflect", "symmetric", "wrap"):
         raise no_rule(f"np.pad with mode={mode!r}")
-    frame = np.pad(np.zeros_like(array), pad_width, constant_values=constant_values)
-    before = np.broadcast_to(pad_width, (array.ndim, 2))[:, 0].tolist()
-    inside = tuple(slice(start, start + size) for start, size in zip(before, array.shape))
-    padded = scatter(array, at=[inside], shape=frame.shape)
-    return padded + frame if np.any(constant_values) else padded
+    widths = np.broadcast_to(pad_width, (array.ndim, 2))
+    if widths.dtype.kind not in "iu":
+        raise TypeError(f"pad: pad_width is {pad_width}. Write whole numbers: (before, after).")
+    if widths.min(initial=0) < 0:
+        raise ValueError(f"pad: pad_width is {pad_width}. To remove entries, slice the array.")
+    margins = list(zip(array.shape, widths.tolist()))
+    if mode != "constant":  # these modes repeat entries, and padding the positions says which
+        return array[np.ix_(*(np.pad(np.arange(n), width, mode) for n, width in margins))]
+    inside = tuple(slice(before, before + n) for n, (before, _) in margins)
+    padded = scatter(array, at=[inside], shape=tuple(n + sum(width) for n, width in margins))
+    if np.asarray(constant_values).any():
+        return padded + np.pad(np.zeros_like(array), widths, constant_values=constant_values)
+    return padded

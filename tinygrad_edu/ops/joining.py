@@ -75,6 +75,22 @@ def column_stack(tup: Iterable[Array]) -> Array:
     return concatenate([x.reshape(x.size, 1) if x.ndim < 2 else x for x in parts], 1)
 
 
+def _blocks(arrays: Any) -> tuple[Array, int]:
+    """The joined array, and how deep the lists were nested. The innermost join the last axis."""
+    if not isinstance(arrays, list):
+        return shaped(arrays), 0
+    parts, (depth, *depths) = zip(*map(_blocks, arrays))
+    if any(other != depth for other in depths):
+        raise ValueError("block: the lists differ in depth. Write [[a, b], [c]], not [[a, b], c].")
+    ndim = max(depth + 1, *(x.ndim for x in parts))
+    parts = tuple(x.reshape((1,) * (ndim - x.ndim) + x.shape) for x in parts)
+    return concatenate(parts, -depth - 1), depth + 1
+
+
+def block(arrays: Any) -> Array:
+    return _blocks(arrays)[0]
+
+
 def _splitting(function: Callable[..., Any]) -> Callable[..., list[Array]]:
     """For a NumPy function that cuts an axis: let it cut the positions, and slice as it did."""
 

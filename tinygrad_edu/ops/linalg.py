@@ -1,20 +1,25 @@
 """The functions of `np.linalg`. Like NumPy's, they take stacks of matrices."""
 
+import operator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .op import Array, Op, Question, no_rule, shaped
-from .reductions import Axis, axes_of, length
+from .reductions import Axis, aligned, axes_of, in_rows, length
 from .shape import detach, sum_to
 
-inv = Op("inv", np.linalg.inv, lambda g, y, a: -y.mT @ g @ y.mT)
+_inv = Op("inv", np.linalg.inv, lambda g, y, a: -y.mT @ g @ y.mT)
 _solve = Op(
     "solve",
     np.linalg.solve,
     lambda g, y, a, b: sum_to(-np.linalg.solve(a.mT, g) @ y.mT, a.shape),
     lambda g, y, a, b: sum_to(np.linalg.solve(a.mT, g), b.shape),
 )
+
+
+def inv(a: Array) -> Array:
+    return _inv(a)
 
 
 def solve(a: Array, b: Array) -> Array:
@@ -32,12 +37,30 @@ def _log_det_rule(g: Array, y: Array, a: Array) -> Array:
         ) from None
 
 
-det = Op("det", np.linalg.det, lambda g, y, a: _log_det_rule(g * y, y, a))
+def _det_rule(g: Array, y: Array, a: Array) -> Array:
+    size = a.shape[-1]
+    if not 1 <= size <= 4:
+        return _log_det_rule(g * y, y, a)
+    # The cofactors need no inverse, so a singular matrix has them too. But they take time n**5.
+    rest = np.array([np.delete(np.arange(size), i) for i in range(size)])
+    minors = a[..., rest[:, None, :, None], rest[:, None, :]]
+    signs = (-1) ** np.indices((size, size)).sum(axis=0)
+    return g[..., None, None] * signs.astype(a.dtype) * det(minors)
+
+
+_det = Op("det", np.linalg.det, _det_rule)
 _log_det = Op("slogdet", lambda a: np.linalg.slogdet(a).logabsdet, _log_det_rule)
+
+
+def det(a: Array) -> Array:
+    return _det(a)
 
 
 def sign_of_det(a: Array) -> Array:
     return np.linalg.slogdet(a).sign
+
+
+_sign = Question(sign_of_det)
 
 
 class SlogdetResult(NamedTuple):
@@ -46,7 +69,7 @@ class SlogdetResult(NamedTuple):
 
 
 def slogdet(a: Array) -> SlogdetResult:
-    return SlogdetResult(Question(sign_of_det)(a), _log_det(a))
+    return SlogdetResult(_sign(a), _log_det(a))
 
 
 def _cholesky_rule(g: Array, y: Array, a: Array) -> Array:
@@ -74,12 +97,42 @@ def norm(x: Array, ord: Any = None, axis: Axis = None, keepdims: bool = False) -
         ord = ord * np.inf
     elif len(axes) != 1 or isinstance(ord, str):
         raise no_rule(f"np.linalg.norm with ord={ord!r} over {len(axes)} axes")
-    if abs(ord) == np.inf:
-        return (np.max if ord > 0 else np.min)(np.abs(x), axis=axes, keepdims=keepdims)
+    if ord == np.inf:
+        return np.abs(x).max(axis=axes, keepdims=keepdims, initial=None if x.size else 0)
+    if ord == -np.inf:
+        return np.abs(x).min(axis=axes, keepdims=keepdims)
     if ord in (0, 1):
         return np.abs(x if ord else np.sign(x)).sum(axis=axes, keepdims=keepdims)
-    # In units of the entry that dominates, no power overflows. The unit cancels, so it is constant.
-    unit = norm(detach(x), ord * np.inf, axes, keepdims=True)
-    scaled = np.abs(x) / np.where(unit == 0, 1, unit)
-    y = np.where(unit == 0, 0, unit * (scaled**ord).sum(axis=axes, keepdims=True) ** (1 / ord))
+    y = _p_norm(np.abs(x), float(ord), axes)
     return y if keepdims else np.squeeze(y, axes)
+
+
+def _p_norm(sizes: Array, p: float, axes: Axis) -> Array:
+    # In units of the entry that dominates, no power overflows. The unit cancels, so it is constant.
+    unit = norm(detach(sizes), p * np.inf, axes, keepdims=True)
+    # Zeros stay out of the powers, whose slope there may be infinite. So does a settled result.
+    settled, zero = (unit == 0) | (unit == np.inf), sizes == 0
+    scaled = np.where(settled | zero, 1, sizes) / np.where(settled, 1, unit)
+    total = np.where(zero, 0, scaled**p).sum(axis=axes, keepdims=True)
+    return unit * np.where(settled, 1, total) ** (1 / p)
+
+
+def vector_norm(x: Array, *, axis: Axis = None, keepdims: bool = False, ord: Any = 2) -> Array:
+    y = norm(in_rows(x, axis), ord, -1)
+    return aligned(y, x, axes_of(x, axis)) if keepdims else y
+
+
+def matrix_norm(x: Array, *, keepdims: bool = False, ord: Any = "fro") -> Array:
+    return norm(x, ord, (-2, -1), keepdims)
+
+
+def matrix_power(a: Array, n: int) -> Array:
+    n = operator.index(n)
+    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
+        raise np.linalg.LinAlgError(f"matrix_power: the shape {a.shape} is not square. Use a**n.")
+    if n < 0:
+        return matrix_power(inv(a), -n)
+    if n < 2:
+        return a if n else a**0 * np.eye(a.shape[-1], dtype=a.dtype)
+    root = matrix_power(a, n // 2)
+    return root @ root @ a if n % 2 else root @ root

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from .indexing import scatter
-from .op import Array, Op, Rule, shaped
+from .op import Array, Op, Rule, no_rule, shaped
 from .shape import sum_to
 
 
@@ -82,8 +82,28 @@ def outer(a: Array, b: Array) -> Array:
     return np.ravel(a)[:, None] * np.ravel(b)
 
 
-def trace(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
-    return np.diagonal(a, offset, axis1, axis2).sum(axis=-1)
+def trace(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Array:
+    return np.diagonal(a, offset, axis1, axis2).sum(axis=-1, dtype=dtype)
+
+
+def vecdot(a: Array, b: Array) -> Array:
+    return matmul(shaped(a)[..., None, :], shaped(b)[..., None])[..., 0, 0]
+
+
+def kron(a: Array, b: Array) -> Array:
+    ndim = max(np.ndim(a), np.ndim(b))
+    left, right = ((1,) * (ndim - np.ndim(x)) + np.shape(x) for x in (a, b))
+    a = np.reshape(a, [n for size in left for n in (size, 1)])
+    b = np.reshape(b, [n for size in right for n in (1, size)])
+    return (a * b).reshape([m * n for m, n in zip(left, right)])
+
+
+def cross(a: Array, b: Array, *, axis: int = -1) -> Array:
+    a, b = np.moveaxis(a, axis, -1), np.moveaxis(b, axis, -1)
+    if a.shape[-1] != 3 or b.shape[-1] != 3:
+        raise no_rule("np.cross of vectors that do not have 3 entries")
+    after, before = (..., [1, 2, 0]), (..., [2, 0, 1])
+    return np.moveaxis(a[after] * b[before] - a[before] * b[after], -1, axis)
 
 
 def _einsum_rule(i: int) -> Rule:
@@ -114,16 +134,26 @@ contraction = Op(
 )
 
 
-def einsum(subscripts: str, *operands: Array, optimize: Any = None) -> Array:
-    if not isinstance(subscripts, str):
-        raise TypeError("einsum: on Values, give the labels as a string: np.einsum('ij,j', a, b).")
-    operands = tuple(map(shaped, operands))
+def einsum(*arguments: Any, optimize: Any = None) -> Array:
+    subscripts, *operands = arguments if isinstance(arguments[0], str) else _lettered(arguments)
+    operands = [shaped(x) for x in operands]
     terms, output = _spelled_out(subscripts, operands)
     sizes = {label: n for term, x in zip(terms, operands) for label, n in zip(term, x.shape)}
     worth_planning = len(operands) > 1 and math.prod(sizes.values()) > 50_000
+    if worth_planning:  # a plan works on some operands apart, and small integers would overflow
+        dtype = np.result_type(*operands)
+        operands = [x if x.dtype == dtype else x.astype(dtype) for x in operands]
     return contraction(
         *operands, subscripts=f"{','.join(terms)}->{output}", optimize=worth_planning
     )
+
+
+def _lettered(arguments: Sequence[Any]) -> tuple[Any, ...]:
+    """The form einsum(a, [0, 1], b, [1], [0]) as the form einsum("AB,B->A", a, b)."""
+    letters = dict(enumerate(sorted(ascii_letters))) | {...: "..."}
+    terms = ["".join(letters[i] for i in labels) for labels in arguments[1::2]]
+    output = "->" + "".join(letters[i] for i in arguments[-1]) if len(arguments) % 2 else ""
+    return ",".join(terms) + output, *arguments[:-1:2]
 
 
 def _spelled_out(subscripts: str, operands: Sequence[Array]) -> tuple[list[str], str]:

@@ -16,6 +16,7 @@ _ABOUT_ENTRIES = """
 """
 _ABOUT_LAYOUT = """
     shape ndim size result_type iscomplexobj isrealobj zeros_like ones_like empty_like full_like
+    diag_indices_from tril_indices_from triu_indices_from
 """
 
 

@@ -8,14 +8,16 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from .elementwise import direction
-from .indexing import along, flat_if_none
-from .op import Array, Op, Selection, Shape, shaped
+from .op import Array, Op, Selection, Shape
+from .running import in_dtype, product_of_others
 
 Axis = int | tuple[int, ...] | None
 
 
 def axes_of(x: Array, axis: Axis) -> Shape:
-    return tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
+    if axis is None or not x.ndim:  # NumPy lets a scalar be summed along axis 0
+        return tuple(range(x.ndim))
+    return normalize_axis_tuple(axis, x.ndim)
 
 
 def count(x: Array, axis: Axis) -> int:
@@ -31,6 +33,13 @@ def aligned(y: Array, x: Array, axis: Axis = None, keepdims: bool = False) -> Ar
     return y.reshape([1 if i in axes else size for i, size in enumerate(x.shape)])
 
 
+def in_rows(x: Array, axis: Axis) -> Array:
+    """`x` with the axes to be reduced merged into one, which comes last."""
+    axes = axes_of(x, axis)
+    kept = [i for i in range(x.ndim) if i not in axes]
+    return x.transpose([*kept, *axes]).reshape([*(x.shape[i] for i in kept), count(x, axis)])
+
+
 def _sum_rule(g: Array, y: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
     return np.broadcast_to(aligned(g, x, axis, keepdims), x.shape)
 
@@ -44,37 +53,11 @@ def _extreme_rule(g: Array, y: Array, x: Array, axis: Axis, keepdims: bool) -> A
     return aligned(g, x, axis, keepdims) / winners.sum(axis=axis, keepdims=True) * winners
 
 
-def _shifted(x: Array, steps: int, fill: float) -> Array:
-    """`x` moved `steps` places up its last axis, with `fill` in the places that it left."""
-    filler = np.full_like(x[..., :steps], fill)
-    return np.concatenate([filler, x[..., :-steps]], axis=-1)
-
-
 def _prod_rule(g: Array, y: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
-    # The product of the entries before each one and after it: y / x would fail at a zero.
-    axes = axes_of(x, axis)
-    last = range(x.ndim - len(axes), x.ndim)
-    moved = np.moveaxis(x, axes, last)
-    rows = moved.reshape(*moved.shape[: last.start], count(x, axis))
-    before = np.cumprod(_shifted(rows, 1, 1), axis=-1)
-    after = np.cumprod(_shifted(rows[..., ::-1], 1, 1), axis=-1)[..., ::-1]
-    others = np.moveaxis((before * after).reshape(moved.shape), last, axes)
-    return aligned(g, x, axis, keepdims) * others
-
-
-def _cumsum_rule(g: Array, y: Array, x: Array, axis: int) -> Array:
-    return np.flip(np.cumsum(np.flip(g, axis), axis), axis)
-
-
-def _cumprod_rule(g: Array, y: Array, x: Array, axis: int) -> Array:
-    # dx[i] = y[i-1] * s[i], where s[i] = g[i] + x[i+1] * s[i+1]. Solving that recurrence by
-    # doubling its reach takes log(n) steps and divides by nothing, so zeros do no harm.
-    g, y, x = (np.moveaxis(array, axis, -1) for array in (g, y, x))
-    s, factor, reach = g[..., ::-1], _shifted(x[..., ::-1], 1, 0), 1
-    while reach < x.shape[-1]:
-        s, factor = s + factor * _shifted(s, reach, 0), factor * _shifted(factor, reach, 0)
-        reach *= 2
-    return np.moveaxis(_shifted(y, 1, 1) * s[..., ::-1], -1, axis)
+    # The slope at each entry is the product of the others. y / x would fail at a zero.
+    rows, axes = in_rows(x, axis), axes_of(x, axis)
+    others = product_of_others(rows).reshape(rows.shape[:-1] + tuple(x.shape[i] for i in axes))
+    return aligned(g, x, axis, keepdims) * np.moveaxis(others, range(-len(axes), 0), axes)
 
 
 def _length(x: Array, axis: Axis, keepdims: bool) -> Array:
@@ -97,65 +80,34 @@ averaged = Op("mean", np.mean, _mean_rule)
 greatest = Selection("max", np.max, _extreme_rule)
 least = Selection("min", np.min, _extreme_rule)
 _prod = Op("prod", np.prod, _prod_rule)
-_cumsum = Op("cumsum", np.cumsum, _cumsum_rule)
-_cumprod = Op("cumprod", np.cumprod, _cumprod_rule)
 length = Op("norm", _length, _length_rule)
 
 
-def _as(a: Array, dtype: Any) -> Array:
-    return a if dtype is None else a.astype(dtype)
+def _reducing(op: Op, combine: Callable[..., Array], neutral: float) -> Callable[..., Array]:
+    """NumPy's keywords. `combine` takes in one more number; `neutral` is one that does nothing."""
 
-
-def _reducing(op: Op) -> Callable[..., Array]:
-    def apply(a: Array, axis: Axis = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
-        return op(_as(a, dtype), axis=axis, keepdims=keepdims)
+    def apply(
+        a: Array,
+        axis: Axis = None,
+        dtype: Any = None,
+        *,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Array:
+        a = in_dtype(a, dtype)
+        if where is not True:
+            a = np.where(np.broadcast_to(where, a.shape), a, neutral)
+        if initial is None:
+            return op(a, axis=axis, keepdims=keepdims)
+        if not a.size:  # there is no greatest of nothing, but there is a sum, of the same shape
+            return summed(a, axis=axis, keepdims=keepdims) + initial
+        return combine(op(a, axis=axis, keepdims=keepdims), initial)
 
     return apply
 
 
-def _accumulating(op: Op) -> Callable[..., Array]:
-    def apply(a: Array, axis: int | None = None, dtype: Any = None) -> Array:
-        a, axis = flat_if_none(_as(a, dtype), axis)
-        return op(a, axis=axis)
-
-    return apply
-
-
-sum, mean, prod, max, min = map(_reducing, (summed, averaged, _prod, greatest, least))
-cumsum, cumprod = map(_accumulating, (_cumsum, _cumprod))
-amax, amin = max, min
-
-
-def _deviations(a: Array, axis: Axis, dtype: Any, ddof: float) -> tuple[Array, float]:
-    a = _as(a, dtype)
-    return a - mean(a, axis, keepdims=True), float(np.maximum(count(a, axis) - ddof, 0))
-
-
-def var(
-    a: Array, axis: Axis = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False
-) -> Array:
-    deviations, freedom = _deviations(a, axis, dtype, ddof)
-    return sum(deviations**2, axis, keepdims=keepdims) / freedom
-
-
-def std(
-    a: Array, axis: Axis = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False
-) -> Array:
-    # A length, not the root of the variance, so that equal numbers have gradient 0.
-    deviations, freedom = _deviations(a, axis, dtype, ddof)
-    return length(deviations, axis=axis, keepdims=keepdims) / math.sqrt(freedom)
-
-
-def diff(
-    a: Array, n: int = 1, axis: int = -1, prepend: Array = None, append: Array = None
-) -> Array:
-    if n < 0:
-        raise ValueError(f"diff: the order n is {n}. Write a count of 0 or more.")
-    if n and (prepend is not None or append is not None):
-        end = list(np.shape(a))
-        end[axis] = 1
-        parts = [shaped(part) for part in (prepend, a, append) if part is not None]
-        a = np.concatenate([x if x.ndim else np.broadcast_to(x, end) for x in parts], axis)
-    for _ in range(n):
-        a = along(a, slice(1, None), axis) - along(a, slice(-1), axis)
-    return a
+sum = _reducing(summed, np.add, 0)
+prod = _reducing(_prod, np.multiply, 1)
+max = amax = _reducing(greatest, np.maximum, -np.inf)
+min = amin = _reducing(least, np.minimum, np.inf)

@@ -35,7 +35,18 @@ _where = Selection(
 
 
 def where(condition: Array, *branches: Array) -> Array:
+    if len(branches) not in (0, 2):
+        raise ValueError("where: give both branches or neither, as in np.where(condition, a, b).")
     return _where(condition, *branches) if branches else np.nonzero(condition)
+
+
+def nan_to_num(
+    x: Array, *, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
+) -> Array:
+    largest = np.finfo(x.dtype).max
+    x = _where(x == np.inf, largest if posinf is None else posinf, x)
+    x = _where(x == -np.inf, -largest if neginf is None else neginf, x)
+    return _where(np.isnan(x), nan, x)
 
 
 _clip = Selection(
@@ -69,4 +80,4 @@ def tril(m: Array, k: int = 0) -> Array:
 
 
 def triu(m: Array, k: int = 0) -> Array:
-    return _where(_lower(m, k - 1), 0, m)
+    return _where(_lower(m, int(k) - 1), 0, m)

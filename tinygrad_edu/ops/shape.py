@@ -35,8 +35,12 @@ cast = Op("astype", lambda x, dtype: x.astype(dtype), lambda g, y, x, dtype: g.a
 _broadcast_to = Op("broadcast_to", np.broadcast_to, lambda g, y, x, shape: sum_to(g, x.shape))
 
 
-def copy(a: Array) -> Array:
+def copy(a: Array, order: str = "K") -> Array:
     return same(a)
+
+
+def real(val: Array) -> Array:
+    return val
 
 
 def astype(x: Array, dtype: Any, *, copy: bool = True) -> Array:
@@ -86,6 +90,19 @@ def broadcast_to(array: Array, shape: Any) -> Array:
     return _broadcast_to(array, shape=shape)
 
 
+def broadcast_arrays(*args: Array) -> tuple[Array, ...]:
+    shape = np.broadcast_shapes(*map(np.shape, args))
+    return tuple(np.broadcast_to(x, shape) for x in args)
+
+
+def meshgrid(*xi: Array, indexing: str = "xy") -> tuple[Array, ...]:
+    if indexing not in ("xy", "ij"):
+        raise ValueError(f"meshgrid: indexing is {indexing!r}. Write 'xy' or 'ij'.")
+    lines = [np.reshape(x, [-1] + [1] * (len(xi) - 1 - i)) for i, x in enumerate(xi)]
+    grids = broadcast_arrays(*lines)
+    return tuple(x.swapaxes(0, 1) for x in grids) if indexing == "xy" and len(xi) > 1 else grids
+
+
 def _reshaping(function: Callable[..., Array]) -> Callable[..., Array]:
     """For a NumPy function that only changes the shape: ask it which shape, and reshape."""
 
@@ -121,8 +138,8 @@ def repeat(a: Array, repeats: Any, axis: int | None = None) -> Array:
     if np.ndim(repeats):
         return along(a, np.repeat(np.arange(a.shape[axis]), repeats), axis)
     before, size, after = a.shape[:axis], a.shape[axis], a.shape[axis + 1 :]
-    copies = np.broadcast_to(np.expand_dims(a, axis + 1), (*before, size, repeats, *after))
-    return copies.reshape(*before, size * repeats, *after)
+    copies = np.broadcast_to(np.expand_dims(a, axis + 1), (*before, size, int(repeats), *after))
+    return copies.reshape(*before, size * int(repeats), *after)
 
 
 def roll(a: Array, shift: Axes, axis: Axes | None = None) -> Array:

@@ -1,0 +1,118 @@
+"""Running sums and products along an axis, and differences, which undo a running sum."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .indexing import along, flat_if_none
+from .op import Array, Op, shaped
+
+
+def in_dtype(a: Array, dtype: Any) -> Array:
+    return a if dtype is None else a.astype(dtype)
+
+
+def shifted(x: Array, fill: float) -> Array:
+    """`x` moved one place up its last axis, with `fill` in the place that it left."""
+    return np.concatenate([np.full_like(x[..., :1], fill), x[..., :-1]], axis=-1)
+
+
+def _recurrence(b: Array, a: Array) -> Array:
+    """s[i] = b[i] + a[i] * s[i-1] along the last axis, from s[0] = b[0].
+
+    Two steps make one of the same form, so the odd entries are the same problem at half the size.
+    """
+    s = np.array(b, np.result_type(a, b))
+    if s.shape[-1] > 1:
+        even, odd = np.s_[..., :-1:2], np.s_[..., 1::2]
+        s[odd] = _recurrence(b[odd] + a[odd] * b[even], a[odd] * a[even])
+        s[..., 2::2] += a[..., 2::2] * s[..., 1:-1:2]
+    return s
+
+
+def _backwards(g: Array, a: Array) -> Array:
+    """s[i] = g[i] + a[i+1] * s[i+1]: backpropagation through a recurrence is one in reverse."""
+    return recurrence(g[..., ::-1], shifted(a[..., ::-1], 0))[..., ::-1]
+
+
+recurrence = Op(
+    "recurrence",
+    _recurrence,
+    lambda g, y, b, a: _backwards(g, a),
+    lambda g, y, b, a: _backwards(g, a) * shifted(y, 0),
+)
+
+
+def _cumprod_rule(g: Array, y: Array, x: Array, axis: int) -> Array:
+    # y[i] = x[i] * y[i-1] is such a recurrence. This divides by nothing, so zeros do no harm.
+    g, y, x = (array.swapaxes(axis, -1) for array in (g, y, x))
+    return (_backwards(g, x) * shifted(y, 1)).swapaxes(axis, -1)
+
+
+def _before(x: Array) -> Array:
+    return np.cumprod(shifted(x, 1), axis=-1)
+
+
+def _after(x: Array) -> Array:
+    return _before(x[..., ::-1])[..., ::-1]
+
+
+def _others(x: Array) -> Array:
+    """For each entry, the product of the others along the last axis."""
+    with np.errstate(all="ignore"):
+        total = x.prod(axis=-1, keepdims=True)
+        divisible = np.isfinite(total) & (np.abs(total) >= np.finfo(x.dtype).tiny)
+        if divisible.all():
+            return total / x
+        return np.where(divisible, total / x, _before(x) * _after(x))
+
+
+def _others_rule(g: Array, y: Array, x: Array) -> Array:
+    def from_earlier(g: Array, x: Array) -> Array:
+        return shifted(recurrence(g * _before(x), x), 0) * _after(x)
+
+    return from_earlier(g, x) + from_earlier(g[..., ::-1], x[..., ::-1])[..., ::-1]
+
+
+product_of_others = Op("product_of_others", _others, _others_rule)
+
+
+def _cumsum_rule(g: Array, y: Array, x: Array, axis: int) -> Array:
+    return np.flip(np.cumsum(np.flip(g, axis), axis), axis)
+
+
+def _accumulating(op: Op) -> Callable[..., Array]:
+    def apply(a: Array, axis: int | None = None, dtype: Any = None) -> Array:
+        a, axis = flat_if_none(in_dtype(a, dtype), axis)
+        return op(a, axis=axis)
+
+    return apply
+
+
+_cumsum = Op("cumsum", np.cumsum, _cumsum_rule)
+_cumprod = Op("cumprod", np.cumprod, _cumprod_rule)
+cumsum, cumprod = _accumulating(_cumsum), _accumulating(_cumprod)
+
+
+def diff(
+    a: Array, n: int = 1, axis: int = -1, prepend: Array = None, append: Array = None
+) -> Array:
+    if n < 0:
+        raise ValueError(f"diff: the order n is {n}. Write a count of 0 or more.")
+    if n and (prepend is not None or append is not None):
+        end = list(np.shape(a))
+        end[axis] = 1
+        parts = [shaped(part) for part in (prepend, a, append) if part is not None]
+        a = np.concatenate([x if x.ndim else np.broadcast_to(x, end) for x in parts], axis)
+    for _ in range(n):
+        a = along(a, slice(1, None), axis) - along(a, slice(-1), axis)
+    return a
+
+
+def trapezoid(y: Array, x: Array = None, dx: Array = 1.0, axis: int = -1) -> Array:
+    y = shaped(y)
+    if x is not None and np.ndim(x) == 1:
+        y, axis = np.moveaxis(y, axis, -1), -1
+    widths = dx if x is None else np.diff(x, axis=axis)
+    return (widths * (along(y, slice(1, None), axis) + along(y, slice(-1), axis)) / 2).sum(axis)
