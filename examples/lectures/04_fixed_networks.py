@@ -54,8 +54,7 @@ def main():
         tables = " ".join(truth_table(unit) for unit in hidden.T)
         report(f"{name}: the hidden units' truth tables", tables, "0000 0100 0010")
 
-        tg.plot_boundary(model, X, outputs > 0.5, ax)
-        ax.set_title(f"network {name}")
+        tg.plot_boundary(model, X, [0, 1, 1, 0], ax).set_title(f"network {name}")
     return figure
 
 

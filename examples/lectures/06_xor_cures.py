@@ -39,7 +39,7 @@ def why_it_fails(nets):
     report("the median error (the lecture's run has 0.0856)", np.median(errors), 0.0823, ".4f")
 
 
-def main(seeds=range(1000), long_run=5000):
+def main(seeds=range(1000)):
     standard = Networks(seeds)
     why_it_fails(standard)
     shares = {"standard": np.mean(standard.misses() < 0.1)}
@@ -54,8 +54,8 @@ def main(seeds=range(1000), long_run=5000):
 
     # The lecture expects nothing from more hidden units. Given time, they help a great deal.
     for hidden, expected in ((3, "about 20%"), (8, "about 95%")):
-        name = f"{long_run:,} steps, {hidden} units"
-        shares[name] = solved(Networks(seeds[:200], hidden), long_run)
+        name = f"5,000 steps, {hidden} units"
+        shares[name] = solved(Networks(seeds[:200], hidden), 5000)
         report(f"solved: {name}", shares[name], expected, ".1%")
 
     figure, (left, right) = panels(1, 2)

@@ -2,7 +2,7 @@
 
 One Gaussian unit, with a centre and a height, tries to fit two hills. Its rate is "linear": each
 step multiplies the distance to the optimum by the same factor, so each further digit costs as many
-steps as the last. And the optimum is only the nearest one. Try: raise RATE until it diverges.
+steps as the last. And the optimum is only the nearest one. Try: RATE = 2, and then 20.
 """
 
 import numpy as np
@@ -43,7 +43,8 @@ def main():
     # The flattest direction of the valley is the slowest, so it sets the factor.
     distances = {}
     for name, path in paths.items():
-        distances[name] = np.linalg.norm(path[:200] - path[-1], axis=1)
+        distance = np.linalg.norm(path - path[-1], axis=1)
+        distances[name] = distance[distance > 1e-6]  # any nearer, and rounding would show
         factor = distances[name][-1] / distances[name][-2]
         expected = 1 - RATE * least_curvature(path[-1])
         report(f"{name}, a step scales the distance by", factor, expected)

@@ -40,5 +40,6 @@ def run(main, script):
         picture.savefig(path, dpi=90)
     else:
         picture.save(path)
-    Image.open(path).quantize().save(path)  # a palette makes the file much smaller
+    with_palette = Image.open(path).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE)
+    with_palette.save(path)  # a much smaller file
     print(f"Wrote {path}")

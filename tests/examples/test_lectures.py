@@ -128,15 +128,15 @@ def test_a_network_trains_beside_others_as_it_does_alone():
 
 
 def test_xor_fails_on_p1_and_biases_with_larger_weights_cure_it(findings):
-    found = findings("06_xor_cures", seeds=range(20), long_run=3000)
+    found = findings("06_xor_cures", seeds=range(20))
     assert found["at step 250, the cosine between hidden units"] > 0.99
     assert found["at the end, a hidden unit's activation on P1"] < 0.01
     assert found["the output on P1, whose target is 0.1"] == approx(0.5, abs=0.07)
     for no_cure in ("standard", "momentum with skipping", "biases", "weights in ±2"):
         assert found[f"solved: {no_cure}"] <= 0.25
-    for cure in ("biases, ±2", "biases, ±1, 8 units", "3,000 steps, 8 units"):
+    for cure in ("biases, ±2", "biases, ±1, 8 units", "5,000 steps, 8 units"):
         assert found[f"solved: {cure}"] >= 0.75
-    assert found["solved: 3,000 steps, 3 units"] <= 0.5
+    assert found["solved: 5,000 steps, 3 units"] <= 0.5
 
 
 def test_a_cycle_of_patterns_helps_more_than_any_rate_and_momentum(findings):
