@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import nn
-from ..engine import Value, no_grad
-from ..engine.arrays import as_floats
+from ..engine import no_grad
 from ..extras import axes, extra
 from ..ops.op import Array
+from .numerals import plain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -61,7 +61,7 @@ def plot_boundary(model: Callable[[Any], Any], x: Any, y: Any, ax: Axes | None =
 
 
 def _plain(x: Any) -> Array:
-    return as_floats(x._data if isinstance(x, Value) else x, "plot_boundary")
+    return plain(x, "plot_boundary")
 
 
 def _predictions(model: Callable[[Any], Any], points: Array) -> Array:
@@ -141,7 +141,7 @@ def _hidden_units(ax: Axes, model: nn.MLP, sides: Array, grid: Array) -> None:
         corner = (column + 0.06) / columns, 0.955 - (row + 1) * height
         panel = ax.inset_axes((*corner, 0.88 / columns, 0.92 * height), xticks=[], yticks=[])
         reach = np.abs(activations[unit]).max() or 1
-        style = {"cmap": "RdBu_r", "vmin": -reach, "vmax": reach, "aspect": "auto"}
+        style: Any = {"cmap": "RdBu_r", "vmin": -reach, "vmax": reach, "aspect": "auto"}
         panel.imshow(activations[unit], origin="lower", extent=(*ax.get_xlim(), low, high), **style)
         for target in (ax, panel):
             _zero_line(target, sides, nets[unit], colors="0.4", linewidths=0.8, linestyles="--")

@@ -55,7 +55,8 @@ def _single(node: Node, places: dict[Node, int]) -> Box:
     formula, result = formulas.forward(node, set())
     code = formula.symbols[result].code
     if len(code) > LONGEST_FORMULA or formula.definitions:
-        code = f"{printable(node.call.op.name)}(...)"
+        rest = ", ..." if node.call.options or None in node.inputs else ""
+        code = f"{printable(node.call.op.name)}({_listed([x for x in node.inputs if x])}{rest})"
     inputs = tuple(None if x is None else places[x] for x in node.inputs)
     return _numbers(node)._replace(formula=code, inputs=inputs)
 
@@ -70,7 +71,7 @@ def _module(group: Group, places: dict[Node, int], exported: set[Node]) -> Box:
         kind="module",
         name=_listed(outputs),
         formula=f"{printable(group.module)}({_listed(list(outside))})",
-        note=", ".join(filter(None, [box.note, parameters and _count(parameters)])),
+        note=", ".join(filter(None, [box.note, _count(parameters) if parameters else None])),
         inputs=tuple(dict.fromkeys(outside.values())),
     )
 

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-import math
-from bisect import bisect_right
-from collections import defaultdict
+from bisect import bisect_left
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple
 
 from .graph import Node
 
-COMFORTABLE = 40  # boxes; a graph with no more than this is drawn in full
-IDEAL = 20  # and a bigger one is folded to about this many
+TOO_FEW, COMFORTABLE, BEARABLE = 6, 40, 150  # boxes
 
 
 class ModuleCall(NamedTuple):
     name: str
     start: int  # on the engine's clock
+
+
+Calls = dict[Node, tuple[ModuleCall, ...]]
 
 
 @dataclass(eq=False)
@@ -32,38 +34,47 @@ def unfolded(nodes: list[Node]) -> list[Group]:
     return [Group([node]) for node in nodes]
 
 
-def folded(nodes: list[Node], depth: int | None) -> list[Group]:
-    """With `depth` levels of Modules open. By default, as many as stay legible."""
+def folded(nodes: list[Node], fold: int | None) -> list[Group]:
+    """With the `fold` innermost levels of Modules folded. By default, as many as it takes."""
     calls = _calls_around(nodes)
-    deepest = max(map(len, calls.values()), default=0)
-    if depth is not None or len(nodes) <= COMFORTABLE:
-        return _groups(nodes, calls, deepest if depth is None else depth)
-    choices = [_groups(nodes, calls, 0)]
-    while len(choices[-1]) < IDEAL and len(choices) <= deepest:
-        choices.append(_groups(nodes, calls, len(choices)))
-    return min(choices, key=lambda groups: abs(math.log(len(groups) / IDEAL)))
+    levels: Counter[ModuleCall] = Counter()  # 1 for a Module that calls no other
+    for around in set(calls.values()):
+        for level, call in enumerate(reversed(around), start=1):
+            levels[call] = max(levels[call], level)
+
+    @cache
+    def groups(fold: int) -> list[Group]:
+        return _groups(nodes, calls, {call for call in levels if levels[call] <= fold})
+
+    if fold is not None:
+        return groups(fold)
+    folds = range(max(levels.values(), default=0))
+    enough = bisect_left(folds, True, key=lambda fold: len(groups(fold)) <= COMFORTABLE)
+    # If that leaves next to nothing, a long picture tells more.
+    if enough and len(groups(enough)) < TOO_FEW and len(groups(enough - 1)) <= BEARABLE:
+        return groups(enough - 1)
+    return groups(enough)
 
 
-def _calls_around(nodes: list[Node]) -> dict[Node, tuple[ModuleCall, ...]]:
+def _calls_around(nodes: list[Node]) -> Calls:
     """For each op, the Module calls during which it ran, outermost first."""
     ops = [(node, node.value) for node in nodes if node.inputs and node.value is not None]
     times = [value._time for _, value in ops]
     ends = {ModuleCall(*mark): i for i, (_, value) in enumerate(ops) for mark in value._modules}
-    calls: dict[Node, tuple[ModuleCall, ...]] = {node: () for node, _ in ops}
+    calls: dict[Node, list[ModuleCall]] = {node: [] for node, _ in ops}
     for call in sorted(ends, key=lambda call: call.start):
-        for node, _ in ops[bisect_right(times, call.start) : ends[call] + 1]:
-            calls[node] += (call,)
-    return calls
+        for node, _ in ops[bisect_left(times, call.start) : ends[call] + 1]:
+            calls[node].append(call)
+    return {node: tuple(around) for node, around in calls.items()}
 
 
-def _groups(
-    nodes: list[Node], calls: dict[Node, tuple[ModuleCall, ...]], depth: int
-) -> list[Group]:
+def _groups(nodes: list[Node], calls: Calls, closed: set[ModuleCall]) -> list[Group]:
     groups: dict[object, Group] = {}
     users: dict[Node | None, dict[Group, None]] = defaultdict(dict)  # as an ordered set
     for node, around in calls.items():
-        key, module = (around[depth], around[depth].name) if len(around) > depth else (node, "")
-        group = groups.setdefault(key, Group([], around[:depth], module))
+        call = next((call for call in around if call in closed), None)
+        empty = Group([], around[: around.index(call)], call.name) if call else Group([], around)
+        group = groups.setdefault(call or node, empty)
         group.nodes.append(node)
         for parent in node.inputs:
             users[parent][group] = None
@@ -75,7 +86,7 @@ def _groups(
         if node.inputs:
             continue
         used_by = list(users[node])
-        is_parameter = node not in inputs and all(group.module for group in used_by)
+        is_parameter = used_by and node not in inputs and all(group.module for group in used_by)
         if is_parameter and len(used_by) == 1:
             used_by[0].nodes.append(node)
         else:  # parameters that the same Modules share have one box between them

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -23,19 +24,20 @@ def plot_gradients(model: Module, ax: Axes | None = None, label: str | None = No
     """
     sizes = _sizes(model)
     ax = axes(ax, "plot_gradients")
-    (line,) = ax.plot(list(sizes.values()), marker="o", label=label)
-    ax.set_yscale("log", nonpositive="mask")
+    is_longest = all(np.size(other.get_xdata()) <= len(sizes) for other in ax.lines)
+    ax.set(yscale="log", xlabel="layer", ylabel="gradient (root mean square)")
+    heights = [size if 0 < size < np.inf else np.nan for size in sizes.values()]
+    (line,) = ax.plot(heights, marker="o", label=label)
     for i, size in enumerate(sizes.values()):
         if not 0 < size < np.inf:  # a log scale has no place for these, yet they matter most
             place = (i, 0.02 if size == 0 else 0.95)
             ax.annotate(f"{size:g}", place, xycoords=("data", "axes fraction"), c=line.get_color())
-    ticks = range(0, len(sizes), -(-len(sizes) // MOST_TICKS))
-    names = list(sizes)[:: ticks.step]
-    ax.set_xticks(ticks, names, rotation=45, ha="right", rotation_mode="anchor", parse_math=False)
-    ax.set(xlabel="layer", ylabel="gradient (root mean square)", xlim=(-0.5, len(sizes) - 0.5))
+    if is_longest:
+        ticks = range(0, len(sizes), math.ceil(len(sizes) / MOST_TICKS))
+        ax.set_xticks(ticks, list(sizes)[:: ticks.step], rotation=45, ha="right", parse_math=False)
+        ax.set_xlim(-0.5, len(sizes) - 0.5)
     if label is not None:
-        named = [x for x in ax.lines if not str(x.get_label()).startswith("_child")]
-        for text in ax.legend(named, [x.get_label() for x in named]).get_texts():
+        for text in ax.legend().get_texts():
             text.set_parse_math(False)
     return ax
 

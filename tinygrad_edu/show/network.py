@@ -8,12 +8,11 @@ import numpy as np
 
 from .. import nn
 from ..check.delta import _autograd_deltas
-from ..engine import Value, no_grad
-from ..engine.arrays import as_floats
+from ..engine import no_grad
 from ..ops.op import Array
 from .drawing import BLUE, FILLS, GREY, RED, Drawing, colored, escaped, new_graph, table
 from .graph import printable
-from .numerals import number
+from .numerals import number, plain
 
 MOST_UNITS, MOST_LAYERS = 10, 30  # the rest of a wider layer is left out, and counted
 MOST_NUMERALS = 12  # a layer with more weights than this does not have their values written
@@ -70,7 +69,7 @@ def _signals(model: nn.MLP, x: Any, y: Any) -> tuple[list[Array], list[Array]]:
     activations = [_example(x, "x", first.shape[1]).astype(first.dtype)]
     with no_grad():
         for layer, activation in zip(model.layers, model.activations):
-            activations.append(np.asarray(activation(layer(activations[-1]))._data))
+            activations.append(plain(activation(layer(activations[-1])), "draw"))
     if y is None:
         return activations, []
     return activations, _autograd_deltas(model, activations[0], _example(y, "y", len(last)))
@@ -78,7 +77,7 @@ def _signals(model: nn.MLP, x: Any, y: Any) -> tuple[list[Array], list[Array]]:
 
 def _example(data: Any, name: str, size: int) -> Array:
     if data is not None:
-        data = as_floats(data._data if isinstance(data, Value) else data, "draw")
+        data = plain(data, "draw")
         if data.size == size and data.shape[-1:] in ((), (size,)):
             return data.ravel()
     found = "is missing" if data is None else f"has shape {data.shape}"

@@ -27,26 +27,32 @@ function fillBoxes(now) {
 }
 
 function light(step) {
-  for (const old of svg.querySelectorAll(".lit, .receiving")) old.classList.remove("lit", "receiving");
-  const box = boxes.get(step.node);
-  if (!box) return boxes.get(names[0]).element;
-  box.element.classList.add("lit");
-  if (step.phase === "Forward") {
-    for (const edge of svg.querySelectorAll(`[class*=" e${box.i}_"]`)) edge.classList.add("lit");
+  const mark = (selector, name) => {
+    for (const element of svg.querySelectorAll(selector)) element.classList.add(name);
+  };
+  for (const element of svg.querySelectorAll("g")) element.classList.remove("lit", "receiving");
+  if (!step.node) return;
+  const { i } = boxes.get(step.node);
+  mark(`.n${i}`, "lit");
+  if (step.phase === "Forward") mark(`[class*=" e${i}_"]`, "lit");
+  if (step.edge !== null) {
+    mark(`.e${i}_${step.edge}`, "lit");
+    mark(`.n${boxes.get(step.grad[0]).i}`, "receiving");
   }
-  if (step.edge === null) return box.element;
-  svg.querySelector(`.e${box.i}_${step.edge}`).classList.add("lit");
-  boxes.get(step.grad[0]).element.classList.add("receiving");
-  return box.element;
 }
 
 // Not scrollIntoView, which would also scroll the notebook around this page.
-function bringToCentre(element) {
-  const [inner, outer] = [element.getBoundingClientRect(), picture.getBoundingClientRect()];
-  picture.scrollBy(
-    (inner.left + inner.right - outer.left - outer.right) / 2,
-    (inner.top + inner.bottom - outer.top - outer.bottom) / 2,
-  );
+function follow() {
+  const pane = picture.getBoundingClientRect();
+  const current = svg.querySelector(".node.lit") ?? svg.querySelector(".n0");
+  const a = current.getBoundingClientRect();
+  const b = (svg.querySelector(".receiving") ?? current).getBoundingClientRect();
+  const shift = (low, high) => {
+    const [start, end] = [Math.min(a[low], b[low]), Math.max(a[high], b[high])];
+    const bothFit = end - start <= pane[high] - pane[low];
+    return ((bothFit ? start + end : a[low] + a[high]) - pane[low] - pane[high]) / 2;
+  };
+  picture.scrollBy(shift("left", "right"), shift("top", "bottom"));
 }
 
 function paragraph(line) {
@@ -68,7 +74,8 @@ function show(wanted) {
   byId("lines").replaceChildren(...step.lines.map(paragraph));
   document.body.classList.toggle("Forward", step.phase === "Forward");
   fillBoxes(now);
-  bringToCentre(light(step));
+  light(step);
+  follow();
 }
 
 // The graph fills its pane, but scrolls rather than shrink below the size of legible text.
@@ -81,7 +88,10 @@ function fit() {
   show(slider.valueAsNumber);
 }
 
-const moves = { ArrowRight: 1, ArrowLeft: -1, PageDown: 1, PageUp: -1, End: Infinity, Home: -Infinity };
+const moves = {
+  ArrowRight: 1, PageDown: 1, End: Infinity, // a presenter's clicker sends PageDown
+  ArrowLeft: -1, PageUp: -1, Home: -Infinity,
+};
 const move = (by) => show(slider.valueAsNumber + by);
 
 slider.max = steps.length - 1;

@@ -10,7 +10,7 @@ from .drawing import BLUE, FAINT, FILLS, GREY, RED, Drawing, colored, escaped, n
 from .graph import printable
 
 MOST_COLUMNS = 6  # a deeper graph runs down the page, not across it
-FAR = 10  # layers
+FAR, MOST_LENGTH = 8, 400  # in layers: of one arrow, and of all together
 
 
 def picture(boxes: list[Box], who: str) -> Drawing:
@@ -29,13 +29,22 @@ def picture(boxes: list[Box], who: str) -> Drawing:
             if sizes[call] > 1:
                 frame = frames[call] = frames[call] if call in frames else _frame(frame, *call)
         frame.add_node(i, label=_label(box), fillcolor=FILLS[box.kind], **{"class": f"n{i}"})
-    for i, box in enumerate(boxes):
-        for k, source in enumerate(box.inputs):
-            if source is not None:
-                is_far = layers[source] - layers[i] > FAR
-                start = _tag(graph, f"{i}_{k}", boxes[source]) if is_far else source
-                graph.add_edge(start, i, **{"class": f"e{i}_{k}"})
+    _add_arrows(graph, boxes, layers)
     return Drawing(graph, "dot")
+
+
+def _add_arrows(graph: Any, boxes: list[Box], layers: list[int]) -> None:
+    arrows = [
+        (source, i, k)
+        for i, box in enumerate(boxes)
+        for k, source in enumerate(box.inputs)
+        if source is not None
+    ]
+    is_tangled = sum(layers[source] - layers[i] for source, i, _ in arrows) > MOST_LENGTH
+    for source, i, k in arrows:
+        is_far = is_tangled and layers[source] - layers[i] > FAR
+        start = _tag(graph, f"{i}_{k}", boxes[source]) if is_far else source
+        graph.add_edge(start, i, **{"class": f"e{i}_{k}"})
 
 
 def _layers(boxes: list[Box]) -> list[int]:
@@ -64,7 +73,7 @@ def _frame(graph: Any, module: str, start: int) -> Any:
 
 
 def _tag(graph: Any, key: str, source: Box) -> str:
-    """A small copy of a far box. Long arrows are hard to follow, and very slow to lay out."""
+    """A small copy of a far box. Many long arrows are hard to follow, and very slow to lay out."""
     style = {"style": "rounded,filled,dashed", "fillcolor": FILLS[source.kind], "width": 0.1}
     graph.add_node(key, label=table(escaped(source.name)), **style)
     return key

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from numbers import Integral
 from typing import Any
 
 from .. import nn
@@ -21,13 +22,13 @@ _INSTEAD = (
 
 
 def draw(
-    subject: Value | nn.Module, x: Any = None, y: Any = None, *, depth: int | None = None
+    subject: Value | nn.Module, x: Any = None, y: Any = None, *, fold: int | None = None
 ) -> Drawing:
     """A picture of the graph below a Value, with data and gradients, or of an MLP.
 
-    A big graph is folded into one box for each Module; `depth` says how many levels of Modules to
-    open. Given one example `x` (in,), an MLP shows each unit's activation, and given its target
-    `y` (out,), each delta. Nothing is changed, and no `backward()` is needed first.
+    A big graph is folded into one box for each Module; `fold` says how many levels of them, from
+    the innermost. Given one example `x` (in,), an MLP shows each unit's activation, and given its
+    target `y` (out,), each delta. Nothing is changed, and no `backward()` is needed first.
 
     >>> "grad 6" in draw(Value(3.0, label="x") ** 2).svg
     True
@@ -38,23 +39,23 @@ def draw(
                 f"draw: only a plain nn.MLP is drawn as units, not a {type(subject).__name__}. "
                 "For its graph, draw its output or its loss: draw(model(x))."
             )
-        if depth is not None:
-            raise TypeError("draw: depth folds a graph. Write draw(model(x), depth=...).")
+        if fold is not None:
+            raise TypeError("draw: fold is for a graph. Write draw(model(x), fold=...).")
         return network(subject, x, y)
 
     check_graph(subject, "draw", MOST_VALUES, _INSTEAD)
     if x is not None or y is not None:
         raise TypeError("draw: a Value takes no example. Write draw(loss) or draw(model, x, y).")
-    if depth is not None and (not hasattr(depth, "__index__") or depth < 0):
-        raise ValueError(f"draw: depth is {depth!r}. Write how many levels to open: 0, 1, 2, ...")
+    if fold is not None and (not isinstance(fold, Integral) or fold < 0):
+        raise ValueError(f"draw: fold is {fold!r}. Write how many levels to fold: 0, 1, 2, ...")
     nodes, _ = read(subject, checked_seed(subject, None, "draw") if subject.size == 1 else None)
-    groups = folded(nodes, depth)
+    groups = folded(nodes, fold)
     if len(groups) <= MOST_BOXES:
         boxes = boxes_of(groups)
         if sum(source is not None for box in boxes for source in box.inputs) <= MOST_EDGES:
             return picture(boxes, "tg.draw")
-    fold = "Pass a smaller depth" if depth else "Put repeated parts in an nn.Module, which folds"
+    advice = "Put repeated parts in an nn.Module, which folds" if fold is None else "Fold more"
     raise ValueError(
         f"draw: the picture would have more than {MOST_BOXES} boxes or {MOST_EDGES:,} arrows. "
-        f"{fold}. {_INSTEAD}"
+        f"{advice}. {_INSTEAD}"
     )

@@ -1,0 +1,237 @@
+"""The text of tg.explain. Its formulas are checked by evaluating them, as a reader would."""
+
+import re
+
+import numpy as np
+import pytest
+import scipy.special
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tinygrad_edu as tg
+from tests.show.reading import LABELS
+from tinygrad_edu import Value, nn
+
+FUNCTIONS = {
+    "np": np,
+    "abs": abs,
+    "sigmoid": scipy.special.expit,
+    "softmax": scipy.special.softmax,
+}
+
+
+def evaluate(code, names):
+    return eval(re.sub(r"\bdf/d(\w+)", r"grads['\1']", code), FUNCTIONS | names)
+
+
+def gradients_from_the_text(f, leaves):
+    """Run the printed derivation: each formula's symbols, from the leaves' data alone."""
+    forward, backward, _ = str(tg.explain(f)).split("\n\n")
+    names = {leaf.label: np.array(leaf.data) for leaf in leaves}
+    for name, code in re.findall(r"^  (\w+) = (.*?)(?: = |, shape |$)", forward, re.MULTILINE):
+        if name not in names:
+            names[name] = np.array(evaluate(code, names))
+    grads = names["grads"] = {name: np.zeros(x.shape) for name, x in names.items()}
+    grads["f"] += 1
+    edges = re.findall(r"^    (\S.*?) \+?= (.*)((?:\n      .*)*)", backward, re.MULTILINE)
+    for target, right, notes in edges:
+        for name, code in re.findall(r"where (\w+) = (.*?) = ", notes):
+            names[name] = evaluate(code, names)
+        share = evaluate(re.split(" = |, shape ", right)[0], names)
+        name, index = re.fullmatch(r"\(?df/d(\w+)\)?(\[.*\])?", target).groups()
+        np.add.at(grads[name], evaluate(f"np.s_{index or '[...]'}", names), share)
+    return [grads[leaf.label] for leaf in leaves]
+
+
+cube = tg.Op("cube", lambda x: x**3, lambda g, y, x: 3 * x * x * g)
+FUNCTIONS |= {"cube": cube.forward, "relu": lambda x: np.maximum(x, 0)}
+TENSOR_CASES = {
+    "broadcast": lambda a, b: a * b - b / a[:, :1],
+    "matmul": lambda a, b: np.tanh(a @ b) @ a @ a.T,
+    "batched matmul": lambda a, b: a @ np.stack([a.T, a.T * b[:, None]]),
+    "index": lambda a, b: a[[0, 1, 0], 1:] * b[2] + a[1, ::2],
+    "mask": lambda a, b: a[np.array([True, False])] * b,
+    "reductions": lambda a, b: a.max(axis=0) * a.mean(axis=0) * b.sum() + b.var(),
+    "running": lambda a, b: np.cumsum(a, axis=1) * np.cumsum(b),
+    "selection": lambda a, b: np.where(a > 1, a, b) * np.maximum(a, b) * np.clip(a, 0.8, 1.2),
+    "einsum": lambda a, b: np.einsum("ij,j,kj->ik", a, b, a),
+    "joins": lambda a, b: np.concatenate([a, b[None]]) ** 3,
+    "linalg": lambda a, b: np.linalg.solve(a @ a.T, a) * np.linalg.det(a @ a.T) * b,
+    "softmax": lambda a, b: nn.softmax(a * b) * [1.0, 2.0, 4.0],
+    "powers": lambda a, b: a**b + 2**a + abs(-b) ** -0.5,
+    "a user's op": lambda a, b: cube(a - b),
+}
+
+
+@pytest.mark.parametrize("case", TENSOR_CASES)
+def test_the_printed_formulas_give_the_engines_gradients(case):
+    rng = np.random.default_rng(0)
+    a, b = Value(rng.uniform(0.5, 1.5, (2, 3)), "a"), Value(rng.uniform(0.5, 1.5, 3), "b")
+    f = np.sin(TENSOR_CASES[case](a, b)).sum()
+    found = gradients_from_the_text(f, [a, b])
+    f.backward()
+    # A constant such as log(2) is printed to six digits.
+    np.testing.assert_allclose(found[0], a.grad, rtol=1e-5, atol=1e-12)
+    np.testing.assert_allclose(found[1], b.grad, rtol=1e-5, atol=1e-12)
+
+
+SCALAR_OPS = [
+    lambda p, q: p - q,
+    lambda p, q: -p * q,
+    lambda p, q: p / (q**2 + 1),
+    lambda p, q: (-2 - p).tanh() + q.sigmoid(),
+    lambda p, q: p.relu() - cube(np.cos(q)),
+    lambda p, q: np.logaddexp(p, q),
+]
+picks = st.integers(0, 99)
+
+
+@given(st.lists(st.tuples(st.sampled_from(SCALAR_OPS), picks, picks), max_size=5))
+def test_so_do_those_of_any_scalar_graph(program):
+    values = [a, b] = [Value(-0.7, "a"), Value(1.3, "b")]
+    for op, i, j in program:
+        values.append(op(values[i % len(values)], values[j % len(values)]))
+    f = values[-1] * a + b
+    found = gradients_from_the_text(f, [a, b])
+    f.backward()
+    np.testing.assert_allclose(found, [a.grad, b.grad], atol=1e-12)
+
+
+def test_a_derivation_gives_symbols_then_numbers_and_a_running_sum():
+    a, b = Value(2, "a"), Value(-3, "b")
+    loss = a * b - a
+    loss.label = "L"
+    assert str(tg.explain(loss)).splitlines() == [
+        "Forward",
+        "  a = 2",
+        "  b = -3",
+        "  v1 = a * b = 2 * (-3) = -6",
+        "  L = v1 - a = (-6) - 2 = -8",
+        "",
+        "Backward",
+        "  dL/dL = 1",
+        "  Through L = v1 - a, with dL/dL = 1:",
+        "    dL/dv1 = dL/dL = 1",
+        "    dL/da += -(dL/dL) = -1",
+        "      a is used 2 times, so its shares add. So far, dL/da = -1",
+        "  Through v1 = a * b, with dL/dv1 = 1:",
+        "    dL/da += dL/dv1 * b = 1 * (-3) = -3",
+        "      In all, dL/da = -1 + (-3) = -4",
+        "    dL/db = dL/dv1 * a = 1 * 2 = 2",
+        "",
+        "Gradients",
+        "  dL/da = -4",
+        "  dL/db = 2",
+    ]
+
+
+def test_the_running_sum_of_indexed_entries_counts_each_once():
+    x = Value([1.0, 2.0, 3.0], "x")
+    text = str(tg.explain(x[0] + 2 * x[1] + 3 * x[2]))
+    sums = re.findall(r"(?:So far|In all), .*(\[.*\]), shape", text)
+    assert sums == ["[0, 0, 3]", "[0, 2, 3]", "[1, 2, 3]"]
+
+
+def test_a_sum_over_broadcast_axes_is_called_out_whoever_does_it():
+    text = str(tg.explain((Value(np.ones((4, 1)), "b") * np.ones((2, 4, 3))).sum()))
+    assert (
+        "b was broadcast from (4, 1) to (2, 4, 3), so its gradient is summed over axes 0, 2" in text
+    )
+    text = str(tg.explain(nn.Linear(2, 3, rng=0)(np.ones((5, 2))).sum()))
+    assert text.count("was broadcast") == text.count("bias was broadcast from (3,) to (5, 3)") == 1
+
+
+def test_a_large_tensor_appears_by_shape_with_a_few_entries():
+    x = Value(np.arange(1e6).reshape(1000, 1000), "x")
+    text = str(tg.explain((x[np.arange(900)] * np.ones(1000)).sum()))
+    assert "x = [0, 1, 2, ...], shape (1000, 1000)" in text
+    assert len(text) < 2000
+
+
+def test_entries_left_out_count_as_zero_as_in_the_engine():
+    x = Value([-1.0, 4.0], "x")
+    with np.errstate(invalid="ignore"):
+        text = str(tg.explain(np.where(x > 0, np.sqrt(x), 0).sum()))
+    assert "(2 * [nan, 2]) = [0, 0.25], shape (2,)\n      The rule gives nan" in text
+    assert text.endswith("df/dx = [0, 0.25], shape (2,)")
+
+
+def test_a_real_nan_is_traced_to_its_op():
+    text = str(tg.explain(np.sqrt(Value(0.0, "x")) ** 2))
+    assert "df/dx = nan" in text and "born in the derivative of sqrt" in text
+    assert "count as 0" not in text
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [lambda g, y, x: g * scipy.special.gamma(x), lambda g, y, x: 6.0 if x > 0 else 0.0],
+    ids=["SciPy", "a branch"],
+)
+def test_a_rule_for_plain_arrays_is_named_and_still_gives_its_numbers(rule):
+    text = str(tg.explain(tg.Op("mine", np.exp, rule)(Value(4.0, "x"))))
+    assert "f = mine(x)" in text
+    assert "df/dx = 6\n      The rule of mine runs on plain arrays only" in text
+
+
+def test_the_numbers_are_those_recorded_not_those_of_a_later_update():
+    w = Value([3.0], "w")
+    f = (w * w).sum()
+    before = str(tg.explain(f))
+    w.data -= 1
+    assert str(tg.explain(f)) == before
+
+
+@pytest.mark.parametrize("show", [tg.explain, tg.draw])
+def test_showing_changes_no_gradient_and_no_label(show):
+    x = Value([1.0, 2.0])
+    inner = x * x
+    f = inner.sum()
+    x.grad = 7
+    show(f)
+    assert (x.grad.tolist(), inner.grad.tolist(), f.grad) == ([7, 7], [0, 0], 0)
+    assert x.label == inner.label == f.label == ""
+
+
+def test_neither_no_grad_nor_an_earlier_backward_pass_matters():
+    f = np.tanh(Value(np.float32([0.5, 1]), "x")).mean()
+    before = str(tg.explain(f))
+    f.backward()
+    with tg.no_grad():
+        assert str(tg.explain(f)) == before
+
+
+@pytest.mark.parametrize("label", LABELS)
+def test_a_label_appears_as_typed(label):
+    assert f"\n  {label} = 2\n" in str(tg.explain(Value(2.0, label) * 3))
+
+
+def test_no_two_values_have_one_name():
+    labels = ["w", "w", "w_1", "v1", "f", ""]
+    text = str(tg.explain(sum(Value(1.0, label) for label in labels)))
+    names = re.findall(r"^  (\S+) = ", text.split("\n\n")[0], re.MULTILINE)
+    assert len(set(names)) == len(names) == 12
+    assert {"w_1", "v1", "f"} <= set(names)
+
+
+def test_a_label_that_is_a_formula_gets_brackets():
+    assert "df/d(a+b) = df/df * 2 * (a+b)" in str(tg.explain(Value(2.0, "a+b") ** 2))
+
+
+def test_a_leaf_and_a_seed_are_explained():
+    assert str(tg.explain(Value(2.0, "x"))).endswith("dx/dx = 1")
+    assert str(tg.explain(Value([1, 2], "x") * 3, [1, 10])).endswith("[3, 30], shape (2,)")
+
+
+@pytest.mark.parametrize(
+    ("make", "error", "message"),
+    [
+        (lambda: 2.0, TypeError, "got a float. Pass a Value"),
+        (lambda: Value([1, 2]) * 2, ValueError, r"explain\(y.sum\(\)\)"),
+        (lambda: Value(1).detach(), ValueError, "no graph"),
+        (lambda: sum(Value(1) for _ in range(251)), ValueError, "more than 500 Values.*tg.draw"),
+        (lambda: np.stack([Value(1)] * 1001).sum(), ValueError, "more than 1,000 edges"),
+    ],
+)
+def test_what_cannot_be_explained_is_refused_with_advice(make, error, message):
+    with pytest.raises(error, match=f"explain: .*{message}"):
+        tg.explain(make())
