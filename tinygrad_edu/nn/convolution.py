@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ..engine.value import Value
 from ..ops.op import Array, Op, Question, Selection, Shape
-from .inputs import as_input, misfit
+from .inputs import as_input, drawn, misfit
 from .linear import Init, Rng, check_sizes, glorot, parameter
 from .module import Module
 
@@ -125,7 +125,7 @@ class Conv2d(_Sliding):
         check_sizes("Conv2d", in_channels, out_channels)
         super().__init__(kernel_size, stride, padding)
         shape = (out_channels, in_channels, *self.kernel_size)
-        self.weight = parameter(init(np.random.default_rng(rng), shape), "weight", dtype)
+        self.weight = drawn("weight", shape, init, rng, dtype)
         self.bias = parameter(np.zeros(out_channels), "bias", dtype) if bias else None
 
     def forward(self, x: Any) -> Value:

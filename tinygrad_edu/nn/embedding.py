@@ -6,8 +6,8 @@ import numpy as np
 
 from ..engine.value import Value
 from ..ops.op import Array, Question
-from .inputs import as_array
-from .linear import Init, Rng, check_sizes, parameter
+from .inputs import as_array, drawn
+from .linear import Init, Rng, check_sizes
 from .module import Module
 
 
@@ -42,8 +42,7 @@ class Embedding(Module):
         rng: Rng = None,
     ) -> None:
         check_sizes("Embedding", num_embeddings, embedding_dim)
-        shape = (num_embeddings, embedding_dim)
-        self.weight = parameter(init(np.random.default_rng(rng), shape), "weight", dtype)
+        self.weight = drawn("weight", (num_embeddings, embedding_dim), init, rng, dtype)
 
     def forward(self, ids: Any) -> Value:
         return self.weight[_row_numbers(as_array(ids, "Embedding"), len(self.weight))]

@@ -10,6 +10,9 @@ from ..ops.elementwise import sigmoid
 from ..ops.op import Array, Op
 from .inputs import as_input
 
+A = 2 * math.sqrt(2 / math.pi)  # the constants of the tanh form
+B = 0.044715 * A
+
 
 @functools.cache
 def _tail_polynomial(dtype: Any) -> Array:
@@ -33,22 +36,22 @@ def _normal_cdf(x: Array) -> Array:
     for coefficient in _tail_polynomial(x.dtype):  # Horner's rule; np.polyval allocates each step
         tail *= t
         tail += coefficient
-    with np.errstate(over="ignore"):
-        tail *= np.exp(x * x * -0.5)
+    tail *= np.exp(_square(x) / -2)
     return (x >= 0) - np.copysign(tail, x + 0)  # adding 0 turns -0 into 0
 
 
-normal_cdf = Op(
-    "normal_cdf", _normal_cdf, lambda g, y, x: np.exp(x * x * -0.5) / math.sqrt(2 * math.pi) * g
-)
+def _square(x: Array) -> Array:
+    """x**2, which cannot overflow. Beyond 40, either gate is 0 or 1 to the last digit."""
+    return np.clip(x, -40, 40) ** 2
 
-# The usual (1 + tanh(u)) / 2 is sigmoid(2u).
-A = 2 * math.sqrt(2 / math.pi)
-B = 0.044715 * A
+
+normal_cdf = Op(
+    "normal_cdf", _normal_cdf, lambda g, y, x: np.exp(_square(x) / -2) / math.sqrt(2 * math.pi) * g
+)
 tanh_cdf = Op(
     "tanh_cdf",
-    lambda x: sigmoid((x * x * B + A) * x),
-    lambda g, y, x: (x * x * (3 * B) + A) * (1 - y) * y * g,
+    lambda x: sigmoid((_square(x) * B + A) * x),  # the usual (1 + tanh(u)) / 2 is sigmoid(2u)
+    lambda g, y, x: (_square(x) * (3 * B) + A) * (1 - y) * y * g,
 )
 
 

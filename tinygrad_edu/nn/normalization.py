@@ -45,6 +45,7 @@ class LayerNorm(Module):
     ) -> None:
         shape = tuple(np.ravel(normalized_shape).tolist())
         check_sizes("LayerNorm", *shape)
+        check_fraction("LayerNorm", "eps", eps)
         self.normalized_shape, self.eps = shape, float(eps)
         self.weight = self.bias = None
         if elementwise_affine:
@@ -82,6 +83,7 @@ class BatchNorm1d(Module):
     ) -> None:
         check_sizes("BatchNorm1d", num_features)
         check_fraction("BatchNorm1d", "momentum", momentum or 0)
+        check_fraction("BatchNorm1d", "eps", eps)
         self.eps, self.momentum = float(eps), momentum
         self.weight = parameter(np.ones(num_features), "weight", dtype) if affine else None
         self.bias = parameter(np.zeros(num_features), "bias", dtype) if affine else None

@@ -1,5 +1,6 @@
 """How a Module prints: a tree of its parts, with their shapes and counts of parameters."""
 
+import reprlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -22,7 +23,7 @@ def _lines(owner: Any, path: str, indent: str, seen: dict[int, str]) -> Iterator
             yield f"{indent}{name}: {_heading(x)}"
             yield from _lines(x, f"{path}{name}.", indent + "  ", seen)
         else:
-            yield f"{indent}{name}: {getattr(x, '__name__', None) or repr(x)}"
+            yield f"{indent}{name}: {getattr(x, '__name__', type(x).__name__)}"
 
 
 def _parts(owner: Any, above: tuple[int, ...] = ()) -> Iterator[tuple[str, Any]]:
@@ -39,8 +40,9 @@ def _heading(x: Any) -> str:
         return f"{x.shape} {x.dtype}, not trained"
     if isinstance(x, Value):
         return f"{x.shape} {x.dtype}" + ("" if x.requires_grad else ", frozen")
-    settings = [f"{k}={v!r:.40}" for k, v in vars(x).items() if _is_setting(k, v)]
-    heading, parameters = f"{type(x).__name__}({', '.join(settings)})", x.parameters()
+    settings = [f"{k}={reprlib.repr(v)}" for k, v in vars(x).items() if _is_setting(k, v)]
+    heading = type(x).__name__ + (f"({', '.join(settings)})" if settings else "")
+    parameters = x.parameters()
     if total := sum(p.size for p in parameters):
         heading += f", {total:,} parameter{'s' * (total > 1)}"
     if frozen := sum(p.size for p in parameters if not p.requires_grad):

@@ -7,7 +7,7 @@ import numpy as np
 from ..engine.value import Value
 from ..ops.op import Array
 from .activations import sigmoid, tanh
-from .inputs import as_input, misfit
+from .inputs import as_input, drawn, misfit
 from .linear import Init, Rng, check_sizes, glorot, linear, parameter
 from .module import Module
 
@@ -37,8 +37,8 @@ class LSTMCell(Module):
     ) -> None:
         check_sizes("LSTMCell", input_size, hidden_size)
         rng, rows = np.random.default_rng(rng), 4 * hidden_size
-        self.weight_ih = parameter(init(rng, (rows, input_size)), "weight_ih", dtype)
-        self.weight_hh = parameter(init(rng, (rows, hidden_size)), "weight_hh", dtype)
+        self.weight_ih = drawn("weight_ih", (rows, input_size), init, rng, dtype)
+        self.weight_hh = drawn("weight_hh", (rows, hidden_size), init, rng, dtype)
         self.bias_ih = parameter(np.zeros(rows), "bias_ih", dtype) if bias else None
         self.bias_hh = parameter(np.zeros(rows), "bias_hh", dtype) if bias else None
 

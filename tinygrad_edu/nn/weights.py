@@ -50,7 +50,7 @@ def _read(path: FilePath) -> list[tuple[str, dict[str, Any]]]:
 
     with open(os.path.expanduser(path), "rb") as file:
         try:
-            return deserialize(file.read())
+            return deserialize(file.read())  # type: ignore[no-untyped-call]
         except SafetensorError as error:
             raise ValueError(
                 f"The file is truncated, damaged or not safetensors ({error}). Copy it again, or "

@@ -1,0 +1,55 @@
+import gc
+import sys
+import weakref
+
+import numpy as np
+import pytest
+
+import tinygrad_edu as tg
+from tinygrad_edu import nn, optim
+
+
+class Everything(nn.Module):
+    def __init__(self):
+        self.embed, self.cell = nn.Embedding(4, 4, rng=0), nn.LSTMCell(2, 2, rng=0)
+        self.see = nn.Sequential(nn.Conv2d(1, 2, 2, rng=0), nn.MaxPool2d(3), nn.Flatten())
+        self.tidy = nn.Sequential(nn.BatchNorm1d(2), nn.Dropout(rng=0), nn.LayerNorm(2), nn.gelu)
+
+    def forward(self, ids):
+        x = self.embed(ids)
+        self.first = weakref.ref(x)
+        x = self.see(nn.scaled_dot_product_attention(x, x, x, is_causal=True)[:, None])
+        return self.cell(self.tidy(x))[0]
+
+
+IDS = np.array([[0, 1, 2, 3], [3, 3, 1, 0]])
+
+
+@pytest.mark.parametrize("steps", [200, pytest.param(10_000, marks=pytest.mark.slow)])
+def test_memory_stays_flat_in_training_with_no_help_from_the_garbage_collector(steps):
+    model = Everything()
+    optimizer = optim.Adam(model.parameters())
+
+    def garbage_and_blocks_after(steps):
+        for _ in range(steps):
+            optimizer.zero_grad()
+            nn.cross_entropy(model(IDS), [0, 1]).backward()
+            optimizer.step()
+        return gc.collect(), sys.getallocatedblocks()
+
+    gc.disable()
+    try:
+        _, before = garbage_and_blocks_after(20)
+        garbage, after = garbage_and_blocks_after(steps)
+        assert garbage + after - before < steps  # less than one object a step
+    finally:
+        gc.enable()
+
+
+def test_under_no_grad_an_output_keeps_nothing_below_it_alive():
+    model = Everything()
+    y = model(IDS)
+    assert y.requires_grad and model.first() is not None
+    with tg.no_grad():
+        y = model(IDS)
+    assert not y.requires_grad and model.first() is None
