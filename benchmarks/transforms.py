@@ -77,7 +77,7 @@ def scalar_calls(length):
         for _ in range(length):
             y = xp.sin(y) + xp.exp(-y) / 2
         y.backward()
-        return np.array(x.grad)
+        return float(x.grad)
 
     return contest(
         {

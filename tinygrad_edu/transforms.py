@@ -13,6 +13,7 @@ import numpy as np
 
 from .engine import trees
 from .engine.linearization import Linearization
+from .engine.refusals import checked_seed
 from .engine.value import Value
 
 Function = Callable[..., Any]
@@ -35,7 +36,8 @@ def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
                 f"grad: f must return one number, but it returned {found}. "
                 "Sum the result, or use tg.jacobian."
             )
-        return at.result(y), at.result(at.pull_back(np.ones(y.shape, y.dtype)))
+        grads = trees.rebuild(at.variables, at.gradients(checked_seed(y, None, "grad")))
+        return at.result((y, grads))
 
     return value_and_gradient
 
@@ -113,24 +115,24 @@ def hessian(f: Function, argnums: Argnums = 0) -> Function:
 
 
 def _linearize(f: Function, argnums: Argnums, args: Sequence[Any], options: Any) -> Linearization:
-    """Evaluate `f` as a function of the arguments at `argnums`."""
-    single = isinstance(argnums, (int, np.integer))
+    """Evaluate `f` as a function of the argument, or the tuple of arguments, at `argnums`."""
+    filled, single = list(args), isinstance(argnums, (int, np.integer))
     positions: Any = [argnums] if single else argnums
-    if len({i % len(args) for i in positions if -len(args) <= i < len(args)}) != len(positions):
+    chosen = {i % len(args): args[i] for i in positions if -len(args) <= i < len(args)}
+    if len(chosen) != len(positions):
         raise ValueError(
             f"argnums is {argnums}, and f was given {len(args)} positional arguments. "
             "Pass by position each argument to differentiate, and name it once."
         )
 
-    def of_chosen(chosen: Any) -> Any:
-        filled = list(args)
-        for i, x in zip(positions, [chosen] if single else chosen):
+    def of_chosen(variables: Any) -> Any:
+        for i, x in zip(chosen, [variables] if single else variables):
             filled[i] = x
         return f(*filled, **options)
 
-    chosen = tuple([trees.with_arrays(args[i]) for i in positions])
-    at = Linearization(of_chosen, chosen[0] if single else chosen)
-    at.depends_on_values |= any(isinstance(x, Value) for x in args)
+    tree = args[positions[0]] if single else tuple(chosen.values())
+    at = Linearization(of_chosen, tree if type(tree) is np.ndarray else trees.with_arrays(tree))
+    at.watch(args)
     return at
 
 

@@ -9,7 +9,9 @@ import pytest
 
 from tinygrad_edu import Value
 
-ARITHMETIC = [getattr(operator, x) for x in ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow"]]
+ARITHMETIC = [
+    getattr(operator, x) for x in ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow"]
+]
 TABLE = pd.DataFrame({"a": [1, 0], "b": [True, False], "c": [1.0, 0.0]})
 
 
@@ -93,7 +95,7 @@ def test_printing():
         (lambda v: np.i0(v), r"np\.i0.*tg\.Op"),
         (lambda v: np.add.accumulate(v), r"np\.add\.accumulate.*tg\.Op"),
         (lambda v: np.exp(v, where=True), r"where=.*tg\.Op"),
-        (lambda v: v.sum(initial=1), r"initial.*tg\.Op"),
+        (lambda v: v.cumsum(method=1), r"method.*tg\.Op"),
     ],
 )
 def test_leaving_the_graph_by_accident_names_the_way_that_works(leave, way):

@@ -1,4 +1,4 @@
-"""Whatever changes between the forward and the backward pass, the gradient is that of the forward."""
+"""Whatever changes after a forward pass, the gradient is that of the numbers it used."""
 
 import numpy as np
 import pytest

@@ -51,9 +51,8 @@ class Program:
         if any(x._call.parents for x in trained):
             raise _computed_outside()
         with np.errstate(all="ignore"):
-            wanted = set(order)
             with tape.running():
-                grads = backpropagate(order, seed, lambda node: on_values(node, wanted))
+                grads = backpropagate(order, seed, functools.partial(on_values, wanted={*order, None}))
             self.source = Source(tape, Steps(tape, start), arguments, loss, grads, trained)
 
         self.leaves = self.source.inputs[len(arguments) :]

@@ -11,11 +11,19 @@ from . import trees
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _REAL = (int, float, np.integer, np.floating, np.bool_)
+_IMMUTABLE = frozenset([int, float, bool, str, slice, type(None), type(...)])
+
+# A step frees its whole graph at once. Linux's malloc would hand that memory back, only to fault it
+# in again in the next step, which can double the step's time. But it holds on to twice the largest
+# block (up to 32 MiB) that it has seen freed. This one is never touched, so it costs nothing.
+np.empty(2**25 - 2**16, np.uint8)
 
 
 def as_numbers(data: Any, who: str) -> Array:
     """`data` as an array of booleans, integers or floats, which may share its memory."""
-    if type(data) is not np.ndarray and isinstance(data, np.ndarray) and np.ma.is_masked(data):
+    if type(data) is np.ndarray and data.dtype.kind in "biuf":
+        return data
+    if isinstance(data, np.ndarray) and np.ma.is_masked(data):
         raise TypeError(f"{who}: masked entries would be used. Pass array.filled(0), or np.where.")
     array = np.asarray(data)
     if array.dtype.kind in "biuf":
@@ -31,9 +39,9 @@ def as_numbers(data: Any, who: str) -> Array:
 def as_floats(data: Any, who: str) -> Array:
     """A new array: float32 if `data` is, else float64."""
     array = as_numbers(data, who)
-    if array.dtype.kind == "f" and array.itemsize not in (4, 8):
+    if array.dtype.char in "eg":  # half and extended precision
         raise TypeError(f"{who}: {array.dtype} is not supported. Use .astype(np.float32) on it.")
-    return np.array(array, FLOAT32 if array.dtype.char == "f" else FLOAT64, order="C")
+    return array.astype(FLOAT32 if array.dtype.char == "f" else FLOAT64, "C")
 
 
 def as_dtype(x: Array, dtype: Any) -> Array:
@@ -77,6 +85,11 @@ def constant(x: Any, dtype: Any, differentiable: bool, who: str) -> Array:
 
 def frozen(options: Options, op: Op) -> Options:
     """An op's keyword options, an index among them, as plain data that nobody can change."""
+    for x in options.values():
+        if not _IMMUTABLE.issuperset(map(type, x if type(x) is tuple else (x,))):
+            break
+    else:
+        return options
 
     def freeze(x: Any) -> Any:
         if not isinstance(x, Recorder):

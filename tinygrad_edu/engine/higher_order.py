@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
-
 import numpy as np
 
 from ..ops.op import Array
@@ -38,14 +36,16 @@ class CallOnValues(Call):
             ) from error
 
 
-def on_numbers(node: Value, wanted: Container[Value | None]) -> Call:
+def on_numbers(node: Value, wanted: set[Value | None]) -> Call:
     """The call that made `node`, which gives shares to the `wanted` parents alone."""
     call = node._call
+    if wanted.issuperset(call.parents):
+        return call
     parents = [parent if parent in wanted else None for parent in call.parents]
     return Call(call.op, parents, call.y, call.inputs, call.options)
 
 
-def on_values(node: Value, wanted: Container[Value | None]) -> Call:
+def on_values(node: Value, wanted: set[Value | None]) -> Call:
     """Like `on_numbers`, but its shares are Values that can be differentiated in their turn."""
     call, tape = on_numbers(node, wanted), current_mode().tape
     if not call.parents:

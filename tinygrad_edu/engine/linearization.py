@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,6 @@ import numpy as np
 from ..ops.op import Array
 from ..ops.shape import same
 from . import trees
-from .arrays import sealed
 from .careful import gradients
 from .higher_order import as_value, on_numbers, on_values
 from .mode import current_mode, switched
@@ -25,23 +25,27 @@ class Linearization:
 
     def __init__(self, f: Callable[[Any], Any], tree: Any) -> None:
         self.start, self.depends_on_values, self.warns = clock(), False, True
-        with switched(recording=True, watchers=(*current_mode().watchers, self._watch)):
+        with switched(recording=True, watchers=(*current_mode().watchers, self.watch)):
             self.variables = trees.apply(_variable, tree)
             self.outputs = trees.apply(as_value, f(self.variables))
             self._xs, self._ys = trees.leaves(self.variables), trees.leaves(self.outputs)
-            self._watch(self._ys)
+            self.watch(self._ys)
             self._root = as_value(_joined(self._ys))
 
         # Only what lies between the variables and the outputs needs a gradient.
-        order, self._between = topological_order(self._root, self.start), set(self._xs)
-        for node in order:
-            if not self._between.isdisjoint(node._call.parents):
-                self._between.add(node)
-        self._order = [node for node in order if node in self._between]
-        self._reached = set(self._order).intersection(self._xs)
-        self._calls: dict[Any, dict[Value, Any]] = {}
+        self._between: set[Value | None] = set(self._xs)
+        self._order, self._reached = [], []
+        for node in topological_order(self._root, self.start):
+            if node in self._between:
+                self._reached.append(node)
+            elif self._between.isdisjoint(node._call.parents):
+                continue
+            self._between.add(node)
+            self._order.append(node)
+        self._between.add(None)
 
-    def _watch(self, inputs: Sequence[Array]) -> None:
+    def watch(self, inputs: Sequence[Array]) -> None:
+        """Note whether any of `inputs` is a Value from before the call."""
         for x in inputs:
             if isinstance(x, Value) and x._time < self.start:
                 self.depends_on_values = True
@@ -57,16 +61,15 @@ class Linearization:
     def pull_back(self, cotangents: Any) -> Any:
         """From a gradient at each output to the gradient at each variable."""
         seeds = [_seed(y, x) for x, y in zip(trees.leaves(cotangents, self.outputs), self._ys)]
-        return trees.rebuild(self.variables, self._gradients(_joined(seeds)))
+        return trees.rebuild(self.variables, self.gradients(_joined(seeds)))
 
-    def _gradients(self, seed: Array) -> list[Array]:
+    def gradients(self, seed: Array) -> list[Array]:
+        """The gradient at each variable, from `seed` at all the outputs laid end to end."""
         grads = {}
         if self._order:
             view = on_values if self._gives_values(isinstance(seed, Value)) else on_numbers
-            if view not in self._calls:
-                self._calls[view] = {node: view(node, self._between) for node in self._order}
-            seed = seed if view is on_values else sealed(getattr(seed, "_data", seed))
-            call_of = self._calls[view].__getitem__
+            seed = seed if view is on_values else getattr(seed, "_data", seed)
+            call_of = partial(view, wanted=self._between)
             grads = gradients(self._order, seed, self._reached, call_of, self._warn)
         return [grads[x] if x in grads else np.zeros_like(x) for x in self._xs]
 
@@ -81,7 +84,7 @@ class Linearization:
         for i in range(root.size):
             seed = np.zeros(root.size, root.dtype)
             seed[i] = 1
-            rows.append(self._gradients(seed.reshape(root.shape)))
+            rows.append(self.gradients(seed.reshape(root.shape)))
         columns = [
             np.stack([row[k] for row in rows]).reshape(root.size, x.size)
             if rows
@@ -111,7 +114,8 @@ def _variable(x: Any) -> Value:
 
 
 def _as_plain(x: Any) -> Array:
-    return np.array(x._data if isinstance(x, Value) else x)[()]
+    x = x._data if isinstance(x, Value) else x
+    return x.copy() if x.ndim else x[()]
 
 
 def _seed(y: Value, cotangent: Any) -> Array:

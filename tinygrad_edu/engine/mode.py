@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from ..ops.op import Array
 
@@ -13,7 +14,8 @@ if TYPE_CHECKING:
     from .tape import Tape
 
 
-class Mode(NamedTuple):
+@dataclass
+class Mode:
     recording: bool = True  # whether results remember their parents
     watchers: tuple[Callable[[Sequence[Array]], None], ...] = ()  # each sees every op's inputs
     entering: tuple[Callable[[Any], None], ...] = ()  # each sees every Module before it runs
@@ -25,13 +27,17 @@ _mode = ContextVar("mode", default=ORDINARY)
 current_mode = _mode.get
 
 
-@contextmanager
-def switched(**changes: Any) -> Iterator[None]:
-    token = _mode.set(current_mode()._replace(**changes))
-    try:
-        yield
-    finally:
-        _mode.reset(token)
+class switched:
+    """A context in which the mode differs by `changes`."""
+
+    def __init__(self, **changes: Any) -> None:
+        self.changes = changes
+
+    def __enter__(self) -> None:
+        self.token = _mode.set(Mode(**vars(current_mode()) | self.changes))
+
+    def __exit__(self, *error: object) -> None:
+        _mode.reset(self.token)
 
 
 @contextmanager

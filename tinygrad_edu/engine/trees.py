@@ -9,12 +9,12 @@ import numpy as np
 _BRANCHES = (dict, tuple, list)
 
 
-def apply(function: Callable[[Any], Any], tree: Any, branches: Any = (tuple, list)) -> Any:
+def apply(function: Callable[[Any], Any], tree: Any, branches: Any = _BRANCHES) -> Any:
     """The same nesting, with `function` applied to each leaf."""
-    if isinstance(tree, dict):
-        return {key: apply(function, x, branches) for key, x in tree.items()}
     if not isinstance(tree, branches):
         return function(tree)
+    if isinstance(tree, dict):
+        return {key: apply(function, x, branches) for key, x in tree.items()}
     items = [apply(function, x, branches) for x in tree]
     return getattr(tree, "_make", type(tree))(items)  # a named tuple is built by its _make
 
@@ -52,4 +52,4 @@ def with_arrays(tree: Any) -> Any:
                     return array
         return [with_arrays(item) for item in x]
 
-    return apply(convert, tree, branches=tuple)
+    return apply(convert, tree, branches=(dict, tuple))

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..engine import trees
-from ..engine.arrays import as_numbers
+from ..engine.arrays import as_numbers, sealed
 from ..engine.call import LEAF
 from ..engine.mode import current_mode, note_outside_change, refuse_on_tape
 from ..engine.value import Value, clock
@@ -127,7 +127,7 @@ class Module:
         loaded = [_fitting(targets[aliases[0]], aliases, state) for aliases in names.values()]
         for target, numbers in loaded:
             if isinstance(target, Value):
-                target.data = numbers
+                target._replace(sealed(numbers))
             elif target.flags.writeable:
                 target[...] = numbers
                 note_outside_change()
@@ -157,10 +157,11 @@ def _fitting(target: Any, aliases: list[str], state: Mapping[str, Any]) -> tuple
     name, *others = [alias for alias in aliases if alias in state]
     numbers = as_numbers(_numbers(state[name]), name)
     with np.errstate(all="ignore"):
-        converted = numbers.astype(target.dtype)
+        converted = numbers.astype(target.dtype, order="C")
+    narrows = not np.can_cast(numbers.dtype, target.dtype)
     if numbers.shape != target.shape:
         fault = f"has shape {numbers.shape}, but the model's has {target.shape}"
-    elif not np.array_equal(np.isfinite(converted), np.isfinite(numbers)):
+    elif narrows and not np.array_equal(np.isfinite(converted), np.isfinite(numbers)):
         fault = f"holds numbers that do not fit the model's {target.dtype}"
     elif not all(np.array_equal(numbers, _numbers(state[x]), equal_nan=True) for x in others):
         fault = f"differs from {others}, but the model ties them together"
