@@ -76,6 +76,12 @@ def is_elementwise(op: Op) -> bool:
     return (known or isinstance(forward, np.ufunc)) and forward is not operator.matmul
 
 
+def is_flip(step: Step) -> bool:
+    """Whether the step is `x.T`."""
+    axes = step.options.get("axes", ())
+    return step.op is shape.transposed and axes == tuple(range(len(axes)))[::-1]
+
+
 def spell(step: Step, name: Speller) -> Text:
     """`step` as an expression. `name` spells its Values and arrays, and an op not plain."""
     op, forward = step.op, step.op.forward
@@ -94,7 +100,7 @@ def spell(step: Step, name: Speller) -> Text:
         return Text(f"{inputs[0].at_least(ATOM)}[{index}]")
 
     options = {key: literal(x, name).code for key, x in step.options.items()}
-    if op is shape.transposed and step.options["axes"] == tuple(range(step.inputs[0].ndim))[::-1]:
+    if is_flip(step):
         return Text(f"{inputs[0].at_least(ATOM)}.T")
     if op in (shape.reshaped, shape.transposed) or forward is shape.cast.forward:
         return Text(f"{inputs[0].at_least(ATOM)}.{_METHODS[forward]}({options.popitem()[1]})")

@@ -52,8 +52,11 @@ class Program:
             raise _computed_outside()
         with np.errstate(all="ignore"):
             with tape.running():
-                grads = backpropagate(order, seed, functools.partial(on_values, wanted={*order, None}))
-            self.source = Source(tape, Steps(tape, start), arguments, loss, grads, trained)
+                grads = backpropagate(
+                    order, seed, functools.partial(on_values, wanted={*order, None})
+                )
+            steps = Steps(tape, start, loss._time)
+        self.source = Source(tape, steps, arguments, loss, grads, trained)
 
         self.leaves = self.source.inputs[len(arguments) :]
         places = {x: i for i, x in enumerate(x for x in arguments if x.requires_grad)}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -13,16 +14,16 @@ from ..engine.tape import Step, Tape
 from ..engine.value import Value
 from ..ops import elementwise, shape
 from ..ops.op import Array, Op
-from .notation import Text, is_elementwise, is_plain, spell
+from .notation import Text, is_elementwise, is_flip, is_plain, spell
 
 _BROADCASTING = (elementwise.add, elementwise.subtract, elementwise.multiply, elementwise.divide)
 
 
 class Steps(dict[Value, Step]):
-    """The simplified steps of a tape. Values made before `start` are its inputs."""
+    """The simplified steps of a tape. Its forward pass runs from `start` to `end` on the clock."""
 
-    def __init__(self, tape: Tape, start: int) -> None:
-        self.start = start
+    def __init__(self, tape: Tape, start: int, end: int) -> None:
+        self.start, self.end = start, end
         self._stands_for: dict[Value, Array] = {}
         self._known: dict[str, Value] = {}
         self._constants: dict[Any, Any] = {}
@@ -65,6 +66,8 @@ class Steps(dict[Value, Step]):
                 if type(one) is float and one == 1 and self._is_new_array(other):
                     return other
         step = Step(op, inputs, options)
+        if is_flip(step) and (flipped := self._flipped(inputs[0])) is not None:
+            return flipped
         twin = self._known.setdefault(spell(step, lambda x: Text(f"_{id(x)}")).code, result)
         if twin is result:
             self[result] = step
@@ -80,6 +83,22 @@ class Steps(dict[Value, Step]):
             return None
         if any(inner.op is step.op for inner in tape.values()):
             return None
+        self._take(tape)
+        return self.resolve(result)
+
+    def _flipped(self, x: Array) -> Array | None:
+        """A simpler form of `x.T`, if there is one: a.T.T is a, and (a.T @ b).T is b.T @ a."""
+        step = self.get(x) if isinstance(x, Value) else None
+        if step and is_flip(step):
+            return step.inputs[0]
+        # In the backward pass, a product that is transposed has no other use.
+        if not (step and step.op.forward is operator.matmul and x._time > self.end):
+            return None
+        (a, b), tape = map(lifted, step.inputs), Tape()
+        if (a.ndim, b.ndim) != (2, 2):
+            return None
+        with tape.running():
+            result = b.T @ a.T
         self._take(tape)
         return self.resolve(result)
 

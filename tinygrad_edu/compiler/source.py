@@ -1,12 +1,11 @@
-"""Writes simplified steps out as one Python function, with names that a reader can follow."""
+"""Writes simplified steps out as one Python function."""
 
 from __future__ import annotations
 
-import keyword
 import operator
-import unicodedata
+import textwrap
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,8 @@ from ..engine.arrays import output, sealed
 from ..engine.tape import Step, Tape
 from ..engine.value import Value
 from ..ops.op import Array, Op
-from .notation import ATOM, Text, literal, spell
+from .names import Names, title_of_leaf, title_of_result
+from .notation import ATOM, Text, is_flip, literal, spell
 from .simplify import Steps, is_ours, values_in
 
 LONGEST_EXPRESSION = 60  # characters; a longer one gets a line and a name of its own
@@ -24,7 +24,7 @@ LONGEST_EXPRESSION = 60  # characters; a longer one gets a line and a name of it
 class Source:
     """The function `backprop(*inputs)`, which returns `loss` and the gradients of `trained`.
 
-    `text` is its code, and `constants` are the arrays and functions that the code refers to.
+    `text` is its code, and `constants` are the arrays and ops that the code refers to.
     """
 
     def __init__(
@@ -36,46 +36,49 @@ class Source:
         grads: dict[Any, Array],
         trained: list[Value],
     ) -> None:
-        self.constants: dict[str, Any] = {}
-        self._texts: dict[int, Text] = {}
-        self._taken = Counter(["np", "backprop"])
         results = [steps.resolve(x) for x in (loss, *(grads[leaf] for leaf in trained))]
-        uses = _uses(steps, results)
+        uses, names = _uses(steps, results), Names()
+        leaves = {x for x in (*uses, *trained) if x not in steps and x not in arguments}
+        self.inputs = [*arguments, *sorted(leaves, key=lambda x: x._time)]
+        paths = {p: name for module in tape.modules[::-1] for name, p in module.named_parameters()}
+        parameters = [
+            names.give(x, arguments.get(x) or title_of_leaf(x, paths.get(x, "")))
+            for x in self.inputs
+        ]
 
-        outer = {x for x in (*uses, *trained) if x not in steps and x not in arguments}
-        self.inputs = [*arguments, *sorted(outer, key=lambda x: x._time)]
-        paths = {p: name for m in tape.modules[::-1] for name, p in m.named_parameters()}
-        names = [self._name(x, arguments.get(x) or _title(x, paths)).code for x in self.inputs]
-
-        # What the user marked has a name, and so has its gradient. The rest may stay inline.
-        marked = {
-            steps.resolve(x): _title(x, {}, step.op)
+        # What the user marked gets a name. So does the gradient of whatever has a name.
+        titles = {
+            id(steps.resolve(x)): title_of_result(x, step.op)
             for x, step in tape.items()
-            if (x.label or x._modules or uses[x] > 1) and isinstance(steps.resolve(x), Value)
+            if x.label or x._modules or (uses[x] > 1 and not is_flip(step))
         }
-        if isinstance(results[0], Value):
-            marked[results[0]] = loss.label or "loss"
+        titles[id(results[0])] = loss.label or "loss"
         owners = {id(steps.resolve(g)): steps.resolve(x) for x, g in grads.items() if x is not None}
 
-        sections: list[list[str]] = [["# Forward"], ["", "# Backward"]]
-        is_backward = False
-        for x, step in steps.items():
-            if uses[x]:
-                text = self._expression(step)
-                owner = self._texts.get(id(owners.get(id(x))), Text("")).code
-                title = f"d_{owner}" if owner.isidentifier() and is_backward else marked.get(x)
-                if title or uses[x] > 1 or len(text.code) > LONGEST_EXPRESSION:
-                    name = self._name(x, title or _title(x, {}, step.op))
-                    sections[is_backward].append(f"{name.code} = {text.code}")
+        def statements() -> Iterator[str]:
+            yield "# Forward"
+            is_backward = False
+            for x in filter(uses.get, steps):
+                text, title = _expression(steps[x], names), titles.get(id(x))
+                if is_backward and (owner := names.of(owners.get(id(x)))):
+                    title = f"d_{owner}"
+                is_shared = uses[x] > 1 and not (
+                    is_flip(steps[x]) and text.code[:-2].isidentifier()
+                )
+                if title or is_shared or len(text.code) > LONGEST_EXPRESSION:
+                    yield f"{names.give(x, title or title_of_result(x, steps[x].op))} = {text.code}"
                 else:
-                    self._texts[id(x)] = text
-            is_backward |= x is results[0]
+                    names.inline(x, text)
+                if x is results[0]:
+                    is_backward = True
+                    yield from ("", "# Backward")
+            first, *rest = [literal(x, names).code for x in results]
+            yield _wrapped(f"return {first}, [", rest, "]")
 
-        first, *rest = [literal(x, self._spell).code for x in results]
-        returned = _wrapped(f"return {first}, [", rest, "]", 4)
-        body = "\n".join(f"    {line}".rstrip() for line in [*sections[0], *sections[1], returned])
+        body = textwrap.indent("\n".join(statements()), "    ")
+        self.constants = names.constants
         notes = "".join(f"# {name}: {_described(x)}\n" for name, x in self.constants.items())
-        header = _wrapped("def backprop(", names, "):", 0)
+        header = _wrapped("def backprop(", parameters, "):")
         self.text = f"import numpy as np\n\n{notes}\n{header}\n{body}\n"
 
     def function(self) -> Callable[..., Any]:
@@ -85,28 +88,12 @@ class Source:
         exec(compile(self.text, "<backprop.source>", "exec"), scope)
         return scope["backprop"]
 
-    def _expression(self, step: Step) -> Text:
-        if step.op.forward is operator.matmul and all(x.ndim <= 2 for x in step.inputs):
-            a, b = map(self._spell, step.inputs)  # on matrices `dot` is `@`, with half its overhead
-            return Text(f"{a.at_least(ATOM)}.dot({b.code})")
-        return spell(step, self._spell)
 
-    def _spell(self, x: Any) -> Text:
-        if id(x) not in self._texts:
-            self.constants[self._name(x, x.name if isinstance(x, Op) else "constant").code] = x
-        return self._texts[id(x)]
-
-    def _name(self, x: Any, title: str) -> Text:
-        """Give `x` an identifier that is like `title`, and is nothing else's."""
-        letters = unicodedata.normalize("NFKC", str(title))[:40]
-        stem = "".join(c if f"_{c}".isidentifier() else "_" for c in letters).strip("_")
-        name = stem = stem if stem.isidentifier() and not keyword.iskeyword(stem) else f"v_{stem}"
-        while name in self._taken:
-            self._taken[stem] += 1
-            name = f"{stem}_{self._taken[stem]}"
-        self._taken[name] += 1
-        self._texts[id(x)] = Text(name)
-        return Text(name)
+def _expression(step: Step, names: Names) -> Text:
+    if step.op.forward is operator.matmul and all(x.ndim <= 2 for x in step.inputs):
+        a, b = map(names, step.inputs)  # on matrices `dot` is `@`, with half its overhead
+        return Text(f"{a.at_least(ATOM)}.dot({b.code})")
+    return spell(step, names)
 
 
 def _uses(steps: Steps, results: list[Array]) -> Counter[Value]:
@@ -118,23 +105,11 @@ def _uses(steps: Steps, results: list[Array]) -> Counter[Value]:
     return uses
 
 
-_NOUNS = {"add": "total", "subtract": "difference", "multiply": "product", "divide": "ratio"}
-
-
-def _title(x: Value, paths: dict[Value, str], op: Op | None = None) -> str:
-    path = paths.get(x, "")
-    if path.endswith(x.label) and path:
-        return path
-    if x.label or op is None:
-        return x.label or "leaf"
-    return x._modules[0][0].lower() if x._modules else _NOUNS.get(op.name, op.name)
-
-
-def _wrapped(opening: str, items: list[str], closing: str, indent: int) -> str:
+def _wrapped(opening: str, items: list[str], closing: str) -> str:
     lines = [opening]
     for i, item in enumerate(items):
-        if len(lines[-1]) + len(item) > 92:
-            lines.append(" " * (indent + 4))
+        if len(lines[-1]) + len(item) > 88:
+            lines.append("    ")
         lines[-1] += item + ", " * (i < len(items) - 1)
     return "\n".join(line.rstrip() for line in lines) + closing
 

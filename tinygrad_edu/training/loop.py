@@ -46,7 +46,7 @@ def fit(
     >>> print(f"{model([2]):.2f}")
     [5.00]
     """
-    from tqdm.auto import tqdm  # here, to keep `import tinygrad_edu` light
+    from tqdm import tqdm  # here, to keep `import tinygrad_edu` light
 
     if not isinstance(model, Module):
         raise TypeError(f"fit: the model is a {type(model).__name__}. Subclass nn.Module.")
@@ -65,7 +65,8 @@ def fit(
     run = Run(model, loss, optimizer or Adam(model.parameters(), lr=0.01), compile)
     best, best_epoch = run.epoch_start, 0
     steps = epochs * math.ceil(len(x) / size)
-    with run, tqdm(total=steps, unit="step", delay=QUIET_SECONDS, disable=not progress) as bar:
+    bar = tqdm(total=steps, unit="step", delay=QUIET_SECONDS, mininterval=0.5, disable=not progress)
+    with run, bar:
         for epoch in range(epochs):
             total = 0.0
             for inputs, targets in _batches(x, y, size, generator if shuffle else None):
