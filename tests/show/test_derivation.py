@@ -5,10 +5,13 @@ import re
 import numpy as np
 import pytest
 import scipy.special
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tinygrad_edu as tg
+from tests.ops.cases import CASES
+from tests.ops.draw import Draw
+from tests.ops.test_properties import Trial
 from tests.show.reading import LABELS
 from tinygrad_edu import Value, nn
 
@@ -95,6 +98,16 @@ def test_so_do_those_of_any_scalar_graph(program):
     found = gradients_from_the_text(f, [a, b])
     f.backward()
     np.testing.assert_allclose(found, [a.grad, b.grad], atol=1e-12)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", CASES)
+@settings(max_examples=5)
+@given(st.data())
+def test_every_function_has_its_formulas(name, data):
+    trial = Trial(CASES[name], Draw(data))
+    text = str(tg.explain(trial.loss(*map(Value, trial.xs))))
+    assert "plain arrays only" not in text
 
 
 def test_a_derivation_gives_symbols_then_numbers_and_a_running_sum():

@@ -57,6 +57,11 @@ def test_the_boundary_lies_where_the_class_changes(model, labels):
     assert dots == [POINTS[:2].tolist(), POINTS[2:].tolist()]
 
 
+def test_the_legend_hides_no_point():
+    ax = tg.plot_boundary(lambda x: x, POINTS, [0, 1, 0, 1])
+    assert not ax.get_legend().get_window_extent().overlaps(ax.bbox)
+
+
 def test_each_hidden_unit_has_its_picture_and_its_line():
     model = nn.MLP([2, 2, 1], rng=0)
     model.layers[0].weight.data, model.layers[0].bias.data = [[1, 0], [0, -1]], [-1, 3]

@@ -53,8 +53,8 @@ def plot_boundary(model: Callable[[Any], Any], x: Any, y: Any, ax: Axes | None =
         _zero_line(ax, sides, lead, colors="black", linewidths=1.5)
         ax.scatter(*x[classes == k].T, color=color, edgecolors="white", zorder=3, label=name)
     ax.set(xlim=sides[0, [0, -1]], ylim=sides[1, [0, -1]], xlabel="$x_0$", ylabel="$x_1$")
-    # In one row, so that it fits into the margin and hides no point.
-    ax.legend(loc="lower right", fontsize="small", ncols=10, columnspacing=0.5, handletextpad=0)
+    beside: Any = {"loc": "lower left", "bbox_to_anchor": (1, 0)}  # where it hides no point
+    ax.legend(title="class", fontsize="small", frameon=False, borderpad=0, handlelength=1, **beside)
     if isinstance(model, nn.MLP) and len(model.layers) > 1:
         _hidden_units(ax, model, sides, grid)
     return ax

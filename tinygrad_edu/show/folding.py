@@ -79,8 +79,7 @@ def _groups(nodes: list[Node], calls: Calls, closed: set[ModuleCall]) -> list[Gr
         for parent in node.inputs:
             users[parent][group] = None
 
-    # A graph does not know parameters from inputs. What a Module reads first is taken as its input.
-    inputs = {group.nodes[0].inputs[0] for group in groups.values()}
+    inputs = set(map(_input_of, groups.values()))
     sources: dict[object, Group] = {}
     for node in nodes:
         if node.inputs:
@@ -94,3 +93,12 @@ def _groups(nodes: list[Node], calls: Calls, closed: set[ModuleCall]) -> list[Gr
             within = used_by[0].within if len(used_by) == 1 and node not in inputs else ()
             sources.setdefault(kin, Group([], within)).nodes.append(node)
     return [*sources.values(), *groups.values()]
+
+
+def _input_of(group: Group) -> Node | None:
+    """A graph does not know inputs from parameters, so this is a guess, from the first op.
+
+    A computed Value is the likeliest, then a constant, then the first of the leaves.
+    """
+    operands = [x for x in group.nodes[0].inputs if x is not None]
+    return min(operands, key=lambda x: (not x.inputs, x.value is not None))

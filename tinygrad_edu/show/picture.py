@@ -44,7 +44,8 @@ def _add_arrows(graph: Any, boxes: list[Box], layers: list[int]) -> None:
     for source, i, k in arrows:
         is_far = is_tangled and layers[source] - layers[i] > FAR
         start = _tag(graph, f"{i}_{k}", boxes[source]) if is_far else source
-        graph.add_edge(start, i, **{"class": f"e{i}_{k}"})
+        weight = 1 if is_far or not boxes[source].inputs else 8  # keeps the main line straight
+        graph.add_edge(start, i, weight=weight, **{"class": f"e{i}_{k}"})
 
 
 def _layers(boxes: list[Box]) -> list[int]:
