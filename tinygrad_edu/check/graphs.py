@@ -1,0 +1,151 @@
+"""A function of Values as a problem for the checker."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..engine import trees
+from ..engine.arrays import sealed
+from ..engine.call import Call
+from ..engine.careful import gradients
+from ..engine.higher_order import as_value, on_numbers, on_values
+from ..engine.traversal import topological_order
+from ..engine.value import Value, clock
+from ..ops.op import Array
+from .problem import Misshapen, Problem, joined
+
+
+class Graph(Problem):
+    """`f()` as a function of the `named` leaves, whose numbers it replaces with float64 ones.
+
+    Several outputs are summed with random weights: a plain sum of softmax's outputs is constant.
+    """
+
+    def __init__(
+        self, f: Callable[[], Any], named: Sequence[tuple[str, Value]], rng: np.random.Generator
+    ) -> None:
+        super().__init__([(name, leaf._numbers()) for name, leaf in named])
+        self.f, self.named, self.leaves = f, named, [leaf for _, leaf in named]
+        start, output = clock(), self.output(self.x)
+        self.nodes = _between(self.leaves, output)
+        if any(node._call.parents and node._time < start for node in self.nodes):
+            raise ValueError(
+                "gradcheck: f uses a Value that was computed from the parameters before the check, "
+                "so it cannot follow them as they move. Compute that Value inside f."
+            )
+        self.y = joined([output._data])
+        self.counted = np.isfinite(self.y)
+        self.weights = _weights(np.where(self.counted, self.y, 0), rng) * self.counted
+        if self.y.size == 1 and self._is_linear_in_seed(output):
+            self.weights = np.ones(1)  # so that the report shows the gradient that the user knows
+        else:
+            self.remarks = ["The numbers are slopes of the output, summed with random weights."]
+        terms = (self.weights * self.y)[self.counted]
+        self.magnitude = float(np.hypot.reduce(np.abs(terms))) if terms.size else math.nan
+        if not self.counted.all():
+            self.remarks = [*self.remarks, f"Outputs not finite, left out: {sum(~self.counted)}."]
+
+    def place(self, x: Array) -> None:
+        for leaf, numbers in zip(self.leaves, self.split(x)):
+            leaf._replace(sealed(numbers))
+
+    def output(self, x: Array) -> Value:
+        self.place(x)
+        return _as_one_value(self.f())
+
+    def value(self, x: Array) -> float:
+        # Subtracting first makes the outputs that did not move add no rounding error.
+        change = np.ravel(self.output(x)._data) - self.y
+        return float(self.weights @ np.where(self.counted, change, 0))
+
+    def gradient(self, x: Array) -> Array:
+        return self._pull_back(self.output(x), self.weights)
+
+    def _pull_back(self, y: Value, weights: Array) -> Array:
+        seed = sealed(weights.reshape(y.shape).astype(y.dtype))
+        return joined(_gradients(self.leaves, y, seed, _ShapeChecked.of))
+
+    def _is_linear_in_seed(self, y: Value) -> bool:
+        """A rule that forgets to multiply by g is right for the seed 1, and for no other."""
+        try:
+            once, twice = (self._pull_back(y, np.array([seed])) / seed for seed in (1.0, -2.0))
+        except Misshapen:
+            return True
+        return np.allclose(once, twice, atol=1e-300, equal_nan=True)
+
+    def ignores_seed(self) -> bool:
+        return bool(np.nan_to_num(self._pull_back(self.output(self.x), 0 * self.weights)).any())
+
+    def derivative(self, rng: np.random.Generator) -> Graph:
+        """The problem of checking the gradient of this one's gradient."""
+
+        def gradient() -> list[Array]:
+            y = _as_one_value(self.f())
+            return _gradients(self.leaves, y, seed.reshape(y.shape), on_values)
+
+        # In a larger graph g varies too, so the rules must be differentiable in g as well.
+        seed = Value(self.weights)
+        self.place(self.x)
+        second = Graph(gradient, [*self.named, ("g", seed)], rng)
+        second.is_float32 = self.is_float32
+        second.remarks = [
+            "The numbers are slopes of the gradient, summed with random weights. "
+            "The incoming gradient g counts as an argument."
+        ]
+        return second
+
+
+def _between(leaves: list[Value], y: Value) -> list[Value]:
+    """The Values on the paths from `leaves` to `y`, parents first."""
+    order, reached = topological_order(y), set[Value | None](leaves)
+    for node in order:
+        if not reached.isdisjoint(node._call.parents):
+            reached.add(node)
+    return [node for node in order if node in reached]
+
+
+def _gradients(
+    leaves: list[Value], y: Value, seed: Array, view: Callable[..., Call]
+) -> list[Array]:
+    """Backpropagation that leaves every `.grad` alone. A NaN is for the report to tell of."""
+    order, grads = _between(leaves, y), {}
+    if wanted := set(order):
+        ends = wanted.intersection(leaves)
+        grads = gradients(order, seed, ends, partial(view, wanted=wanted), lambda warning: None)
+    return [grads[leaf] if leaf in grads else np.zeros(leaf.shape) for leaf in leaves]
+
+
+class _ShapeChecked(Call):
+    """A call for which a rule's wrong shape is a finding, rather than an error."""
+
+    @classmethod
+    def of(cls, node: Value, wanted: set[Value | None]) -> Call:
+        call = on_numbers(node, wanted)
+        return cls(call.op, call.parents, call.y, call.inputs, call.options)
+
+    def fitted(self, i: int, share: Array) -> Array:
+        try:
+            return super().fitted(i, share)
+        except ValueError as error:
+            raise Misshapen(str(error), self.op.name) from None
+
+
+def _as_one_value(result: Any) -> Value:
+    outputs = trees.leaves(result)
+    if not outputs or any(y is None for y in outputs):
+        raise TypeError(f"gradcheck: f returned {result!r:.60}. Return the Value to differentiate.")
+    return as_value(outputs[0] if len(outputs) == 1 else np.concatenate(outputs, axis=None))
+
+
+def _weights(y: Array, rng: np.random.Generator) -> Array:
+    """Random weights near ±1, but less for an output so large that it would drown the others."""
+    weights = rng.choice([-1.0, 1.0], y.size) * rng.uniform(0.5, 1.5, y.size)
+    if not y.any():
+        return weights
+    large = max(100 * np.quantile(np.abs(y), 0.5, method="lower"), 1e-6 * np.abs(y).max())
+    return weights * large / np.maximum(np.abs(y), large)

@@ -1,0 +1,100 @@
+"""How much a function's values are blurred by rounding. It is measured, since it may hide inside.
+
+`(x + 1e7) - 1e7` looks like x and is a staircase with steps of 1e-9; so is anything that passes
+through float32. Over a short stretch a smooth function is a cubic, and what is left is noise.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from ..ops.op import Array
+from .slopes import Line
+
+TINY = 1e-14  # of x: some fifty units in the last place
+POINTS = (np.arange(12) + np.arange(12) ** 2 * math.sqrt(2) % 1 * 0.8 + 1e-6) / 12  # irregular
+_CUBICS = np.vander(POINTS - 0.5, 4)
+_OFF_CUBIC = np.eye(len(POINTS)) - _CUBICS @ np.linalg.pinv(_CUBICS)
+
+
+def off_cubic(values: Array) -> Array:
+    """The largest residual about a cubic, of `values` (12, ...) that were taken at `POINTS`."""
+    return np.abs(_OFF_CUBIC @ (values - values[0])).max(axis=0)
+
+
+def roughness(line: Callable[[float], Array], width: float, away: float = 0) -> tuple[Array, Array]:
+    """The residual about a cubic, and the range, of a stretch on each side of 0.
+
+    Rounding is much the same on both sides. A kink or a jump is not, so the quieter side rules.
+    """
+    sides = [np.array([line(side * (away + width * t)) for t in POINTS]) for side in (-1, 1)]
+    left, right = map(off_cubic, sides)
+    residual = np.minimum(np.fmax(left, right), 3 * np.fmin(left, right))
+    extent = np.fmin(*(np.ptp(values, axis=0) for values in sides))
+    return np.nan_to_num(residual, posinf=0), np.nan_to_num(extent, posinf=0)
+
+
+def noise_of(line: Line, magnitude: float, widest: float) -> float:
+    """The noise of a function of size `magnitude`, along a line whose t = 1 is the size of x."""
+    width = TINY
+    while True:
+        fine, extent = roughness(line, width)
+        if extent or width * 100 > widest:
+            break
+        width *= 100
+    if not extent:  # log(1 + tiny) is 0 throughout, but it was rounded as 1 is
+        magnitude = magnitude or 1.0
+    fine = max(float(fine), math.ulp(1) / 2 * magnitude)
+    return max(fine, _float32_noise(line, fine, magnitude))
+
+
+def _float32_noise(line: Line, fine: float, magnitude: float) -> float:
+    """Stairs too wide for the first measurement to meet. A ripple is as rough, but has no jumps."""
+    width, away = 1e-5, 1e-3
+    coarse, extent = roughness(line, width, away)
+    if not 3 * fine < coarse < max(1e-5 * magnitude, extent / 20):
+        return 0.0
+    slope = float(np.median([line(t + 1e-10) - line(t) for t in width * POINTS[:5]])) / 1e-10
+    return coarse if stair_height(line, slope, fine, TINY, width) > coarse / 100 else 0.0
+
+
+def noise_of_gradient(line: Callable[[float], Array], largest_entry: float) -> Array:
+    """The same for each entry of a gradient, which has its own rounding and real jumps too."""
+    fine, extent = roughness(line, TINY)
+    float32, _ = roughness(line, 4e-6, away=1e-4)
+    # sigmoid(x) - 1 may be tiny, but it is rounded as 1 is: it stands still, and then jumps.
+    near_one = np.where(extent, 0, roughness(line, 3e-2)[0])
+    return fine + np.minimum(float32, 1e-5 * largest_entry) + np.minimum(near_one, 2e-16)
+
+
+def stair_height(line: Line, slope: float, noise: float, smallest: float, widest: float) -> float:
+    """The height of the jumps that lie close by on both sides of 0, if there are any, else 0.
+
+    `slope` is the slope between jumps. This finds what `noise_of` cannot, such as float16.
+    """
+    reach = widest
+    while reach > 100 * smallest:
+        if (right := _jump(line, slope, noise, reach, smallest)) and (
+            left := _jump(line, slope, noise, -reach, smallest)
+        ):
+            return max(left, right)
+        reach /= 100
+    return 0.0
+
+
+def _jump(line: Line, slope: float, noise: float, reach: float, smallest: float) -> float:
+    """Halve the way to `reach` again and again. A bend vanishes, and a jump stays as it is."""
+    ends = [(0.0, 0.0), (reach, line(reach) - slope * reach)]
+    while True:
+        (a, at_a), (b, at_b) = ends
+        if not abs(at_b - at_a) > 3 * noise:
+            return 0.0
+        if abs(b - a) < max(smallest, TINY * abs(b)):
+            # A steep rise is as steep next door, and a stair is not.
+            beyond = line(2 * b - a) - slope * (2 * b - a) - at_b
+            return abs(at_b - at_a) if abs(beyond) < abs(at_b - at_a) / 4 else 0.0
+        middle = (a + b) / 2
+        at_middle = line(middle) - slope * middle
+        is_in_first_half = abs(at_middle - at_a) > abs(at_b - at_middle)
+        ends[1 if is_in_first_half else 0] = middle, at_middle

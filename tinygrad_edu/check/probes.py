@@ -1,0 +1,176 @@
+"""One comparison: the claimed slope along a direction, beside the measured one."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..ops.op import Array
+from .noise import POINTS, TINY, noise_of, noise_of_gradient, off_cubic, stair_height
+from .problem import Part, Problem
+from .slopes import Line, Slope, slope_of
+
+TOLERANCE, FLOAT32_TOLERANCE = 1e-7, 1e-5
+USUAL_STEP = 6e-6  # the cube root of float64's precision
+
+
+@dataclass(eq=False)
+class Probe:
+    """Along one entry, with the weight 1, or along a group of entries with random weights."""
+
+    part: Part
+    entries: Array
+    weights: Array
+    claim: float
+    slope: Slope
+    allowance: float  # for the rounding of the claim
+    size: float  # of its entries of the gradient, or of a typical one if that is larger
+
+    @property
+    def is_single(self) -> bool:
+        return len(self.entries) == 1
+
+    @property
+    def error(self) -> float:
+        return self.slope.error + self.allowance
+
+    @property
+    def fits(self) -> bool:
+        return self.slope.distance(self.claim) <= self.error
+
+    @property
+    def precision(self) -> float:
+        """The error in one entry that could have passed, relative to it or to a typical one."""
+        blur = self.error + (0.0 if self.is_single else self.slope.kink)
+        scale = self.size if self.size > self.error else max(self.size, self.slope.secant)
+        return blur / scale if blur < scale else float(blur > 0)
+
+    @property
+    def is_vague(self) -> bool:
+        """Whether the measurement is too rough for a fit to mean anything."""
+        if self.slope.kink and not self.is_single:
+            return self.precision > 0.1
+        return self.precision > 0.1 and self.error > max(0.1 * self.slope.secant, 1e-12)
+
+    @property
+    def convicts(self) -> bool:
+        """Only one entry alone can: in a group, kinks could add up to any slope."""
+        is_finite_slope = self.slope.error < max(0.1 * self.size, 1e-12)
+        return self.is_single and not self.fits and (math.isfinite(self.claim) or is_finite_slope)
+
+
+class Gauge:
+    """Makes the probes of one problem, and knows its scales and its noise."""
+
+    def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
+        self.problem, self.calls = problem, 0
+        self.origin, self.claims = problem.value(problem.x), problem.gradient(problem.x)
+        self.typical = _length(self.claims) / math.sqrt(self.claims.size)
+        self.tolerance = FLOAT32_TOLERANCE if problem.is_float32 else TOLERANCE
+
+        own = np.abs(np.nan_to_num(problem.x, posinf=0, neginf=0))
+        usual = np.concatenate([_usual_size(own[part.span]) for part in problem.parts])
+        self.own = np.where(own > 1e-290, own, usual)  # the scale on which an entry is rounded
+        self.size = np.maximum(own, usual)  # and that on which f probably bends
+        self.jitter = rng.uniform(1, 2, own.size)
+        self.signs = rng.choice([-1.0, 1.0], own.size)
+        # Away from zero, since zero is often the edge of the domain.
+        self.outward = np.copysign(self.own, problem.x) * self.jitter
+
+    def line(self, entries: Array, direction: Array) -> Line:
+        def change(t: float) -> float:
+            x = self.problem.x.copy()
+            x[entries] += t * direction
+            self.calls += 1
+            try:
+                return self.problem.value(x) - self.origin
+            except Exception:  # f works at x, so this step has left its domain
+                return math.nan
+
+        return change
+
+    @cached_property
+    def noise(self) -> float:
+        widest = 1e-5 / min(self.own.max(), 1.0)
+        return noise_of(self.line(slice(None), self.outward), self.problem.magnitude, widest)
+
+    def gradient_at(self, entries: Array, shift: Array) -> Array:
+        x = self.problem.x.copy()
+        x[entries] += shift
+        try:
+            return self.problem.gradient(x)
+        except Exception:
+            return np.full(x.shape, np.nan)
+
+    def gradient_along(self, t: float) -> Array:
+        return self.gradient_at(slice(None), t * self.outward)
+
+    @cached_property
+    def claim_noise(self) -> Array:
+        sizes = np.abs(np.nan_to_num(self.claims, posinf=0, neginf=0))
+        return 5 * noise_of_gradient(self.gradient_along, sizes.max())
+
+    def probe(self, part: Part, entries: Array) -> Probe:
+        size, weights = self.size[entries], np.ones(1)
+        if len(entries) > 1:
+            weights = self.signs[entries] * self.jitter[entries] * size / size.min()
+        claims = self.claims[entries]
+        terms = claims * weights
+        claim, line = float(terms.sum()), self.line(entries, weights)
+        # The signs are random, so the rounding errors of the terms add as squares do.
+        spread = _length(terms) * min(math.sqrt(len(terms)), 3)
+
+        slope = _confirmed(line, claim, TOLERANCE * spread, USUAL_STEP * float(size.min()))
+        smallest = TINY * float(np.min(self.own[entries] / np.abs(weights)))
+        if slope is None:
+            slope = slope_of(line, self.noise, smallest, 2 * max(float(size.min()), 1.0))
+        own = abs(slope.value) + slope.kink if len(entries) == 1 else np.abs(claims).min()
+        probe = Probe(
+            part, entries, weights, claim, slope, TOLERANCE * spread, max(own, self.typical)
+        )
+        if not probe.fits:
+            probe.allowance = self.tolerance * spread + _length(self.claim_noise[entries] * weights)
+        while probe.convicts and self._is_blurred(probe):
+            probe.slope = slope_of(line, self.noise, smallest, probe.slope.step / 2)
+        return probe
+
+    def _is_blurred(self, probe: Probe) -> bool:
+        """Whether the steps reached over a kink that noise hides in f, but the gradient shows."""
+        gap, (entry,) = probe.slope.distance(probe.claim), probe.entries
+        if gap > 1e5 * probe.slope.error:  # too far to be explained so
+            return False
+        for step in (-probe.slope.step, probe.slope.step):
+            claims = np.array([self.gradient_at(entry, step * t)[entry] for t in POINTS])
+            if off_cubic(claims) > (gap - probe.error) / 10 + probe.allowance:
+                return True
+        return False
+
+    def finds_stairs(self, probe: Probe) -> bool:
+        """Whether f rounds more coarsely along `probe` than was thought. If so, that is noted."""
+        line, own = self.line(probe.entries, probe.weights), float(self.own[probe.entries[0]])
+        height = stair_height(line, probe.slope.value, self.noise, TINY * own, max(own, 1) / 50)
+        self.noise = max(self.noise, height)
+        return height > 0
+
+
+def _confirmed(line: Line, claim: float, tolerance: float, step: float) -> Slope | None:
+    """A short cut. The usual difference may fail a right claim, but it will not hit a wrong one."""
+    right, left = line(step) / step, line(-step) / -step
+    central = (left + right) / 2
+    is_smooth = abs(right - left) < 1e4 * tolerance
+    return Slope(central, 0.0) if is_smooth and abs(central - claim) < tolerance else None
+
+
+def _length(x: Array) -> float:
+    """The Euclidean length of the finite entries, safe from overflow."""
+    sizes = np.abs(x[np.isfinite(x)])
+    top = sizes.max(initial=0)
+    return float(top * np.linalg.norm(sizes / top)) if top else 0.0
+
+
+def _usual_size(sizes: Array) -> Array:
+    sizable = sizes[sizes > 1e-290]
+    return np.full(sizes.shape, np.median(sizable) if sizable.size else 1.0)

@@ -1,0 +1,108 @@
+"""The slope of a function of one number, with a bound on its error, and no step size to choose.
+
+Small steps drown in rounding, and large ones see the curve bend. The first error is known, so we
+climb: each larger step gives a tighter bar, until a bar disagrees with those before it. Descending
+would not do, since large steps agree with each other, falsely, across kinks, ripples and tails.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from operator import attrgetter
+from typing import NamedTuple
+
+Line = Callable[[float], float]  # t -> f(x + t * direction) - f(x), or NaN where f fails
+
+RATIO = math.e  # from step to step; irrational, so that rounding errors do not repeat
+SAFETY = 3  # the noise is known from a sample only, so every bar is this much wider
+SHARP = 1e-8  # a relative error that is not worth reducing
+_ERROR = attrgetter("error")
+
+
+class Slope(NamedTuple):
+    value: float
+    error: float
+    kink: float = 0.0  # the one-sided slopes are value ± kink
+    step: float = 0.0  # the largest that went into it
+    secant: float = 0.0  # how steep f is over the last step, which gives a zero slope a scale
+
+    def distance(self, claim: float) -> float:
+        """How far `claim` lies outside the one-sided slopes."""
+        return max(abs(claim - self.value) - self.kink, 0.0) if math.isfinite(claim) else math.inf
+
+    def overlaps(self, other: Slope) -> bool:
+        return abs(self.value - other.value) <= self.error + other.error
+
+
+class _Climb:
+    """Difference quotients at growing steps, extrapolated to a step of zero (Richardson)."""
+
+    def __init__(self, powers: tuple[int, ...], gain: float) -> None:
+        self.powers = powers  # of the step, in the error terms to cancel
+        self.gain = gain  # the noise in an estimate, in units of f's noise over the smallest step
+        self.row: list[float] = []
+        self.low, self.high = -math.inf, math.inf  # where all bars so far overlap
+        self.last = 0.0  # so that the first estimate, which nothing confirms, is wholly uncertain
+        self.best, self.is_open = Slope(0.0, math.inf), True
+
+    def add(self, quotient: float, step: float, noise: float) -> None:
+        self.is_open &= math.isfinite(quotient)
+        if not self.is_open:
+            return
+        row = [quotient]
+        for finer, power in zip(self.row, self.powers):
+            row.append(finer + (finer - row[-1]) / (RATIO**power - 1))
+        self.row = row
+        if len(row) > len(self.powers):
+            self._weigh(step, SAFETY * self.gain * noise / step * RATIO ** len(self.powers))
+
+    def _weigh(self, step: float, rounding: float) -> None:
+        estimate = self.row[-1]
+        bar = rounding + SHARP / 1000 * abs(estimate)
+        self.low, self.high = max(self.low, estimate - bar), min(self.high, estimate + bar)
+        self.is_open = self.low <= self.high
+        if self.is_open:
+            # Bending may hide within the bars. A shorter step and a lower order show how much.
+            bending = abs(estimate - self.last) + abs(estimate - self.row[-2])
+            self.best = min(self.best, Slope(estimate, bar + bending, step=step), key=_ERROR)
+            self.last = estimate
+
+
+def slope_of(line: Line, noise: float, smallest: float, largest: float) -> Slope:
+    """The slope of `line` at 0, from steps between `smallest` and `largest`.
+
+    >>> slope = slope_of(lambda t: max(3 * t, t), noise=1e-16, smallest=1e-14, largest=1.0)
+    >>> round(slope.value, 6), round(slope.kink, 6)
+    (2.0, 1.0)
+    """
+    left, right, central = _Climb((1, 2), 4), _Climb((1, 2), 4), _Climb((2, 4), 1.5)
+    step, secant = _first_step(line, noise, smallest, largest), 0.0
+    while step <= largest and (left.is_open or right.is_open or central.is_open):
+        below, above = line(-step), line(step)
+        left.add(-below / step, step, noise)
+        right.add(above / step, step, noise)
+        central.add((above - below) / (2 * step), step, noise)
+        secant = max((abs(y) / step for y in (below, above) if math.isfinite(y)), default=secant)
+        if max(left.best.error, right.best.error) < SHARP * abs(central.best.value):
+            break
+        step *= RATIO
+    return _combined(left.best, right.best, central.best)._replace(secant=secant)
+
+
+def _first_step(line: Line, noise: float, step: float, largest: float) -> float:
+    """Skip the steps that are far too small to move f."""
+    while (ahead := 1e5 * step) < largest and abs(line(ahead)) + abs(line(-ahead)) <= noise:
+        step *= 1000
+    return step
+
+
+def _combined(left: Slope, right: Slope, central: Slope) -> Slope:
+    if left.overlaps(right):
+        # Beside a kink or the edge of the domain, only the far side has room for a good step.
+        agree = central.overlaps(left) and central.overlaps(right)
+        return min([left, right, central] if agree else [left, right], key=_ERROR)
+    lower, upper = sorted([left, right])
+    low, high = lower.value - lower.error, upper.value + upper.error
+    error = min(left.error, right.error)
+    return Slope((low + high) / 2, error, (high - low) / 2 - error, max(left.step, right.step))
