@@ -413,7 +413,7 @@ def with_zeros(d):
 def differences(d):
     x = d.array(ndim=(2, 1, 3))
     ends = d.one({}, {"prepend": d.numbers()}, {"append": d.numbers(*x.shape)})
-    return call(x, d.one(1, 2, 0), d.axis(x), **ends)
+    return call(x, d.one(1, 2, 1 if ends else 0), d.axis(x), **ends)  # order 0 ignores the ends
 
 
 @row("trapezoid")

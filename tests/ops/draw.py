@@ -61,7 +61,8 @@ class Draw:
 
     def order(self, ndim):
         """Every axis once, in any order and counted from either end."""
-        return tuple(i - ndim * self.flag() for i in self.draw(st.permutations(range(ndim))))
+        cycle = [*range(1, ndim), 0][:ndim]  # the simplest draw should not be its own inverse
+        return tuple(i - ndim * self.flag() for i in self.draw(st.permutations(cycle)))
 
     def axes(self, x):
         return self.one(self.axis_or_none(x), self.order(x.ndim)[self.integer(0, x.ndim) :])

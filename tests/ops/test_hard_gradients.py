@@ -237,7 +237,7 @@ def test_float32_stays_float32(gradients):
 def test_a_narrow_constant_costs_no_precision(check):
     third = np.float16([1 / 3])
     exact = float(third[0])
-    check(lambda p: third**p, (2.0, exact**2 * math.log(exact)))
+    check(lambda p: third**p, (3.0, exact**3 * math.log(exact)))
     check(lambda x: x**third, (5.0, exact * 5 ** (exact - 1)))
 
 
