@@ -142,3 +142,13 @@ def test_assignment_keeps_shape_and_dtype():
     assert v.grad.shape == (2,) and v.data.dtype == np.float32
     with pytest.raises(ValueError, match=r"\(2,\).*\(3,\)"):
         v.data = [1, 2, 3]
+
+
+@pytest.mark.parametrize("hold", [lambda data: data, lambda data: data[:1]], ids=["whole", "slice"])
+def test_an_array_taken_before_the_forward_pass_writes_to_the_leaf_and_not_to_the_graph(hold):
+    w = Value([3.0, 0.0])
+    held = hold(w.data)
+    square = w * w
+    held[0] = 100
+    square.sum().backward()
+    assert (w.grad[0], w.data[0]) == (6, 100)

@@ -1,0 +1,9 @@
+"""Every benchmark, each in a fresh process. It prints the tables of docs/performance.md."""
+
+import subprocess
+import sys
+
+RUNS = "mlp scalars training transforms operations architectures showing checkers".split()
+
+for name in RUNS:
+    subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)
