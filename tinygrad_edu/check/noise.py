@@ -37,12 +37,10 @@ def roughness(line: Callable[[float], Array], width: float, away: float = 0) -> 
 
 def noise_of(line: Line, magnitude: float, widest: float) -> float:
     """The noise of a function of size `magnitude`, along a line whose t = 1 is the size of x."""
-    width = TINY
-    while True:
+    for width in np.geomspace(TINY, widest, 6):  # until f moves at all
         fine, extent = roughness(line, width)
-        if extent or width * 100 > widest:
+        if extent:
             break
-        width *= 100
     if not extent:  # log(1 + tiny) is 0 throughout, but it was rounded as 1 is
         magnitude = magnitude or 1.0
     fine = max(float(fine), math.ulp(1) / 2 * magnitude)

@@ -67,7 +67,7 @@ def _factors(probes: list[Probe]) -> tuple[float, float] | None:
             return None
         if probe.claim:
             slope = probe.slope
-            slack = probe.error + slope.kink + 1e-7 * abs(slope.value)
+            slack = slope.error + slope.kink + probe.allowance * abs(slope.value / probe.claim)
             a, b = sorted((slope.value + side * slack) / probe.claim for side in (-1, 1))
             low, high = max(low, a), min(high, b)
     return (1 / high, 1 / low) if low <= high and (low > 0 or high < 0) else None
