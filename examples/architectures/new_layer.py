@@ -54,4 +54,4 @@ if __name__ == "__main__":
     model = network()
     print(model)
     print("The op's and the model's gradients:", *(report.verdict for report in check(model)))
-    print(f"Mean squared error: {train(model):.4f} (expected below 0.01; a straight line has 0.5)")
+    print(f"Mean squared error: {train(model):.2g} (expected below 0.01; a straight line has 0.5)")

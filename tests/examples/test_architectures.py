@@ -66,18 +66,20 @@ def test_the_gpt_with_distilgpt2s_weights_is_the_model_of_transformers():
     torch, transformers = peer("torch"), peer("transformers")
     lesson = example("architectures/gpt.py")
     model, tokenizer = lesson["distilgpt2"]()
-    theirs = transformers.GPT2LMHeadModel.from_pretrained(lesson["DISTILGPT2"]).eval()
+    # In float64, since its float32 gradients carry more rounding error than this test allows.
+    theirs = transformers.GPT2LMHeadModel.from_pretrained(lesson["DISTILGPT2"]).double().eval()
     ids = np.array([tokenizer.encode(lesson["RHYME"]).ids])
 
-    def assert_same(ours, expected):
+    def assert_same(ours, expected, tolerance=1e-4):
         assert ours.dtype == np.float32
-        assert_allclose(ours, expected, rtol=0, atol=2e-4 * np.abs(expected).max())
+        assert_allclose(ours, expected, rtol=0, atol=tolerance * np.abs(expected).max())
 
-    logits, expected = model(ids), theirs(torch.tensor(ids), labels=torch.tensor(ids))
-    assert_same(logits.data, expected.logits.detach().numpy())
+    logits, expected = model(ids), theirs(torch.tensor(ids)).logits
+    assert_same(logits.data, expected.detach().numpy(), tolerance=1e-5)
 
     nn.cross_entropy(logits[:, :-1], ids[:, 1:]).backward()
-    expected.loss.backward()
+    loss = torch.nn.functional.cross_entropy(expected[0, :-1], torch.tensor(ids[0, 1:]))
+    loss.backward()
     grads = {name: p.grad.numpy() for name, p in theirs.transformer.named_parameters()}
     for name, p in model.named_parameters():
         assert_same(p.grad.T if name.startswith("h.") else p.grad, grads.pop(name))
@@ -89,7 +91,7 @@ def test_the_gpt_with_distilgpt2s_weights_is_the_model_of_transformers():
 
     optimizer = optim.SGD(model.parameters(), lr=0.01)
     before, after = (lesson["step"](model, optimizer, ids) for _ in range(2))
-    assert after < before == pytest.approx(expected.loss.item(), rel=1e-5)
+    assert after < before == pytest.approx(loss.item(), rel=1e-5)
 
 
 def swept(n_jobs):

@@ -194,4 +194,4 @@ def test_lists_and_a_pickled_copy_give_the_same_output(part):
 def test_a_float32_layer_brings_float64_data_to_float32(part):
     layer, inputs = build(part, np.float32)
     data = [x.data.astype(float) if isinstance(x, Value) else x for x in inputs]
-    assert run(part, layer, data).dtype == np.float32 or not layer.parameters()
+    assert run(part, layer, data).dtype == np.float32 or not layer.state_dict()
