@@ -10,6 +10,9 @@ FilePath: TypeAlias = str | os.PathLike[str]
 def write_whole(path: FilePath, data: bytes) -> None:
     """Put `data` at `path`: all of it, or if anything fails, none of it."""
     target = os.path.realpath(os.path.expanduser(path))  # write through a link, not over it
+    if os.path.exists(target) and not os.path.isfile(target):
+        kind = IsADirectoryError if os.path.isdir(target) else OSError
+        raise kind(f"{os.fspath(path)} is a folder or a device. Name a file.")
     draft = os.path.join(os.path.dirname(target), f".{os.urandom(8).hex()}.tmp")
     try:
         with open(draft, "xb") as file:

@@ -20,6 +20,7 @@ EXTREME = np.array([[-1e4, -50.0, 0.0, 3.0, 1e4], [-np.inf, 800.0, 801.0, 0.0, -
 )
 def test_the_stable_functions_are_right_at_any_input(ours, scipys):
     np.testing.assert_allclose(ours(EXTREME), scipys(EXTREME), rtol=1e-12)
+    np.testing.assert_allclose(ours(np.uint8([1, 2])), scipys(np.array([1.0, 2.0])), rtol=1e-12)
     assert np.isfinite(tg.jacobian(ours)(EXTREME)).all()
 
 

@@ -44,11 +44,6 @@ def as_floats(data: Any, who: str) -> Array:
     return array.astype(FLOAT32 if array.dtype.char == "f" else FLOAT64, "C")
 
 
-def as_dtype(x: Array, dtype: Any) -> Array:
-    """Data in a model's `dtype`, so that float32 stays so. A Value that trains keeps its own."""
-    return x if x.dtype == dtype or getattr(x, "requires_grad", False) else x.astype(dtype)
-
-
 def sealed(x: Array) -> Array:
     """`x` in the form that rules receive: a NumPy scalar or a read-only array (or a Value)."""
     if type(x) is np.ndarray:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..ops import elementwise, selection
-from ..ops.op import Array, Op, operand, shaped
+from ..ops.op import Array, Op
 from ..ops.reductions import Axis, aligned
+from .inputs import as_input
 
 Activation = Callable[[Array], Array]
 
@@ -18,7 +19,7 @@ def identity(x: Array) -> Array:
 
 def sigmoid(x: Array) -> Array:
     """1 / (1 + exp(-x)), with no overflow."""
-    return elementwise.sigmoid(x)
+    return elementwise.sigmoid(as_input(x, "sigmoid"))
 
 
 def tanh(x: Array) -> Array:
@@ -54,7 +55,7 @@ class Gaussian:
             raise ValueError(f"Gaussian: sigma is {self.sigma}. Pass a positive width.")
 
     def __call__(self, x: Array) -> Array:
-        return np.exp(-0.5 * ((operand(x) - self.mu) / self.sigma) ** 2)
+        return np.exp(-0.5 * ((as_input(x, "Gaussian") - self.mu) / self.sigma) ** 2)
 
 
 ACTIVATIONS: dict[str, Activation] = {
@@ -80,7 +81,7 @@ def activation_for(name: str | Activation) -> Activation:
 
 def softplus(x: Array) -> Array:
     """log(1 + exp(x)), with no overflow."""
-    return np.logaddexp(0.0, x)
+    return np.logaddexp(0.0, as_input(x, "softplus"))
 
 
 # Subtracting the greatest entry changes none of the three results below, and keeps exp below 1.
@@ -123,14 +124,14 @@ def softmax(x: Array, axis: Axis = -1) -> Array:
     >>> softmax([1000.0, 1000.0])
     array([0.5, 0.5])
     """
-    return softmax_op(shaped(x), axis=axis)
+    return softmax_op(as_input(x, "softmax"), axis=axis)
 
 
 def log_softmax(x: Array, axis: Axis = -1) -> Array:
     """log(softmax(x)), finite even where the softmax rounds to 0."""
-    return log_softmax_op(shaped(x), axis=axis)
+    return log_softmax_op(as_input(x, "log_softmax"), axis=axis)
 
 
 def logsumexp(x: Array, axis: Axis = None, keepdims: bool = False) -> Array:
     """log(sum(exp(x))), with no overflow. Like `np.sum`, it takes every axis by default."""
-    return logsumexp_op(shaped(x), axis=axis, keepdims=keepdims)
+    return logsumexp_op(as_input(x, "logsumexp"), axis=axis, keepdims=keepdims)

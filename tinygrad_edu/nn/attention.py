@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.arrays import as_dtype
 from ..engine.value import Value
-from ..ops.op import Array, Shape
+from ..ops.op import Array
 from .activations import softmax
 from .inputs import as_array, as_input, check_fraction
 from .layers import dropout
-from .linear import Rng
+from .parameters import Rng
 
 _WHO = "scaled_dot_product_attention"
 
@@ -47,7 +46,7 @@ def scaled_dot_product_attention(
     if attn_mask is None:
         weights = softmax(scores + penalty if is_causal else scores)
     else:
-        penalty = penalty + _penalty(attn_mask, scores.shape, scores.dtype)
+        penalty = penalty + _penalty(attn_mask, scores)
         blind = np.all(penalty == -np.inf, axis=-1, keepdims=True)  # their softmax would be 0 / 0
         weights = softmax(scores + np.where(blind, 0, penalty)) * ~blind
     return dropout(weights, dropout_p, rng) @ value
@@ -64,9 +63,9 @@ def _checked(*inputs: Any) -> list[Array]:
     return arrays
 
 
-def _penalty(mask: Any, shape: Shape, dtype: Any) -> Array:
-    """The mask as numbers to add to scores of this `shape`."""
-    mask = as_array(mask, _WHO)
+def _penalty(mask: Any, scores: Array) -> Array:
+    """The mask as numbers to add to the scores."""
+    mask, shape = as_array(mask, _WHO), scores.shape
     if mask.dtype.kind not in "bf":
         raise TypeError(
             f"{_WHO}: attn_mask holds integers, which could mean a choice or a number to add. "
@@ -78,4 +77,4 @@ def _penalty(mask: Any, shape: Shape, dtype: Any) -> Array:
             f"{_WHO}: attn_mask has shape {mask.shape}, which does not broadcast to the scores' "
             f"{shape}. Add the axes that it lacks, as in mask[:, None, None, :]."
         )
-    return as_dtype(np.where(mask, 0.0, -np.inf) if mask.dtype == bool else mask, dtype)
+    return as_input(np.where(mask, 0.0, -np.inf) if mask.dtype == bool else mask, _WHO, scores)

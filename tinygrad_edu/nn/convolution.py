@@ -11,9 +11,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ..engine.value import Value
 from ..ops.op import Array, Op, Question, Selection, Shape
-from .inputs import as_input, drawn, misfit
-from .linear import Init, Rng, check_sizes, glorot, parameter
+from .inputs import as_input, check_sizes, misfit
 from .module import Module
+from .parameters import Init, Rng, drawn, glorot, parameter
 
 Size = int | tuple[int, int]
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from ..engine.value import Value
 from ..ops.op import Array, Question
-from .inputs import as_array, drawn
-from .linear import Init, Rng, check_sizes
+from .inputs import as_array, check_sizes
 from .module import Module
+from .parameters import Init, Rng, drawn
 
 
 def row_numbers(ids: Array, rows: int) -> Array:

@@ -4,35 +4,38 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.arrays import as_dtype, as_numbers
+from ..engine.arrays import as_numbers
 from ..engine.value import Value
-from ..ops.op import Array, Shape
-from .linear import Init, Rng, parameter
+from ..ops.op import Array
 
 
 def as_array(x: Any, who: str) -> Array:
-    """A Value as it is, and anything else as an array of numbers."""
-    return x if isinstance(x, Value) else as_numbers(x, who)
+    """A Value as it is, a list of Values stacked, and anything else as an array of numbers."""
+    if isinstance(x, Value):
+        return x
+    if isinstance(x, (list, tuple)) and any(isinstance(item, Value) for item in x):
+        return np.stack(x)
+    return as_numbers(x, who)
 
 
-def as_input(x: Any, who: str, weight: Array = None) -> Array:
-    """`x` as floats: of the dtype of the layer's `weight`, if it has one."""
-    x = as_array(x, who)
-    if weight is not None:
-        return as_dtype(x, weight.dtype)
-    return x if x.dtype.kind == "f" else x.astype(float)
+def as_input(x: Any, who: str, like: Array = None) -> Array:
+    """`x` as floats. Unless it is a Value that trains, it takes the dtype of `like`, a weight."""
+    if not isinstance(x, Value):
+        x = as_array(x, who)
+    if like is None:
+        return x if x.dtype.kind == "f" else x.astype(float)
+    return (
+        x if getattr(x, "requires_grad", False) or x.dtype == like.dtype else x.astype(like.dtype)
+    )
 
 
 def misfit(who: str, x: Array, wanted: str, fix: str) -> ValueError:
     return ValueError(f"{who}: the input has shape {x.shape}, but this layer takes {wanted}. {fix}")
 
 
-def drawn(label: str, shape: Shape, init: Init, rng: Rng, dtype: Any) -> Value:
-    """A parameter that starts as `init(rng, shape)`."""
-    numbers = init(np.random.default_rng(rng), shape)
-    if np.shape(numbers) != shape:
-        raise ValueError(f"{label}: init returned shape {np.shape(numbers)}. Return {shape}.")
-    return parameter(numbers, label, dtype)
+def check_sizes(who: str, *sizes: Any) -> None:
+    if not all(isinstance(size, (int, np.integer)) and size > 0 for size in sizes):
+        raise ValueError(f"{who}: the sizes are {list(sizes)}. Write whole numbers of 1 or more.")
 
 
 def check_fraction(who: str, name: str, number: float) -> None:

@@ -11,8 +11,8 @@ from ..engine.mode import refuse_on_tape
 from ..ops.op import Array
 from .activations import relu, sigmoid, tanh
 from .inputs import as_array, as_input, check_fraction
-from .linear import Rng
 from .module import Module
+from .parameters import Rng
 
 Layer = Callable[[Any], Any]
 

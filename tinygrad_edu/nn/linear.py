@@ -1,20 +1,18 @@
 """The fully connected layer, and the multi-layer perceptron."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from ..engine.arrays import as_dtype, as_numbers
 from ..engine.value import Value
-from ..ops.op import Op, Shape
+from ..ops.op import Array, Op
 from ..ops.products import as_rows
 from .activations import Activation, activation_for
+from .inputs import as_input, check_sizes, misfit
 from .module import Module
-
-Rng = int | np.random.Generator | None
-Init = Callable[[np.random.Generator, Shape], Any]
+from .parameters import Init, Rng, drawn, glorot, parameter
 
 # x is one example (in,) or a batch (n, in). On matrices `dot` is `@`, with half its overhead.
 linear = Op(
@@ -26,21 +24,12 @@ linear = Op(
 )
 
 
-def glorot(rng: np.random.Generator, shape: Shape) -> Any:
-    """Uniform weights (out, in, ...) that keep the variance level both forwards and backwards."""
-    limit = np.sqrt(6 / ((shape[0] + shape[1]) * np.prod(shape[2:])))
-    return rng.uniform(-limit, limit, shape)
-
-
-def parameter(numbers: Any, label: str, dtype: Any) -> Value:
-    if np.dtype(dtype) not in (np.float32, np.float64):
-        raise TypeError(f"dtype is {np.dtype(dtype)}. Write np.float32 or np.float64.")
-    return Value(np.asarray(numbers, dtype), label)
-
-
-def check_sizes(who: str, *sizes: Any) -> None:
-    if not all(isinstance(size, (int, np.integer)) and size > 0 for size in sizes):
-        raise ValueError(f"{who}: the sizes are {list(sizes)}. Write whole numbers of 1 or more.")
+def affine(x: Array, weight: Value, bias: Value | None) -> Value:
+    if bias is None:
+        return x @ weight.T
+    if x.ndim > 2:
+        return linear(as_rows(x), weight, bias).reshape(*x.shape[:-1], len(weight))
+    return linear(x, weight, bias)
 
 
 class Linear(Module):
@@ -61,33 +50,16 @@ class Linear(Module):
         rng: Rng = None,
     ) -> None:
         check_sizes("Linear", in_features, out_features)
-        shape = (out_features, in_features)
-        self.weight = parameter(init(np.random.default_rng(rng), shape), "weight", dtype)
+        self.weight = drawn("weight", (out_features, in_features), init, rng, dtype)
         self.bias = parameter(np.zeros(out_features), "bias", dtype) if bias else None
-        if self.weight.shape != shape:
-            raise ValueError(f"Linear: init returned shape {self.weight.shape}. Return {shape}.")
 
     def forward(self, x: Any) -> Value:
-        if not isinstance(x, Value):
-            x = np.stack(x) if _holds_values(x) else as_numbers(x, "Linear")
-        weight, shape = self.weight, x.shape
-        if shape[-1:] != weight.shape[1:]:
-            width = weight.shape[1]
-            fix = "Pass x[:, None]." if width == 1 and len(shape) == 1 else "Put the features last."
-            raise ValueError(
-                f"Linear: the input has shape {shape}, but this layer takes {width} features: "
-                f"one example ({width},) or a batch (..., {width}). {fix}"
-            )
-        x = as_dtype(x, weight.dtype)
-        if self.bias is None:
-            return x @ weight.T
-        if len(shape) > 2:
-            return linear(as_rows(x), weight, self.bias).reshape(*shape[:-1], len(weight))
-        return linear(x, weight, self.bias)
-
-
-def _holds_values(x: Any) -> bool:
-    return isinstance(x, (list, tuple)) and any(isinstance(item, Value) for item in x)
+        x, width = as_input(x, "Linear", self.weight), self.weight.shape[1]
+        if x.shape[-1:] != (width,):
+            fix = "Pass x[:, None]." if width == x.ndim == 1 else "Put the features last."
+            wanted = f"{width} features: one example ({width},) or a batch (..., {width})"
+            raise misfit("Linear", x, wanted, fix)
+        return affine(x, self.weight, self.bias)
 
 
 class MLP(Module):

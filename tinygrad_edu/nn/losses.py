@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from ..engine.arrays import as_dtype, as_numbers
-from ..ops.op import Array, Op, Question, Recorder
+from ..ops.op import Array, Op, Question
 from ..ops.products import as_rows
 from .activations import log_softmax, sigmoid, softmax
-
+from .inputs import as_array, as_input
 
 half_squared_error_op = Op(
     "half_squared_error",
@@ -74,7 +73,7 @@ def cross_entropy(logits: Array, labels: Array) -> Array:
     >>> print(cross_entropy([[0.0, 0.0]], [1]).round(3))
     0.693
     """
-    logits, labels = _arrays("cross_entropy", logits, labels)
+    logits, labels = _predictions("cross_entropy", logits), as_array(labels, "cross_entropy")
     if not logits.ndim or labels.shape != logits.shape[:-1]:
         fix = "Put the classes on the last axis, and pass one integer per example."
         if labels.shape == logits.shape:
@@ -120,17 +119,17 @@ _class_indices = Question(class_indices)
 probabilities_op = Op("check_probabilities", check_probabilities, lambda g, y, targets: g)
 
 
-def _arrays(loss: str, predictions: Array, targets: Array) -> tuple[Array, Array]:
-    if not isinstance(predictions, Recorder):
-        predictions = as_numbers(predictions, loss) * 1.0
+def _predictions(loss: str, predictions: Array) -> Array:
+    predictions = as_input(predictions, loss)
     if not predictions.size:
         raise ValueError(f"{loss}: there are no examples. Pass at least one.")
-    return predictions, targets if isinstance(targets, Recorder) else as_numbers(targets, loss)
+    return predictions
 
 
 def _paired(loss: str, predictions: Array, targets: Array) -> tuple[Array, Array]:
     """Predictions and targets of one shape. Plain targets take the predictions' dtype."""
-    a, t = _arrays(loss, predictions, targets)
+    a = _predictions(loss, predictions)
+    t = as_input(targets, loss, a)
     if t.ndim and t.shape != a.shape:
         fix = "Give the model one output per target, or reshape the targets."
         if a.shape == (*t.shape, 1):
@@ -139,4 +138,4 @@ def _paired(loss: str, predictions: Array, targets: Array) -> tuple[Array, Array
         elif t.shape == (*a.shape, 1):
             fix = "They would broadcast against each other. Pass targets[..., 0]."
         raise ValueError(f"{loss}: predictions have shape {a.shape} and targets {t.shape}. {fix}")
-    return a, as_dtype(t, a.dtype)
+    return a, t

@@ -7,9 +7,9 @@ import numpy as np
 
 from ..engine.mode import refuse_on_tape
 from ..ops.op import Array, Op, Shape
-from .inputs import as_input, check_fraction, misfit
-from .linear import check_sizes, parameter
+from .inputs import as_input, check_fraction, check_sizes, misfit
 from .module import Module, _numbers
+from .parameters import parameter
 
 
 def _standardize(x: Array, axis: Shape, eps: float) -> Array:

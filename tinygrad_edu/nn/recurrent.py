@@ -7,9 +7,10 @@ import numpy as np
 from ..engine.value import Value
 from ..ops.op import Array
 from .activations import sigmoid, tanh
-from .inputs import as_input, drawn, misfit
-from .linear import Init, Rng, check_sizes, glorot, linear, parameter
+from .inputs import as_input, check_sizes, misfit
+from .linear import affine
 from .module import Module
+from .parameters import Init, Rng, drawn, glorot, parameter
 
 
 class LSTMCell(Module):
@@ -44,7 +45,7 @@ class LSTMCell(Module):
 
     def forward(self, x: Any, hx: Any = None) -> tuple[Value, Value]:
         x, h, c = self._checked(x, hx)
-        gates = _affine(x, self.weight_ih, self.bias_ih) + _affine(h, self.weight_hh, self.bias_hh)
+        gates = affine(x, self.weight_ih, self.bias_ih) + affine(h, self.weight_hh, self.bias_hh)
         n = h.shape[-1]
         write, keep, candidate, show = (gates[..., i * n : (i + 1) * n] for i in range(4))
         c = sigmoid(keep) * c + sigmoid(write) * tanh(candidate)
@@ -66,7 +67,3 @@ class LSTMCell(Module):
                 f"the pair (h, c), each {shape}. Pass what the last step returned, or None."
             )
         return [x, *state]
-
-
-def _affine(x: Array, weight: Value, bias: Value | None) -> Array:
-    return x @ weight.T if bias is None else linear(x, weight, bias)

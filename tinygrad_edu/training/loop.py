@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..nn import Module, half_squared_error, mse
-from ..nn.linear import Rng
+from ..nn.parameters import Rng
 from ..ops.op import Array
 from ..optim import Adam, Optimizer
 from .checks import check_counts, checked_data
