@@ -51,6 +51,14 @@ TRAPS = {
         lambda x: np.logaddexp(0, -x), lambda x: sigmoid(x) - 1, 28 + X
     ),
     "float32 gradient": summed(np.sin, lambda x: np.float64(np.cos(np.float32(x))), 30 * X),
+    "long running sum": (
+        lambda x: np.cumsum(100 + np.sin(x + np.arange(5000) % 3))[-1],
+        lambda x: np.sum(np.cos(x + np.arange(5000) % 3)),
+        0.3,
+    ),
+    "poles of every height": summed(
+        np.tan, lambda x: np.cos(x) ** -2, np.pi / 2 + 0.1 ** (1 + 2 * np.arange(5))
+    ),
     "at zero": summed(np.sin, np.cos, np.zeros(3)),
     "gradient of 1e-30": summed(lambda x: 1e-30 * np.sin(x), lambda x: 1e-30 * np.cos(x), X),
     "gradient of 1e290": summed(np.exp, np.exp, 670 + X),
@@ -158,6 +166,12 @@ def test_what_cannot_be_measured_is_undecided_with_the_reason(f, grad, x, reason
 def test_the_pattern_comes_with_a_hint(spoil, fault, hint):
     report = check(*summed(np.sin, lambda x: spoil(np.cos(x)), X.reshape(2, 3)))
     assert report.fault == fault and hint in str(report)
+
+
+def test_a_gradient_that_is_never_cleared_is_wrong():
+    total = np.zeros(X.shape)
+    report = check(*summed(np.sin, lambda x: np.add(total, np.cos(x), out=total), X))
+    assert report.verdict == "wrong" and "never cleared" in str(report)
 
 
 def test_the_wrong_argument_is_named():

@@ -35,12 +35,10 @@ def with_culprit(
     for op, alone in _suspects(graph, undifferentiated, rng):
         own = judge(alone, rng)
         if own.verdict == "wrong":
-            cause = (
-                "It does not multiply by g." if alone.ignores_seed() else f"At {own.findings[0]}"
-            )
+            cause = "It does not multiply by g." if alone.ignores_seed() else own.findings[0]
             blame = f"The rule of the op {op.name!r} is at fault. {cause}"
             return replace(report, op=op.name, findings=(*report.findings, blame))
-    if all(entry.on_kink for entry in report.entries):
+    if report.entries and all(entry.on_kink for entry in report.entries):
         return replace(report, verdict="undecided", fault=None, findings=(KINKS,))
     return replace(report, findings=(*report.findings, NO_OP))
 
@@ -68,5 +66,5 @@ def _calls(graph: Graph) -> list[Call]:
 
 def _alone(call: Call, rng: np.random.Generator) -> Graph:
     inputs = [x if parent is None else Value(x) for x, parent in zip(call.inputs, call.parents)]
-    named = [(f"its input {i}", x) for i, x in enumerate(inputs) if isinstance(x, Value)]
+    named = [(f"Its input {i}", x) for i, x in enumerate(inputs) if isinstance(x, Value)]
     return Graph(lambda: call.op(*inputs, **call.options), named, rng)

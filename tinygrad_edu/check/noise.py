@@ -36,25 +36,37 @@ def roughness(line: Callable[[float], Array], width: float, away: float = 0) -> 
 
 
 def noise_of(line: Line, magnitude: float, widest: float) -> float:
-    """The noise of a function of size `magnitude`, along a line whose t = 1 is the size of x."""
-    for width in np.geomspace(TINY, widest, 6):  # until f moves at all
-        fine, extent = roughness(line, width)
-        if extent:
-            break
-    if not extent:  # log(1 + tiny) is 0 throughout, but it was rounded as 1 is
-        magnitude = magnitude or 1.0
-    fine = max(float(fine), math.ulp(1) / 2 * magnitude)
-    return max(fine, _float32_noise(line, fine, magnitude))
+    """The noise of a function of size `magnitude`, along a line whose t = 1 is the size of x.
+
+    Over the shortest stretch all roughness is noise. Longer ones meet wider stairs, but also
+    ripples and kinks, so they count only if they are not much rougher, or if they hold jumps.
+    """
+    fine, has_moved = roughness(line, TINY)
+    noise = max(float(fine), _last_digit(magnitude, bool(has_moved)))
+    for width in (1e-11, 1e-8, 1e-5, 1e-3):
+        if not has_moved and width >= 1e-5:  # x may be far smaller than what it is added to
+            width = max(width, widest)
+        rough, extent = roughness(line, width)
+        is_slight = rough < max(1e-5 * magnitude, extent / 100)  # unlike the jumps of np.floor
+        if is_slight and (
+            rough < 50 * noise or width <= widest and _has_stairs(line, width, noise, rough)
+        ):
+            noise = max(noise, float(rough))
+        has_moved = has_moved or extent
+    # log(1 + tiny) is 0 throughout, but it was rounded as 1 is.
+    return noise if has_moved else noise or math.ulp(1)
 
 
-def _float32_noise(line: Line, fine: float, magnitude: float) -> float:
-    """Stairs too wide for the first measurement to meet. A ripple is as rough, but has no jumps."""
-    width, away = 1e-5, 1e-3
-    coarse, extent = roughness(line, width, away)
-    if not 3 * fine < coarse < max(1e-5 * magnitude, extent / 20):
-        return 0.0
-    slope = float(np.median([line(t + 1e-10) - line(t) for t in width * POINTS[:5]])) / 1e-10
-    return coarse if stair_height(line, slope, fine, TINY, width) > coarse / 100 else 0.0
+def _last_digit(y: float, has_moved: bool) -> float:
+    """The rounding of the result itself. One that stands still may be a float32 in disguise."""
+    is_float32 = not has_moved and y == float(np.float32(y)) and (y * 256) % 1 != 0
+    return y * (2.0**-24 if is_float32 else 2.0**-53)
+
+
+def _has_stairs(line: Line, width: float, noise: float, rough: float) -> bool:
+    step = width / 1e5
+    slope = np.median([line(t + step) - line(t) for t in width * POINTS[:5]]) / step
+    return stair_height(line, float(slope), noise, TINY, width) > rough / 100
 
 
 def noise_of_gradient(line: Callable[[float], Array], largest_entry: float) -> Array:

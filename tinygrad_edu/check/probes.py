@@ -138,13 +138,15 @@ class Gauge:
         return probe
 
     def _is_blurred(self, probe: Probe) -> bool:
-        """Whether the steps reached over a kink that noise hides in f, but the gradient shows."""
-        gap, (entry,) = probe.slope.distance(probe.claim), probe.entries
-        if gap > 1e5 * probe.slope.error:  # too far to be explained so
-            return False
+        """Whether a step reached over a kink or peak that noise hides and the gradient shows."""
+        (entry,) = probe.entries
+        slight = (probe.slope.distance(probe.claim) - probe.error) / 10 + probe.allowance
         for step in (-probe.slope.step, probe.slope.step):
-            claims = np.array([self.gradient_at(entry, step * t)[entry] for t in POINTS])
-            if off_cubic(claims) > (gap - probe.error) / 10 + probe.allowance:
+            if abs(self.gradient_at(entry, step)[entry] - probe.claim) < slight:
+                continue
+            shifts = [math.copysign(TINY * self.own[entry], step), *(step * POINTS[1:])]
+            claims = np.array([self.gradient_at(entry, shift)[entry] for shift in shifts])
+            if off_cubic(claims) > slight:
                 return True
         return False
 

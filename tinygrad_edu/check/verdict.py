@@ -18,6 +18,10 @@ RANDOM = (
     "f is random: it gave different results at the same point. Call model.eval() to switch dropout "
     "off, or make the random generator from a fixed seed inside f."
 )
+UNSTEADY = (
+    "The gradient differs from call to call, though f does not. Does it add to a buffer that is "
+    "never cleared, or draw a mask of its own?"
+)
 TOO_FLAT = (
     "f does not change at all near this point, though the gradient does. Rounding may have "
     "swallowed the change: check at a point where f has a slope, or compute it in float64."
@@ -33,6 +37,8 @@ def judge(problem: Problem, rng: np.random.Generator) -> Report:
         return Report("wrong", (str(error),), "shape", error.op)
     if problem.is_random(3):
         return Report("undecided", (RANDOM,))
+    if np.any(np.abs(gauge.gradient_along(0) - gauge.claims) > 1e-5 * gauge.typical + 1e-12):
+        return Report("wrong", (UNSTEADY,), "other")
 
     survey = Survey(gauge, rng)
     while any(map(gauge.finds_stairs, [probe for probe in survey.doubts if probe.is_single][:3])):
@@ -82,7 +88,8 @@ def _doubt(probe: Probe, gauge: Gauge) -> str:
         )
     if math.isinf(probe.slope.error):
         return f"f fails on both sides of {where}. Check at a point inside its domain."
-    if probe.slope.secant * 1e-12 * gauge.own[probe.entries[0]] > gauge.noise:
+    rise = probe.slope.secant * 1e-12 * gauge.own[probe.entries[0]]
+    if math.isinf(probe.claim) or rise > gauge.noise:
         return f"f jumps or is infinitely steep at {where}. Check at a point nearby."
     return (
         f"Rounding drowns the slope at {where}: f is blurred by {gauge.noise:.0e}. Take large "
