@@ -51,11 +51,6 @@ TRAPS = {
         lambda x: np.logaddexp(0, -x), lambda x: sigmoid(x) - 1, 28 + X
     ),
     "float32 gradient": summed(np.sin, lambda x: np.float64(np.cos(np.float32(x))), 30 * X),
-    "long running sum": (
-        lambda x: np.cumsum(100 + np.sin(x + np.arange(5000) % 3))[-1],
-        lambda x: np.sum(np.cos(x + np.arange(5000) % 3)),
-        0.3,
-    ),
     "poles of every height": summed(
         np.tan, lambda x: np.cos(x) ** -2, np.pi / 2 + 0.1 ** (1 + 2 * np.arange(5))
     ),
@@ -70,6 +65,17 @@ def test_a_trap_raises_no_alarm_and_hides_no_bug(name):
     f, grad, x = TRAPS[name]
     assert check(f, grad, x).verdict == "right"
     assert check(f, lambda x: -grad(x), x).verdict == "wrong"
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_rounding_that_builds_up_in_a_running_sum_is_measured(seed):
+    t = np.random.default_rng(seed).normal(size=20_000)
+
+    def f(x):
+        return np.cumsum(100 + np.sin(x + t))[-1]
+
+    assert check(f, lambda x: np.cos(x + t).sum(), 0.3)
+    assert check(f, lambda x: np.cos(x + t).sum() * 1.0001, 0.3).fault == "scale"
 
 
 def test_a_gradient_that_rounds_to_nothing_is_right():
@@ -127,7 +133,8 @@ def test_many_kinks_do_not_hide_a_wrong_entry():
 
 def test_a_small_wrong_entry_among_many_large_ones_is_located():
     x = np.random.default_rng(0).uniform(1, 2, (100, 200))
-    x[12, 34], bug = 1e-2, np.ones(x.shape)
+    x[:50] /= 1e4
+    bug = np.ones(x.shape)
     bug[12, 34] = 1.01
     report = check(*summed(np.square, lambda x: 2 * x * bug, x))
     assert (report.fault, report.entries[0].name) == ("entries", "x[12, 34]")
