@@ -1,5 +1,6 @@
 """Whole training runs: `fit` against the loops that people write, and from a cold start."""
 
+import os
 import subprocess
 import sys
 import warnings
@@ -128,9 +129,11 @@ for _ in range(300):
 
 
 def cold_start():
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # as installed, each has bytecode
+
     def runner(code):
         command = [sys.executable, "-c", f"{XOR}\n{code}\nassert loss < 1e-3"]
-        return lambda: subprocess.run(command, check=True)
+        return lambda: subprocess.run(command, check=True, env=environment)
 
     runs = {name: runner(code) for name, code in COLD_STARTS.items()}
     print_ratios("from starting Python", {"to a trained XOR net": race(runs, 0, rounds=3)})

@@ -142,7 +142,7 @@ def test_ctrl_c_leaves_the_weights_of_a_whole_step():
 def test_only_a_long_run_shows_a_progress_bar(capsys, monkeypatch):
     tg.fit(net(), X, Y, epochs=2)
     assert capsys.readouterr().err == ""
-    monkeypatch.setattr("tinygrad_edu.training.loop.QUIET_SECONDS", 0)
+    monkeypatch.setattr("tinygrad_edu.training.progress.QUIET_SECONDS", 0)
     tg.fit(net(), X, Y, epochs=2, progress=False)
     assert capsys.readouterr().err == ""
     tg.fit(net(), X, Y, epochs=2)

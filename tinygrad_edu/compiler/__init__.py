@@ -1,7 +1,8 @@
 """Autograd writes your backprop: trace a loss once, and run it as a straight NumPy program.
 
-`program` records the forward pass and the rules on a tape, `simplify` tidies the tape, and `source`
-writes it out in the `notation` of Python, with `names`. `compiled` decides when to reuse a program.
+`trace` runs the forward pass and the rules on a tape, and `simplify` tidies the tape. `source`
+writes it out, in the `notation` of Python and with `names`. `program` runs that, and `compiled`
+decides when it may be reused.
 """
 
 from .compiled import Compiled, compile

@@ -13,10 +13,11 @@ from ..engine import trees
 from ..engine.arrays import as_numbers
 from ..engine.mode import outside_changes, refuse_on_tape
 from ..engine.value import Value
-from .program import Program, is_data
+from .program import Program
+from .trace import Trace, is_data
 
 _ARRAYS = frozenset([np.ndarray])
-_layout, _requires_grad = attrgetter("shape", "dtype"), attrgetter("requires_grad")
+_layout = attrgetter("shape", "dtype")
 
 
 class Compiled:
@@ -34,7 +35,7 @@ class Compiled:
             raise ValueError(
                 "compile: the source depends on the arguments. Call the function first."
             )
-        return self._last.source.text
+        return self._last.text
 
     def __call__(self, *args: Any, **options: Any) -> float:
         refuse_on_tape("A compiled function", "Call the function that it was compiled from.")
@@ -55,12 +56,12 @@ class Compiled:
         if self._changes != outside_changes[0]:
             self._changes, self._programs = outside_changes[0], {}
         program = self._programs.get(signature)
-        if program is None or program.flags != list(map(_requires_grad, program.watched)):
-            program = self._programs[signature] = Program(self.loss_fn, args, options)
+        if program is None or not program.is_current():
+            program = self._programs[signature] = Program(Trace(self.loss_fn, args, options))
         elif program.calls & (program.calls + 1) == 0:  # this is call 2, 4, 8, ...
-            fresh = Program(self.loss_fn, args, options)
-            if not program.is_same_as(fresh):
-                raise _changed(program, fresh)
+            fresh = Trace(self.loss_fn, args, options)
+            if fresh.fingerprint() != program.fingerprint:
+                raise _changed(program, Program(fresh))
         program.calls += 1
         return program
 
@@ -103,7 +104,7 @@ def _signature(tree: Any) -> tuple[Any, tuple[Any, ...], tuple[Value, ...]]:
 
 
 def _changed(old: Program, new: Program) -> RuntimeError:
-    lines = difflib.unified_diff(old.source.text.splitlines(), new.source.text.splitlines(), n=0)
+    lines = difflib.unified_diff(old.text.splitlines(), new.text.splitlines(), n=0)
     changes = [line for line in lines if line[:2] in ("- ", "+ ")][:4]
     return RuntimeError(
         "compile: the function no longer does what it did when it was traced, so it reads Python "

@@ -11,79 +11,73 @@ from typing import Any
 import numpy as np
 
 from ..engine.arrays import output, sealed
-from ..engine.tape import Step, Tape
+from ..engine.tape import Step
 from ..engine.value import Value
 from ..ops.op import Array, Op
 from .names import Names, title_of_leaf, title_of_result
 from .notation import ATOM, Text, is_flip, literal, spell
 from .simplify import Steps, is_ours, values_in
+from .trace import Trace
 
 LONGEST_EXPRESSION = 60  # characters; a longer one gets a line and a name of its own
 
 
 class Source:
-    """The function `backprop(*inputs)`, which returns `loss` and the gradients of `trained`.
+    """`backprop(*arguments, *leaves)`, which returns the loss and the trained Values' gradients."""
 
-    `text` is its code, and `constants` are the arrays and ops that the code refers to.
-    """
+    def __init__(self, trace: Trace) -> None:
+        self._trace, self._names = trace, Names()
+        self._steps = steps = Steps(trace.tape, trace.start, trace.loss._time)
+        results = (trace.loss, *(trace.grads[leaf] for leaf in trace.trained))
+        self._results = [steps.resolve(x) for x in results]
+        self._uses = _uses(steps, self._results)
+        needed = {*self._uses, *trace.trained}
+        self.leaves = sorted(needed - {*steps, *trace.arguments}, key=lambda x: x._time)
 
-    def __init__(
-        self,
-        tape: Tape,
-        steps: Steps,
-        arguments: dict[Value, str],
-        loss: Value,
-        grads: dict[Any, Array],
-        trained: list[Value],
-    ) -> None:
-        results = [steps.resolve(x) for x in (loss, *(grads[leaf] for leaf in trained))]
-        uses, names = _uses(steps, results), Names()
-        leaves = {x for x in (*uses, *trained) if x not in steps and x not in arguments}
-        self.inputs = [*arguments, *sorted(leaves, key=lambda x: x._time)]
-        paths = {p: name for module in tape.modules[::-1] for name, p in module.named_parameters()}
-        parameters = [
-            names.give(x, arguments.get(x) or title_of_leaf(x, paths.get(x, "")))
-            for x in self.inputs
-        ]
+        header = _wrapped("def backprop(", self._parameters(), "):")
+        body = textwrap.indent("\n".join(self._statements()), "    ")
+        constants = self._names.constants
+        notes = "".join(f"# {name}: {_described(x)}\n" for name, x in constants.items())
+        self.text = f"import numpy as np\n\n{notes}\n{header}\n{body}\n"
 
-        # What the user marked gets a name. So does the gradient of whatever has a name.
+    def _parameters(self) -> list[str]:
+        modules = self._trace.tape.modules[::-1]  # so that the outermost has the last word
+        paths = {p: path for module in modules for path, p in module.named_parameters()}
+        titles = {x: title_of_leaf(x, paths.get(x, "")) for x in self.leaves}
+        return [self._names.give(x, title) for x, title in (self._trace.arguments | titles).items()]
+
+    def _statements(self) -> Iterator[str]:
+        """What the user marked gets a name. So does the gradient of whatever has a name."""
+        trace, steps, names, uses = self._trace, self._steps, self._names, self._uses
         titles = {
             id(steps.resolve(x)): title_of_result(x, step.op)
-            for x, step in tape.items()
+            for x, step in trace.tape.items()
             if x.label or x._modules or (uses[x] > 1 and not is_flip(step))
         }
-        titles[id(results[0])] = loss.label or "loss"
-        owners = {id(steps.resolve(g)): steps.resolve(x) for x, g in grads.items() if x is not None}
+        titles[id(self._results[0])] = trace.loss.label or "loss"
+        owners = {id(steps.resolve(g)): steps.resolve(x) for x, g in trace.grads.items()}
 
-        def statements() -> Iterator[str]:
-            yield "# Forward"
-            is_backward = False
-            for x in filter(uses.get, steps):
-                text, title = _expression(steps[x], names), titles.get(id(x))
-                if is_backward and (owner := names.of(owners.get(id(x)))):
-                    title = f"d_{owner}"
-                is_shared = uses[x] > 1 and not (
-                    is_flip(steps[x]) and text.code[:-2].isidentifier()
-                )
-                if title or is_shared or len(text.code) > LONGEST_EXPRESSION:
-                    yield f"{names.give(x, title or title_of_result(x, steps[x].op))} = {text.code}"
-                else:
-                    names.inline(x, text)
-                if x is results[0]:
-                    is_backward = True
-                    yield from ("", "# Backward")
-            first, *rest = [literal(x, names).code for x in results]
-            yield _wrapped(f"return {first}, [", rest, "]")
-
-        body = textwrap.indent("\n".join(statements()), "    ")
-        self.constants = names.constants
-        notes = "".join(f"# {name}: {_described(x)}\n" for name, x in self.constants.items())
-        header = _wrapped("def backprop(", parameters, "):")
-        self.text = f"import numpy as np\n\n{notes}\n{header}\n{body}\n"
+        yield "# Forward"
+        is_backward = False
+        for x in filter(uses.get, steps):
+            text, title = _expression(steps[x], names), titles.get(id(x))
+            if is_backward and (owner := names.of(owners.get(id(x)))):
+                title = f"d_{owner}"
+            is_free = is_flip(steps[x]) and names.of(steps[x].inputs[0])  # as W.T is
+            if title or (uses[x] > 1 and not is_free) or len(text.code) > LONGEST_EXPRESSION:
+                yield f"{names.give(x, title or title_of_result(x, steps[x].op))} = {text.code}"
+            else:
+                names.inline(x, text)
+            if x is self._results[0]:
+                is_backward = True
+                yield from ("", "# Backward")
+        loss, *grads = [literal(x, names).code for x in self._results]
+        yield _wrapped(f"return {loss}, [", grads, "]")
 
     def function(self) -> Callable[..., Any]:
         scope = {
-            name: _callable(x) if isinstance(x, Op) else x for name, x in self.constants.items()
+            name: _callable(x) if isinstance(x, Op) else x
+            for name, x in self._names.constants.items()
         }
         exec(compile(self.text, "<backprop.source>", "exec"), scope)
         return scope["backprop"]

@@ -1,5 +1,6 @@
 """What keeps a graph's numbers as they were recorded: its arrays are read-only, and its own."""
 
+import math
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -132,9 +133,9 @@ def assigned(new: Any, like: Array, who: str) -> Array:
 def has_nan(*arrays: Array) -> bool:
     for x in arrays:
         x = x._data if isinstance(x, Recorder) else x
-        if x.ndim:
+        if x.ndim > 1:
             x = x.ravel("K")
-            x = x.dot(x)  # a sum of squares is NaN only if an entry is, and needs no new array
-        if x != x:
+        # A sum of squares is NaN only if an entry is, and needs no new array.
+        if math.isnan(x.dot(x) if x.ndim else x):
             return True
     return False

@@ -193,7 +193,7 @@ class ArrayInterface(Recorder):
         return dispatch(ufunc, inputs, options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
-        return dispatch(function, args, dict(options))
+        return dispatch(function, args, options)
 
     __pandas_priority__ = 5000  # so that `series * v` comes here, as `array * v` does
 

@@ -40,9 +40,10 @@ class Patches:
     __radd__ = __add__
 
     def dense(self) -> Array:
-        total = self.rest
+        total, size = self.rest, len(self.pieces)
         # Every rule of an op receives all of its inputs, so a recorded op must not have too many.
-        size = 256 if any(isinstance(x, Recorder) for x in self.pieces) else len(self.pieces)
+        if size > 256 and any(isinstance(x, Recorder) for x in self.pieces):
+            size = 256
         for i in range(0, len(self.pieces), size):
             pieces, indices = self.pieces[i : i + size], self.indices[i : i + size]
             part = scatter(*pieces, at=indices, shape=self.shape)
@@ -53,7 +54,7 @@ class Patches:
 def _scatter(*pieces: Array, at: Sequence[Index], shape: Shape) -> Array:
     total = np.zeros(shape, pieces[0].dtype)
     for piece, index in zip(pieces, at):
-        if not any(isinstance(part, np.ndarray) and part.dtype != bool for part in index):
+        if np.ndarray not in map(type, index) or _is_masks_only(index):
             total[index] += piece
         elif piece.size < total.size:
             np.add.at(total, index, piece)  # unlike +=, this counts a repeated index each time
@@ -61,6 +62,10 @@ def _scatter(*pieces: Array, at: Sequence[Index], shape: Shape) -> Array:
             positions = np.arange(total.size).reshape(shape)[index]
             np.add.at(total.ravel(), positions.ravel(), piece.ravel())
     return total
+
+
+def _is_masks_only(index: Index) -> bool:
+    return all(part.dtype == bool for part in index if isinstance(part, np.ndarray))
 
 
 def _scatter_rule(i: int) -> Rule:
@@ -72,7 +77,8 @@ pick = Op("index", lambda x, at: x[at], lambda g, y, x, at: Patches(x.shape, [g]
 
 
 def getitem(x: Array, index: Any) -> Array:
-    return pick(x, at=tuple(map(_index_part, index if isinstance(index, tuple) else (index,))))
+    at = tuple(map(_index_part, index)) if isinstance(index, tuple) else (_index_part(index),)
+    return pick(x, at=at)
 
 
 def _index_part(part: Any) -> Any:

@@ -41,6 +41,8 @@ def in_rows(x: Array, axis: Axis) -> Array:
 
 
 def _sum_rule(g: Array, y: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
+    if isinstance(g, np.generic) and x.size < 4096:  # the same, with a quarter of the overhead
+        return np.full(x.shape, g)
     return np.broadcast_to(aligned(g, x, axis, keepdims), x.shape)
 
 
@@ -75,10 +77,10 @@ def _length_rule(g: Array, y: Array, x: Array, axis: Axis, keepdims: bool) -> Ar
     return aligned(g, x, axis, keepdims) * direction(x, aligned(y, x, axis, keepdims))
 
 
-summed = Op("sum", np.sum, _sum_rule)
-averaged = Op("mean", np.mean, _mean_rule)
-greatest = Selection("max", np.max, _extreme_rule)
-least = Selection("min", np.min, _extreme_rule)
+summed = Op("sum", lambda x, **how: x.sum(**how), _sum_rule)
+averaged = Op("mean", lambda x, **how: x.mean(**how), _mean_rule)
+greatest = Selection("max", lambda x, **how: x.max(**how), _extreme_rule)
+least = Selection("min", lambda x, **how: x.min(**how), _extreme_rule)
 _prod = Op("prod", np.prod, _prod_rule)
 length = Op("norm", _length, _length_rule)
 

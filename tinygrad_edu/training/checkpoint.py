@@ -17,7 +17,8 @@ class Checkpoint:
 
     def __init__(self, params: list[Value], model: Module | None = None) -> None:
         self.params, self.weights = params, [p._numbers() for p in params]
-        self.model, self.arrays = model, {k: x.copy() for k, x in arrays_of(model).items()}
+        self.model = model
+        self.arrays = {} if model is None else {k: x.copy() for k, x in arrays_of(model).items()}
 
     def is_finite(self) -> bool:
         return all(math.isfinite(np.vdot(w, w)) for w in self.weights)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,8 @@ from ..ops.op import Array
 from ..optim import Adam, Optimizer
 from .checks import check_counts, checked_data
 from .history import History
+from .progress import Progress
 from .run import Loss, Run
-
-QUIET_SECONDS = 2  # a run that ends sooner shows no progress bar
 
 
 def fit(
@@ -46,8 +46,6 @@ def fit(
     >>> print(f"{model([2]):.2f}")
     [5.00]
     """
-    from tqdm import tqdm  # here, to keep `import tinygrad_edu` light
-
     if not isinstance(model, Module):
         raise TypeError(f"fit: the model is a {type(model).__name__}. Subclass nn.Module.")
     if not callable(loss):
@@ -64,21 +62,20 @@ def fit(
     history = History()
     run = Run(model, loss, optimizer or Adam(model.parameters(), lr=0.01), compile)
     best, best_epoch = run.epoch_start, 0
-    steps = epochs * math.ceil(len(x) / size)
-    bar = tqdm(total=steps, unit="step", delay=QUIET_SECONDS, mininterval=0.5, disable=not progress)
-    with run, bar:
+    bar = Progress(epochs * math.ceil(len(x) / size), progress)
+    with run, closing(bar):
         for epoch in range(epochs):
             total = 0.0
             for inputs, targets in _batches(x, y, size, generator if shuffle else None):
                 # The lectures' E is a sum over the examples; every other loss is taken as a mean.
                 weight = 1 if loss is half_squared_error else len(inputs) / len(x)
                 total += weight * run.step(inputs, targets)
-                bar.update()
+                bar.advance()
             if held_out:
                 history.val_loss.append(run.evaluate(*held_out))
             run.end_epoch()
             history.loss.append(total)
-            bar.set_postfix_str(f"loss={total:.4g}", refresh=False)
+            bar.note = f"loss={total:.4g}"
             if patience and (epoch == 0 or history.val_loss[-1] < history.val_loss[best_epoch]):
                 best, best_epoch = run.epoch_start, epoch
             elif patience and epoch - best_epoch >= patience:

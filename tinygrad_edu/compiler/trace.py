@@ -1,0 +1,96 @@
+"""One run of a loss function on a tape: its forward pass, and then its rules."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from ..engine import trees
+from ..engine.arrays import as_numbers, sealed
+from ..engine.call import DETACHED
+from ..engine.higher_order import on_values
+from ..engine.refusals import checked_start
+from ..engine.tape import Tape
+from ..engine.traversal import backpropagate, topological_order
+from ..engine.value import Value, clock
+
+
+def is_data(x: Any) -> bool:
+    """Whether an argument is read on every call. Any other, such as a flag, selects a program."""
+    return type(x) in (int, float) or hasattr(x, "__array__") and not callable(x)
+
+
+class Trace:
+    def __init__(self, loss_fn: Callable[..., Any], args: Any, options: Any) -> None:
+        self.arguments: dict[Value, str] = {}  # a stand-in for each piece of data, and its name
+        titles = _parameter_names(loss_fn, len(args))
+        args = [self._stand_ins(x, title) for x, title in zip(args, titles)]
+        options = {key: self._stand_ins(x, key) for key, x in options.items()}
+
+        self.start, self.tape = clock(), Tape()
+        with self.tape.running():
+            self.loss = loss_fn(*args, **options)
+        if not isinstance(self.loss, Value):
+            found = type(self.loss).__name__
+            raise TypeError(f"compile: the function returned {found}, not the loss as a Value.")
+
+        seed, order = checked_start(self.loss, None), topological_order(self.loss)
+        self.trained = [x for x in order if x._time < self.start]
+        _refuse_inner(*self.trained)
+        with self.tape.running(), np.errstate(all="ignore"):
+            call_of = functools.partial(on_values, wanted={*order, None})
+            self.grads = backpropagate(order, seed, call_of)
+
+    def _stand_ins(self, tree: Any, title: str) -> Any:
+        def stand_in(x: Any) -> Any:
+            if not is_data(x):
+                return x
+            _refuse_inner(x)
+            numbers = x._data if isinstance(x, Value) else as_numbers(x, "compile")
+            value = Value._result(sealed(np.array(numbers, order="C")), DETACHED)
+            value.requires_grad = isinstance(x, Value) and x.requires_grad
+            self.arguments[value] = title
+            return value
+
+        return trees.apply(stand_in, tree)
+
+    def outer_values(self) -> list[Value]:
+        """Each Value from before the call that any step read."""
+        read = {x for step in self.tape.values() for x in step.inputs if isinstance(x, Value)}
+        return [x for x in read if x._time < self.start and x not in self.arguments]
+
+    def fingerprint(self) -> list[Any]:
+        """Equal for two traces that take the same steps, on the same leaves and constants."""
+        places = {x: i for i, x in enumerate([*self.arguments, *self.tape])}
+
+        def mark(x: Any) -> Any:
+            if isinstance(x, Value):
+                if x in places or x._time < self.start:
+                    return "Value", places.get(x, -x._time - 1)
+                x = x._data
+            if isinstance(x, (np.ndarray, np.generic, float)):
+                return np.shape(x), hash(np.asarray(x).tobytes())
+            return x
+
+        steps = [(step.op.forward, step.inputs, step.options) for step in self.tape.values()]
+        return trees.apply(mark, [*steps, self.loss])
+
+
+def _parameter_names(function: Callable[..., Any], count: int) -> list[str]:
+    names: list[str] = []
+    with suppress(ValueError):  # some built-in functions have no signature
+        names = list(inspect.signature(function).parameters)
+    return names + ["argument"] * count
+
+
+def _refuse_inner(*inputs: Any) -> None:
+    if any(isinstance(x, Value) and x._call.parents for x in inputs):
+        raise TypeError(
+            "compile: the loss uses a Value that was computed from leaves before the call, and "
+            "would go stale. Compute it inside the function, or .detach() it."
+        )
