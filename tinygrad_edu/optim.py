@@ -122,8 +122,10 @@ class Adam(Optimizer):
         t = state["t"] = state.get("t", 0) + 1
         m = state["m"] = state.get("m", 0) * b1 + g * (1 - b1)
         v = state["v"] = state.get("v", 0) * b2 + g * g * (1 - b2)
-        # Both averages start at 0, and dividing by 1 - b**t takes that bias out of them.
-        return m * (-self.lr / (1 - b1**t)) / (np.sqrt(v / (1 - b2**t)) + self.eps) + w
+        # Both averages start at 0, and dividing by 1 - b**t takes that bias out of them. Applied to
+        # the rate and to eps, the correction costs no pass over the arrays.
+        root = math.sqrt(1 - b2**t)
+        return m * (-self.lr * root / (1 - b1**t)) / (np.sqrt(v) + self.eps * root) + w
 
 
 class AdamW(Adam):
