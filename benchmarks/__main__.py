@@ -3,7 +3,16 @@
 import subprocess
 import sys
 
-RUNS = "mlp scalars training transforms operations architectures showing checkers".split()
+RUNS = [
+    "mlp",
+    "scalars",
+    "training",
+    "transforms",
+    "operations",
+    "architectures",
+    "showing",
+    "checkers",
+]
 
 for name in RUNS:
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

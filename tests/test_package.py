@@ -12,7 +12,19 @@ from tests.helpers import ROOT, peer
 from tests.test_docs import BLOCK, lines
 
 # Each may import only from those before it.
-LAYERS = "extras files ops engine transforms compiler optim nn training check show".split()
+LAYERS = [
+    "extras",
+    "files",
+    "ops",
+    "engine",
+    "transforms",
+    "compiler",
+    "optim",
+    "nn",
+    "training",
+    "check",
+    "show",
+]
 
 
 def run(*command, cwd):

@@ -92,6 +92,8 @@ def test_printing():
         (lambda v: np.mean([v, v]), "np.stack"),
         (lambda v: operator.setitem(v, (), 1), "np.where"),
         (lambda v: operator.iadd(np.zeros(2), v), "total = total"),
+        (lambda v: Value(1.0, (v,)), "tg.Op"),
+        (lambda v: setattr(v[None], "data", 2), r"v\.data\[i\] ="),
         (lambda v: np.i0(v), r"np\.i0.*tg\.Op"),
         (lambda v: np.add.accumulate(v), r"np\.add\.accumulate.*tg\.Op"),
         (lambda v: np.exp(v, where=True), r"where=.*tg\.Op"),

@@ -47,7 +47,7 @@ def test_weights_start_as_glorots_from_the_seed_and_differ_by_layer():
         (lambda: nn.MLP([2, 1], dtype=int), "float32"),
         (lambda: nn.MLP([2, 1], init=lambda rng, shape: [1, 2]), r"\(1, 2\)"),
         (lambda: nn.MLP([2, 1])(np.ones((2, 3))), r"\(2, 3\).*2 features"),
-        (lambda: nn.MLP([1, 1])(np.ones(5)), r"x\[:, None\]"),
+        (lambda: nn.MLP([1, 1])(np.ones(5)), r"\(x\)\[:, None\]"),
     ],
 )
 def test_mistakes_name_the_cause(mistake, message):

@@ -64,3 +64,9 @@ def test_modes_and_zero_grad_reach_every_part():
     model.zero_grad()
     assert not model.first.bias.grad.any()
     assert not model.eval().first.training and model.train().first.training
+
+
+@pytest.mark.parametrize("numbers", [np.zeros(1), [0], 0.5])
+def test_plain_numbers_cannot_take_a_parameters_place(numbers):
+    with pytest.raises(TypeError, match=r"\.bias\.data ="):
+        nn.Linear(1, 1).bias = numbers

@@ -12,7 +12,7 @@ from scipy import special
 
 from tests.ops.draw import call
 from tinygrad_edu import nn
-from tinygrad_edu.nn.linear import linear
+from tinygrad_edu.nn.linear import linear, unbiased
 from tinygrad_edu.ops.running import product_of_others, recurrence
 
 
@@ -562,6 +562,12 @@ def scores(d):
 def layer(d):
     n, m = d.size(1), d.size(1)
     return call(d.numbers(*d.shape(ndim=(1, 0)), n), d.numbers(m, n), d.numbers(m))
+
+
+@row(unbiased=(unbiased, lambda x, weight: np.einsum("...i,oi", x, weight)))
+def layer_without_bias(d):
+    n = d.size(1)
+    return call(d.numbers(*d.shape(ndim=(1, 0)), n), d.numbers(d.size(1), n))
 
 
 def surprise(logits, targets):

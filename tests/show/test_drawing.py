@@ -52,7 +52,7 @@ def test_a_label_appears_as_typed(label):
 
 
 def test_a_label_that_cannot_be_shown_is_escaped_or_cut():
-    found = boxes(tg.draw(Value(1, "a\0\n") + Value(1, "x" * 100_000) + Value(1, 7)))
+    found = boxes(tg.draw(Value(1, "a\0\n") + Value(1, "x" * 100_000) + Value(1, "7")))
     assert {"a\\x00\\n", "x" * 200 + "...", "7"} <= found.keys()
 
 

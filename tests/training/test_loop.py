@@ -147,3 +147,18 @@ def test_only_a_long_run_shows_a_progress_bar(capsys, monkeypatch):
     assert capsys.readouterr().err == ""
     tg.fit(net(), X, Y, epochs=2)
     assert "2/2" in capsys.readouterr().err
+
+
+def test_a_loss_that_runs_away_is_divergence_even_while_it_is_finite():
+    model, x = nn.MLP([1, 1], rng=0), np.linspace(0, 10, 20)[:, None]
+    start = nn.mse(model(x), 2 * x).item()
+    with pytest.raises(FloatingPointError, match="has grown.*best weights"):
+        optimizer = optim.SGD(model.parameters(), 0.1)
+        tg.fit(model, x, 2 * x, optimizer=optimizer, validation=(x, 2 * x), patience=99)
+    assert nn.mse(model(x), 2 * x).item() < 100 * start  # those of the first epoch
+
+
+def test_text_in_a_table_is_located():
+    table = pd.DataFrame({"a": [1, 2], "b": ["1.4", "?"]})
+    with pytest.raises(TypeError, match=r"x: .*'\?'\) at \[1, 1\]"):
+        tg.fit(net(), table, [[0], [1]])

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import nn
-from ..engine.arrays import as_floats
+from ..engine.conversion import as_floats
 from ..engine.mode import no_grad
 from ..engine.value import Value
 from ..transforms import grad
@@ -77,7 +77,7 @@ def delta_rule(model: nn.MLP, x: Any, y: Any) -> DeltaTable:
     x, y = (
         as_floats(v.data if isinstance(v, Value) else v, "delta_rule").astype(dtype) for v in (x, y)
     )
-    by_autograd = _autograd_deltas(model, x, y)
+    by_autograd = autograd_deltas(model, x, y)
 
     net_inputs, activations = [], [x]
     for layer, (g, _) in zip(model.layers, forms):
@@ -105,6 +105,8 @@ def _closed_form(activation: Any) -> tuple[Callable[[Floats], Floats], Callable[
     def bell(z: Floats) -> Floats:
         return np.exp(-((z - activation.mu) ** 2) / (2 * activation.sigma**2))
 
+    layers = {nn.Sigmoid: nn.sigmoid, nn.Tanh: nn.tanh, nn.ReLU: nn.relu}
+    activation = layers.get(type(activation), activation)
     if type(activation) is nn.Gaussian:
         return bell, lambda z: (activation.mu - z) / activation.sigma**2 * bell(z)
     if activation is nn.sigmoid or activation is Value.sigmoid:
@@ -124,7 +126,7 @@ def _closed_form(activation: Any) -> tuple[Callable[[Floats], Floats], Callable[
     )
 
 
-def _autograd_deltas(model: nn.MLP, x: Floats, y: Floats) -> list[Floats]:
+def autograd_deltas(model: nn.MLP, x: Floats, y: Floats) -> list[Floats]:
     """Minus the engine's gradient at each net input, found by adding a zero there."""
 
     def error(nudges: list[Value]) -> Value:

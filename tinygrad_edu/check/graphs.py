@@ -12,9 +12,8 @@ import numpy as np
 from ..engine import trees
 from ..engine.arrays import sealed
 from ..engine.call import Call
-from ..engine.careful import gradients
 from ..engine.higher_order import as_value, on_numbers, on_values
-from ..engine.traversal import topological_order
+from ..engine.traversal import gradients, topological_order
 from ..engine.value import Value, clock
 from ..ops.op import Array
 from .problem import Misshapen, Problem, joined

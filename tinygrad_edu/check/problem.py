@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..engine import trees
-from ..engine.arrays import as_numbers
+from ..engine.conversion import as_numbers
 from ..engine.value import Value
 from ..ops.op import Array, Shape
 

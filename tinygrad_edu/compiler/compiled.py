@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..engine import trees
-from ..engine.arrays import as_numbers
+from ..engine.conversion import as_numbers
 from ..engine.mode import outside_changes, refuse_on_tape
 from ..engine.value import Value
 from .program import Program

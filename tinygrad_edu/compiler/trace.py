@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from ..engine import trees
-from ..engine.arrays import as_numbers, sealed
+from ..engine.arrays import sealed
 from ..engine.call import DETACHED
+from ..engine.conversion import as_numbers
 from ..engine.higher_order import on_values
 from ..engine.refusals import checked_start
 from ..engine.tape import Tape

@@ -1,7 +1,7 @@
 """Values that record what is done to them, and the traversal that turns that into gradients.
 
 Read `value.py`, `call.py` and `traversal.py`: they are the whole algorithm. The other files make it
-convenient (`interface`, `mode`), safe (`arrays`, `careful`, `refusals`), quick (`scalars`) and
+convenient (`interface`, `mode`), safe (`storage`, `careful`, `refusals`), quick (`scalars`) and
 differentiable in its turn (`higher_order`).
 """
 

@@ -9,40 +9,14 @@ import numpy as np
 from ..ops.indexing import Patches
 from ..ops.op import Array, Op, Options, Question, Recorder
 from . import trees
+from .conversion import FLOAT32, FLOAT64, as_floats, as_numbers
 
-FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
-_REAL = (int, float, np.integer, np.floating, np.bool_)
 _IMMUTABLE = frozenset([int, float, bool, str, slice, type(None), type(...)])
 
 # A step frees its whole graph at once. Linux's malloc would hand that memory back, only to fault it
 # in again in the next step, which can double the step's time. But it holds on to twice the largest
 # block (up to 32 MiB) that it has seen freed. This one is never touched, so it costs nothing.
 np.empty(2**25 - 2**16, np.uint8)
-
-
-def as_numbers(data: Any, who: str) -> Array:
-    """`data` as an array of booleans, integers or floats, which may share its memory."""
-    if type(data) is np.ndarray and data.dtype.kind in "biuf":
-        return data
-    if isinstance(data, np.ndarray) and np.ma.is_masked(data):
-        raise TypeError(f"{who}: masked entries would be used. Pass array.filled(0), or np.where.")
-    array = np.asarray(data)
-    if array.dtype.kind in "biuf":
-        return array
-    # A table with columns of several types arrives as objects, though each entry is a number.
-    odd = next((x for x in array.ravel().tolist() if not isinstance(x, _REAL)), _REAL)
-    if array.dtype == object and odd is _REAL:
-        return array.astype(float)
-    found = array.dtype if odd is _REAL else f"{type(odd).__name__} ({odd!r:.40})"
-    raise TypeError(f"{who}: expected real numbers, but got {found}. Convert it to floats first.")
-
-
-def as_floats(data: Any, who: str) -> Array:
-    """A new array: float32 if `data` is, else float64."""
-    array = as_numbers(data, who)
-    if array.dtype.char in "eg":  # half and extended precision
-        raise TypeError(f"{who}: {array.dtype} is not supported. Use .astype(np.float32) on it.")
-    return array.astype(FLOAT32 if array.dtype.char == "f" else FLOAT64, "C")
 
 
 def sealed(x: Array) -> Array:

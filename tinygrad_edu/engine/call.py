@@ -51,7 +51,7 @@ class Call:
         x = self.inputs[i]
         if type(share) is type(x) and share.shape == x.shape and share.dtype is x.dtype:
             return share
-        if type(share) is Patches:
+        if type(share) is Patches:  # indexing's gradient, which has them already
             return share
         share = refusals.checked_share(self, i, share)
         if share.shape != x.shape:
@@ -59,5 +59,6 @@ class Call:
         return share if share.dtype == x.dtype else share.astype(x.dtype)
 
 
+# Two calls with no parents, at which the traversal ends. Their ops never run.
 LEAF = Call(same, (), None, (), {})  # stands behind a Value made from data
 DETACHED = Call(detach, (), None, (), {})  # and this behind a result that keeps no graph

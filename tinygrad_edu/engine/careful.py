@@ -8,10 +8,8 @@ alone. A NaN that remains is real, and gets a warning that says where it was bor
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass
-from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,35 +17,22 @@ import numpy as np
 from ..ops.op import Array, Recorder, Selection
 from ..ops.shape import sum_to
 from .arrays import has_nan, sealed
-from .blame import birth_of_nan
 from .call import Call, Shares
-from .mode import current_mode
-from .traversal import backpropagate
 
 if TYPE_CHECKING:
     from .value import Value
 
 
-@np.errstate(all="ignore")
-def gradients(
-    order: list[Value],
-    seed: Array,
-    leaves: Collection[Value],
-    call_of: Callable[[Value], Call] = attrgetter("_call"),
-    warn: Callable[[str], None] = lambda text: warnings.warn(text, RuntimeWarning, stacklevel=5),
-) -> dict[Value | None, Array]:
-    """Backpropagate, and do it again with care if that leaves a NaN at one of `leaves`."""
-    grads = backpropagate(order, seed, call_of)
-    # A tape could not replay the masks below, so a compiled function comes back here without one.
-    if not has_nan(*map(grads.get, leaves)) or current_mode().tape is not None:
-        return grads
-    live = {order[-1]: _numbers(seed) != 0}
-    nans: dict[Value, tuple[Value, Array]] = {}
-    grads = backpropagate(order, seed, lambda node: _Careful(node, call_of(node), live, nans))
-    spoiled = next((leaf for leaf in leaves if has_nan(grads[leaf])), None)
-    if spoiled is not None:
-        warn(birth_of_nan(spoiled, nans, order))
-    return grads
+class Care:
+    """The state of one careful pass, whose calls come from `call_of`."""
+
+    def __init__(self, root: Value, seed: Array, plain: Callable[[Value], Call]) -> None:
+        self.plain = plain
+        self.live = {root: _numbers(seed) != 0}  # for each Value, the entries that reach the root
+        self.nans: dict[Value, tuple[Value, Array]] = {}  # a child that sent it NaN, and where
+
+    def call_of(self, node: Value) -> _Careful:
+        return _Careful(node, self.plain(node), self.live, self.nans)
 
 
 def _numbers(x: Any) -> Array:
@@ -58,8 +43,8 @@ def _numbers(x: Any) -> Array:
 class _Careful:
     node: Value
     call: Call
-    live: dict[Value, Array]  # for each Value, a mask of the entries that reach the root
-    nans: dict[Value, tuple[Value, Array]]  # for each Value, a child that sent it NaN, and where
+    live: dict[Value, Array]
+    nans: dict[Value, tuple[Value, Array]]
 
     def shares(self, g: Array) -> Shares:
         shares = []

@@ -178,7 +178,6 @@ class ArrayInterface(Recorder):
     __gt__, __ge__ = _question(np.greater), _question(np.greater_equal)
     __and__ = __rand__ = _question(np.bitwise_and)
     __or__ = __ror__ = _question(np.bitwise_or)
-    __xor__ = __rxor__ = _question(np.bitwise_xor)
     __invert__, any, all = _question(np.invert), _question(np.any), _question(np.all)
     argmax, argmin, argsort = _question(np.argmax), _question(np.argmin), _question(np.argsort)
     nonzero = _question(np.nonzero)

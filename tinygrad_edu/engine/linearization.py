@@ -12,11 +12,10 @@ import numpy as np
 from ..ops.op import Array
 from ..ops.shape import same
 from . import trees
-from .careful import gradients
 from .higher_order import as_value, on_numbers, on_values
 from .mode import current_mode, switched
 from .refusals import checked_seed
-from .traversal import topological_order
+from .traversal import gradients, topological_order
 from .value import Value, clock
 
 

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from ..ops.op import Array, Recorder, Shape
-from .arrays import as_numbers, sealed
+from .arrays import sealed
+from .conversion import as_numbers
 from .mode import refuse_on_tape
 
 if TYPE_CHECKING:
@@ -58,6 +59,20 @@ def no_graph() -> ValueError:
         "backward: no gradient can flow from this Value. It was made under tg.no_grad(), or only "
         "from detached and frozen Values. Compute it outside no_grad, from a Value that "
         "requires_grad."
+    )
+
+
+def not_a_label(label: Any) -> TypeError:
+    return TypeError(
+        f"Value: the second argument is a label, but this is a {type(label).__name__}. Pass a "
+        "string. To give a new function its derivative, write tg.Op(name, forward, rule)."
+    )
+
+
+def assigning_a_part() -> TypeError:
+    return TypeError(
+        "v[i] and v.T are new Values, so assigning their .data would leave v as it is. "
+        "Index the array instead: v.data[i] = x, or v.data[i] -= lr * v.grad[i]."
     )
 
 

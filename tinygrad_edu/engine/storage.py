@@ -13,11 +13,16 @@ from typing import Any
 
 import numpy as np
 
+from ..ops.indexing import pick
 from ..ops.op import Array
+from ..ops.shape import reshaped, transposed
 from .arrays import assigned, sealed, snapshot
+from .call import Call
 from .interface import ArrayInterface
 from .mode import refuse_on_tape
+from .refusals import assigning_a_part
 
+_PARTS = (pick, reshaped, transposed)  # on an array, these would give a view
 _STAY = "Keep it a Value; v.detach() stops the gradient."
 _OUTSIDE = "Do that outside the compiled function."
 _depositing = threading.Lock()  # two threads may add to the gradient of one leaf
@@ -25,8 +30,9 @@ _depositing = threading.Lock()  # two threads may add to the gradient of one lea
 
 class Storage(ArrayInterface):
     __slots__ = ("_cleared", "_data", "_grad", "_loan", "_reached")
+    _call: Call
     _grad: Array  # or None
-    _loan: weakref.ref[Array] | None
+    _loan: weakref.ref[Array] | None  # the writable array that `.data` last gave out
     _reached: bool  # whether a backward pass has ever ended at this leaf
     _cleared: bool  # whether no gradient has been given since it was made, or since zero_grad
 
@@ -48,6 +54,8 @@ class Storage(ArrayInterface):
     @data.setter
     def data(self, new: Any) -> None:
         refuse_on_tape("Assigning .data", _OUTSIDE)
+        if self._call.op in _PARTS:
+            raise assigning_a_part()
         if self._loan is None or new is not self._loan():  # `p.data -= x` hands the loan back
             self._replace(assigned(new, self._data, ".data"))
 

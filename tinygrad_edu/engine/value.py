@@ -1,4 +1,9 @@
-"""A Value is a number or an array that remembers how it was computed."""
+"""A Value is a number or an array that remembers how it was computed.
+
+It inherits `.data` and `.grad` from `storage.py`, and its operators from `interface.py`. Those hand
+the work to an op, which calls `_record` below. Only `+`, `-` and `*` on scalars take a short cut to
+the same result, in `scalars.py`.
+"""
 
 from __future__ import annotations
 
@@ -10,12 +15,12 @@ import numpy as np
 
 from ..ops.op import Array, Op, Options
 from . import refusals
-from .arrays import as_floats, constant, frozen, output, sealed
+from .arrays import constant, frozen, output, sealed
 from .call import DETACHED, LEAF, Call
-from .careful import gradients
+from .conversion import as_floats
 from .mode import current_mode
 from .storage import Storage, accumulate
-from .traversal import topological_order
+from .traversal import gradients, topological_order
 
 clock = itertools.count().__next__
 
@@ -37,14 +42,16 @@ class Value(Storage):
 
     def __init__(self, data: Any, label: str = "") -> None:
         numbers = np.float64(data) if type(data) is float else sealed(as_floats(data, "Value"))
+        if not isinstance(label, str):
+            raise refusals.not_a_label(label)
         self._start(numbers, LEAF)
         self.label = label
 
     def _start(self, numbers: Array, call: Call) -> Value:
-        self._data, self._call, self._time = numbers, call, clock()
-        self._grad = self._loan = None
-        self._reached, self._cleared, self._modules = False, True, ()
+        self._data, self._call, self._time, self._modules = numbers, call, clock(), ()
         self.label, self.requires_grad = "", call is not DETACHED
+        self._grad = self._loan = None  # this line and the next are Storage's bookkeeping
+        self._reached, self._cleared = False, True
         return self
 
     @staticmethod
@@ -54,6 +61,8 @@ class Value(Storage):
     def _record(self, op: Op, inputs: Sequence[Array], options: Options) -> Value:
         """The forward pass of one op: compute its output, and remember where that came from."""
         mode, needs_grad = current_mode(), False
+
+        # Take each input's numbers in a form that nobody can change before the backward pass.
         numbers: list[Array] = []
         parents: list[Value | None] = []
         for x, rule in zip(inputs, op.rules_for(len(inputs))):
@@ -69,8 +78,9 @@ class Value(Storage):
 
         y = output(op.forward(*numbers, **settings), op, self._data.dtype)
         call = Call(op, parents, y, numbers, settings) if needs_grad else DETACHED
-        result = object.__new__(Value)._start(y, call)
+        result = self._result(y, call)
 
+        # Only inside a transform, `compile` or `explain` is anyone listening.
         for watch in mode.watchers:
             watch(inputs)
         if mode.tape is not None:
@@ -93,11 +103,10 @@ class Value(Storage):
         seed = refusals.checked_start(self, seed)
         order = topological_order(self)
         leaves = [node for node in order if node._call is LEAF or node._call is DETACHED]
-        grads = gradients(order, seed, leaves)
-        accumulate(leaves, map(grads.pop, leaves))
-        grads.pop(None, None)
-        for node, g in grads.items():
-            node._grad = g  # type: ignore[union-attr]
+        grads = gradients(order, seed, leaves)  # backpropagation itself: see traversal.py
+        accumulate(leaves, [grads.pop(leaf) for leaf in leaves])
+        for inner, g in grads.items():
+            inner._grad = g
 
     def __repr__(self) -> str:
         fields = {"data": self._data}

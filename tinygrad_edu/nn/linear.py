@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..engine.value import Value
-from ..ops.op import Array, Op
+from ..ops.op import Array, Op, Rule
 from ..ops.products import as_rows
 from .activations import Activation, activation_for
 from .inputs import as_input, check_sizes, misfit
@@ -15,21 +15,19 @@ from .module import Module
 from .parameters import Init, Rng, drawn, glorot, parameter
 
 # x is one example (in,) or a batch (n, in). On matrices `dot` is `@`, with half its overhead.
-linear = Op(
-    "linear",
-    lambda x, weight, bias: x.dot(weight.T) + bias,
-    lambda g, y, x, weight, bias: g.dot(weight),
-    lambda g, y, x, weight, bias: g.T.dot(x) if x.ndim == 2 else g[:, None] * x,
+_RULES: tuple[Rule, ...] = (
+    lambda g, y, x, weight, bias=None: g.dot(weight),
+    lambda g, y, x, weight, bias=None: g.T.dot(x) if x.ndim == 2 else g[:, None] * x,
     lambda g, y, x, weight, bias: g.sum(axis=0) if x.ndim == 2 else g,
 )
+linear = Op("linear", lambda x, weight, bias: x.dot(weight.T) + bias, *_RULES)
+unbiased = Op("linear", lambda x, weight: x.dot(weight.T), *_RULES[:2])
 
 
 def affine(x: Array, weight: Value, bias: Value | None) -> Value:
-    if bias is None:
-        return x @ weight.T
     if x.ndim > 2:
-        return linear(as_rows(x), weight, bias).reshape(*x.shape[:-1], len(weight))
-    return linear(x, weight, bias)
+        return affine(as_rows(x), weight, bias).reshape(*x.shape[:-1], len(weight))
+    return unbiased(x, weight) if bias is None else linear(x, weight, bias)
 
 
 class Linear(Module):
@@ -56,7 +54,7 @@ class Linear(Module):
     def forward(self, x: Any) -> Value:
         x, width = as_input(x, "Linear", self.weight), self.weight.shape[1]
         if x.shape[-1:] != (width,):
-            fix = "Pass x[:, None]." if width == x.ndim == 1 else "Put the features last."
+            fix = "Pass np.array(x)[:, None]." if width == x.ndim == 1 else "Put the features last."
             wanted = f"{width} features: one example ({width},) or a batch (..., {width})"
             raise misfit("Linear", x, wanted, fix)
         return affine(x, self.weight, self.bias)

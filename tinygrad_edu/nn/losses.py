@@ -77,9 +77,9 @@ def cross_entropy(logits: Array, labels: Array) -> Array:
     if not logits.ndim or labels.shape != logits.shape[:-1]:
         fix = "Put the classes on the last axis, and pass one integer per example."
         if labels.shape == logits.shape:
-            fix = "If they are one-hot, pass labels.argmax(axis=-1)."
+            fix = "If they are one-hot, pass np.array(labels).argmax(axis=-1)."
         elif labels.shape == (*logits.shape[:-1], 1):
-            fix = "Pass labels[..., 0]."
+            fix = "Pass np.array(labels)[..., 0]."
         raise ValueError(
             f"cross_entropy: logits of shape {logits.shape} need labels of shape "
             f"{logits.shape[:-1]}, not {labels.shape}. {fix}"
@@ -131,11 +131,11 @@ def _paired(loss: str, predictions: Array, targets: Array) -> tuple[Array, Array
     a = _predictions(loss, predictions)
     t = as_input(targets, loss, a)
     if t.ndim and t.shape != a.shape:
-        fix = "Give the model one output per target, or reshape the targets."
+        fix = "Give the model one output per target; for class labels, use nn.cross_entropy."
         if a.shape == (*t.shape, 1):
             index = ":, None" if t.ndim == 1 else "..., None"
-            fix = f"They would broadcast against each other. Pass targets[{index}]."
+            fix = f"They would broadcast. Make an array, and pass targets[{index}]."
         elif t.shape == (*a.shape, 1):
-            fix = "They would broadcast against each other. Pass targets[..., 0]."
+            fix = "They would broadcast. Make an array, and pass targets[..., 0]."
         raise ValueError(f"{loss}: predictions have shape {a.shape} and targets {t.shape}. {fix}")
     return a, t

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from numbers import Real
 from typing import Any, TypeVar
 
 import numpy as np
 
 from ..engine import trees
-from ..engine.arrays import as_numbers, sealed
-from ..engine.call import LEAF
+from ..engine.arrays import sealed
+from ..engine.conversion import as_numbers
 from ..engine.mode import current_mode, note_outside_change, refuse_on_tape
 from ..engine.value import Value, clock
+from .members import Owner, is_parameter, members
+from .outline import outline
 
 Self = TypeVar("Self", bound="Module")
 
 
-class Module:
+class Module(Owner):
     """Subclass this and define `forward`.
 
     Leaf Values and Modules are found in attributes, and in lists, tuples and dicts there, with no
@@ -52,42 +55,27 @@ class Module:
             f"Setting {type(self).__name__}.{name}",
             "Build Modules, and set their attributes, outside the compiled function.",
         )
+        if is_parameter(vars(self).get(name)) and isinstance(value, (np.ndarray, list, Real)):
+            raise TypeError(
+                f"{type(self).__name__}.{name} is a parameter, and plain numbers in its place "
+                f"would never be trained. Write .{name}.data = ..., or assign a Value."
+            )
         note_outside_change()
         super().__setattr__(name, value)
 
     def __repr__(self) -> str:
-        from .outline import outline  # here, since it imports this file
-
         return outline(self)
-
-    def _members(self, shared: bool = False) -> list[tuple[str, Any]]:
-        """The Modules, parameters and arrays within, by name; a `shared` one by each name."""
-        members: list[tuple[str, Any]] = []
-        seen: set[int] = set()
-
-        def visit(name: str, x: Any, above: tuple[int, ...]) -> None:
-            if id(x) in (above if shared else seen):
-                return
-            seen.add(id(x))
-            if _is_member(x):
-                members.append((name, x))
-            for key, child in _children(x):
-                if isinstance(child, _SEARCHED):
-                    visit(f"{name}.{key}" if name else str(key), child, (*above, id(x)))
-
-        visit("", self, ())
-        return members
 
     def named_parameters(self) -> list[tuple[str, Value]]:
         """Each parameter once, frozen ones too, with a name such as "layers.0.weight"."""
-        return [(name, x) for name, x in self._members() if isinstance(x, Value)]
+        return [(name, x) for name, x in members(self) if isinstance(x, Value)]
 
     def parameters(self) -> list[Value]:
         return [parameter for _, parameter in self.named_parameters()]
 
     def modules(self) -> list[Module]:
         """This Module and all those within it."""
-        return [x for _, x in self._members() if isinstance(x, Module)]
+        return [x for _, x in members(self) if isinstance(x, Module)]
 
     def zero_grad(self) -> None:
         for parameter in self.parameters():
@@ -105,7 +93,7 @@ class Module:
 
     def _state(self) -> dict[str, Any]:
         # As in PyTorch, a tied weight stands under each of its names.
-        return {name: x for name, x in self._members(shared=True) if not isinstance(x, Module)}
+        return {name: x for name, x in members(self, shared=True) if not isinstance(x, Module)}
 
     def state_dict(self) -> dict[str, np.ndarray[Any, Any]]:
         """A copy of every parameter and array attribute, by name."""
@@ -131,21 +119,6 @@ class Module:
             elif target.flags.writeable:
                 target[...] = numbers
                 note_outside_change()
-
-
-_SEARCHED = (Module, Value, np.ndarray, list, tuple, dict)
-
-
-def _is_member(x: Any) -> bool:
-    if isinstance(x, np.ndarray):
-        return x.dtype.kind in "biuf"
-    return isinstance(x, Module) or isinstance(x, Value) and x._call is LEAF
-
-
-def _children(x: Any) -> Iterator[tuple[Any, Any]]:
-    if isinstance(x, (list, tuple)):
-        return enumerate(x)
-    return iter((vars(x) if isinstance(x, Module) else x if isinstance(x, dict) else {}).items())
 
 
 def _numbers(x: Any) -> Any:

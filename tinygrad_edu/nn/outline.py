@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..engine.value import Value
-from .module import Module, _children, _is_member
+from .members import Owner, children, is_member
 
 
-def outline(model: Module) -> str:
+def outline(model: Owner) -> str:
     return "\n".join([_heading(model), *_lines(model, "", "  ", {id(model): "the model"})])
 
 
@@ -18,7 +18,7 @@ def _lines(owner: Any, path: str, indent: str, seen: dict[int, str]) -> Iterator
     for name, x in _parts(owner):
         if id(x) in seen:
             yield f"{indent}{name}: same as {seen[id(x)]}"
-        elif _is_member(x):
+        elif is_member(x):
             seen[id(x)] = path + name
             yield f"{indent}{name}: {_heading(x)}"
             yield from _lines(x, f"{path}{name}.", indent + "  ", seen)
@@ -28,8 +28,8 @@ def _lines(owner: Any, path: str, indent: str, seen: dict[int, str]) -> Iterator
 
 def _parts(owner: Any, above: tuple[int, ...] = ()) -> Iterator[tuple[str, Any]]:
     """The members and functions that `owner` holds, itself or through lists, tuples and dicts."""
-    for key, x in _children(owner):
-        if _is_member(x) or callable(x):
+    for key, x in children(owner):
+        if is_member(x) or callable(x):
             yield str(key), x
         elif id(x) not in above:
             yield from ((f"{key}.{name}", part) for name, part in _parts(x, (*above, id(x))))

@@ -21,9 +21,11 @@ class Recorder:
     requires_grad: bool
 
     def _record(self, op: Op, inputs: Sequence[Array], options: Options) -> Array:
+        """Run `op`, and return a Value that remembers the call."""
         raise NotImplementedError
 
     def _answer(self, op: Op, inputs: Sequence[Array], options: Options) -> Array:
+        """Run a `Question` on the numbers."""
         raise NotImplementedError
 
 

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..engine.call import Call
-from ..engine.careful import gradients
-from ..engine.traversal import topological_order
+from ..engine.traversal import gradients, topological_order
 from ..engine.value import Value
 from ..ops.indexing import Patches
 from ..ops.op import Array

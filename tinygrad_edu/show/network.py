@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import nn
-from ..check.delta import _autograd_deltas
+from ..check.delta import autograd_deltas
 from ..engine import no_grad
 from ..ops.op import Array
 from .drawing import BLUE, FILLS, GREY, RED, Drawing, colored, escaped, new_graph, table
@@ -49,7 +49,7 @@ def network(model: nn.MLP, x: Any, y: Any) -> Drawing:
                 f"{k}_{j}",
                 label=table(*rows, align="center") if rows else str(j),
                 pos=_pos(_place(k, j, size)),
-                width=1.1 if rows else 0.6,
+                width=1.2 if rows else 0.6,
                 fontsize=11,
                 fillcolor=FILLS["op" if k else "leaf"],
                 **{"class": f"unit{k}_{j}"},
@@ -72,7 +72,7 @@ def _signals(model: nn.MLP, x: Any, y: Any) -> tuple[list[Array], list[Array]]:
             activations.append(plain(activation(layer(activations[-1])), "draw"))
     if y is None:
         return activations, []
-    return activations, _autograd_deltas(model, activations[0], _example(y, "y", len(last)))
+    return activations, autograd_deltas(model, activations[0], _example(y, "y", len(last)))
 
 
 def _example(data: Any, name: str, size: int) -> Array:

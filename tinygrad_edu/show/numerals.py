@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..engine.arrays import as_floats
+from ..engine.conversion import as_floats
 from ..engine.value import Value
 from ..ops.op import Array
 

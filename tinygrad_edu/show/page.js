@@ -50,7 +50,7 @@ function follow() {
   const shift = (low, high) => {
     const [start, end] = [Math.min(a[low], b[low]), Math.max(a[high], b[high])];
     const bothFit = end - start <= pane[high] - pane[low];
-    return ((bothFit ? start + end : a[low] + a[high]) - pane[low] - pane[high]) / 2;
+    return ((bothFit ? start + end : b[low] + b[high]) - pane[low] - pane[high]) / 2;
   };
   picture.scrollBy(shift("left", "right"), shift("top", "bottom"));
 }

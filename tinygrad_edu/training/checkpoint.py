@@ -6,6 +6,7 @@ import numpy as np
 
 from ..engine.mode import note_outside_change
 from ..engine.value import Value
+from ..nn.members import members
 from ..nn.module import Module
 from ..ops.op import Array
 
@@ -34,5 +35,5 @@ class Checkpoint:
 
 def arrays_of(model: Module | None) -> dict[str, Array]:
     """The array attributes that training may change, such as running statistics."""
-    members = [] if model is None else model._members()
-    return {name: x for name, x in members if isinstance(x, np.ndarray) and x.flags.writeable}
+    found = [] if model is None else members(model)
+    return {name: x for name, x in found if isinstance(x, np.ndarray) and x.flags.writeable}

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.arrays import as_numbers
+from ..engine.conversion import as_numbers
 from ..engine.traversal import topological_order
 from ..engine.value import Value
 from ..nn.activations import threshold_op

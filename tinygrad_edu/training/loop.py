@@ -61,7 +61,7 @@ def fit(
 
     history = History()
     run = Run(model, loss, optimizer or Adam(model.parameters(), lr=0.01), compile)
-    best, best_epoch = run.epoch_start, 0
+    best_epoch = 0
     bar = Progress(epochs * math.ceil(len(x) / size), progress)
     with run, closing(bar):
         for epoch in range(epochs):
@@ -73,15 +73,13 @@ def fit(
                 bar.advance()
             if held_out:
                 history.val_loss.append(run.evaluate(*held_out))
-            run.end_epoch()
+            run.end_epoch(total)
             history.loss.append(total)
             bar.note = f"loss={total:.4g}"
             if patience and (epoch == 0 or history.val_loss[-1] < history.val_loss[best_epoch]):
-                best, best_epoch = run.epoch_start, epoch
+                run.best, best_epoch = run.epoch_start, epoch
             elif patience and epoch - best_epoch >= patience:
                 break
-        if patience:
-            best.restore()
     return history
 
 

@@ -19,10 +19,11 @@ from .checks import check_learnable
 
 Loss = Callable[[Any, Any], Any]
 VALIDATION_BATCH = 1024
+RUNAWAY = 1e12  # a loss that grows by this factor has diverged, though it is still finite
 
 
 class Diverged(FloatingPointError):
-    """The loss or a weight is no longer finite."""
+    """The loss or a weight has run away."""
 
 
 class Run:
@@ -32,7 +33,8 @@ class Run:
         self.params = list(dict.fromkeys([*model.parameters(), *optimizer.params]))
         self.modules = model.modules()
         self.stateful = model if arrays_of(model) else None
-        self.steps = self.epochs = 0
+        self.steps, self.epochs, self.first_loss = 0, 0, 0.0
+        self.best: Checkpoint | None = None  # with early stopping, the weights to end on
         self.epoch_start = self.last_good = Checkpoint(self.params, self.stateful)
 
     def objective(self, x: Array, y: Array) -> Any:
@@ -70,16 +72,20 @@ class Run:
         for module, flag in zip(self.modules, flags):
             vars(module)["training"] = flag
 
-    def end_epoch(self) -> None:
+    def end_epoch(self, loss: float) -> None:
         now = Checkpoint(self.params, self.stateful)
+        self.first_loss = self.first_loss if self.epochs else loss
         if not now.is_finite():
             raise self.diverged("a weight is not finite")
+        if loss > RUNAWAY * max(abs(self.first_loss), 1):
+            raise self.diverged(f"the loss has grown from {self.first_loss:.3g} to {loss:.3g}")
         self.epoch_start, self.epochs = now, self.epochs + 1
 
     def diverged(self, symptom: str) -> Diverged:
+        kept = "best" if self.best else "last finite"
         return Diverged(
             f"fit: training diverged at step {self.steps} (epoch {self.epochs + 1}): {symptom}. "
-            "The model keeps its last finite weights. Lower the learning rate, which is "
+            f"The model keeps its {kept} weights. Lower the learning rate, which is "
             f"{self.optimizer.lr:g}, or scale the data to about 1."
         )
 
@@ -109,3 +115,5 @@ class Run:
                 module.training = flag
         elif error is not None:  # Ctrl-C may come in the middle of a step
             self.last_good.restore()
+        if self.best and (error is None or isinstance(error, Diverged)):
+            self.best.restore()

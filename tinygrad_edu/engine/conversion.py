@@ -1,0 +1,56 @@
+"""From data as people type it (lists, integers, tables) to arrays, or to a clear error."""
+
+from typing import Any
+
+import numpy as np
+
+from ..ops.op import Array
+
+FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+_REAL = (int, float, np.integer, np.floating, np.bool_)
+
+
+def as_numbers(data: Any, who: str) -> Array:
+    """`data` as an array of booleans, integers or floats, which may share its memory."""
+    if type(data) is np.ndarray and data.dtype.kind in "biuf":
+        return data
+    if isinstance(data, np.ndarray) and np.ma.is_masked(data):
+        raise TypeError(f"{who}: masked entries would be used. Pass array.filled(0), or np.where.")
+    array = np.asarray(data)
+    if array.dtype.kind in "biuf":
+        return array
+    # A table with columns of several types arrives as objects, though each entry is a number.
+    if array.dtype == object and all(isinstance(x, _REAL) for x in array.flat):
+        return array.astype(float)
+    raise _not_numbers(array, who)
+
+
+def as_floats(data: Any, who: str) -> Array:
+    """A new array: float32 if `data` is, else float64."""
+    array = as_numbers(data, who)
+    if array.dtype.char in "eg":  # half and extended precision
+        raise TypeError(f"{who}: {array.dtype} is not supported. Use .astype(np.float32) on it.")
+    return array.astype(FLOAT32 if array.dtype.char == "f" else FLOAT64, "C")
+
+
+def _not_numbers(array: Array, who: str) -> TypeError:
+    entries = array.ravel().tolist()
+    odd = [i for i, x in enumerate(entries) if not isinstance(x, _REAL)]
+    if not odd:
+        return TypeError(f"{who}: expected real numbers, but got {array.dtype}. Pass floats.")
+    # One "?" makes text of a whole column of a CSV file, and that is the entry to show.
+    i = next((i for i in odd if not _is_numeral(entries[i])), odd[0])
+    where = f" at {list(map(int, np.unravel_index(i, array.shape)))}" if array.ndim else ""
+    fix = "Convert it to floats, and fill in or drop what is missing."
+    if isinstance(entries[i], str):
+        fix += " Number the names of classes with np.unique(names, return_inverse=True)[1]."
+    found = f"{type(entries[i]).__name__} ({entries[i]!r:.40}){where}"
+    return TypeError(f"{who}: expected real numbers, but got {found}. {fix}")
+
+
+def _is_numeral(x: Any) -> bool:
+    try:
+        float(x)
+    except (TypeError, ValueError):
+        return False
+    return True
