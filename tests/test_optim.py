@@ -108,3 +108,14 @@ def test_clipping_refuses_an_infinite_gradient():
     with pytest.raises(FloatingPointError, match="inf"):
         optim.clip_grad_norm([w], 1)
     assert w.grad.tolist() == [np.inf, 1]
+
+
+def test_a_new_optimizer_sees_each_parameter_alone_and_in_its_shape():
+    class Normalized(optim.SGD):
+        def update(self, w, g, state):
+            return w - g / np.linalg.norm(g, axis=-1, keepdims=True)
+
+    a, b = Value([[3.0, 4.0], [0.0, 1.0]]), Value([100.0])
+    ((a**2).sum() + b**2).backward()
+    Normalized([a, b], 1).step()
+    assert_close([a.data, b.data], [np.array([[2.4, 3.2], [0, 0]]), [99]])

@@ -1,4 +1,6 @@
+import copy
 from collections import namedtuple
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -112,6 +114,11 @@ def test_a_loss_with_a_second_derivative_trains_a_model():
     [
         (lambda: tg.grad(np.sin)([1, 2]), "tg.jacobian"),
         (lambda: tg.grad(lambda x: None)(1.0), "NoneType"),
+        (lambda: tg.grad(copy.copy)(1.0), "lose the gradient"),
+        (
+            lambda: tg.grad(lambda w: nn.Linear(1, 1, False).load_state_dict({"weight": w}))([[1]]),
+            "lose the gradient",
+        ),
         (lambda: tg.grad(np.sin, 1)(1.0), "argnums"),
         (lambda: tg.grad(np.add, (0, -2))(1.0, 2.0), "argnums"),
         (lambda: tg.jvp(np.sin, np.ones(2), np.ones(2)), r"\(x,\)"),
@@ -122,3 +129,15 @@ def test_a_loss_with_a_second_derivative_trains_a_model():
 def test_bad_calls_name_the_cause(mistake, message):
     with pytest.raises((TypeError, ValueError), match=message):
         mistake()
+
+
+def test_a_pullback_has_its_slope_at_a_zero_cotangent():
+    _, pullback = tg.vjp(lambda x: np.where(x > 0, np.sqrt(x), 0), [0.0, 4.0])
+    assert tg.grad(lambda seed: pullback(seed)[0].sum())([0.0, 0.0]).tolist() == [0, 0.25]
+
+
+def test_a_value_that_another_thread_used_still_counts():
+    w = Value(2.0)
+    with ThreadPoolExecutor(1) as pool:
+        tg.grad(lambda x: pool.submit(lambda: x * x * w).result())(3.0).backward()
+    assert w.grad == 6

@@ -33,7 +33,7 @@ class Optimizer:
         self.reset()
 
     def update(self, w: Array, g: Array, state: State) -> Array:
-        """The new weights, from the weights `w` and their gradient `g`, entry by entry.
+        """A parameter's new weights, from its weights `w` and their gradient `g`.
 
         `state` starts empty, and is kept between steps. Put new arrays in it; change none in place.
         """
@@ -55,7 +55,8 @@ class Optimizer:
             grads = pack.gradients()
             if len(grads) == len(pack.params):
                 state = pack.state.copy()
-                updates.append((pack, self.update(pack.weights(), flat(grads), state), state))
+                w = pack.weights()
+                updates.append((pack, self.update(w, flat(grads), state).reshape(w.shape), state))
             elif grads:  # from now on, its two parts keep separate counts of their steps
                 self._packs = [other for other in self._packs if other is not pack] + pack.split()
                 return self.step()
@@ -69,7 +70,8 @@ class Optimizer:
 
     def reset(self) -> None:
         """Forget the momentum and any other state."""
-        self._packs = packed(self.params)
+        # These updates treat each entry alike, so they can take many small parameters at once.
+        self._packs = packed(self.params, together=type(self).update in (SGD.update, Adam.update))
 
 
 class SGD(Optimizer):

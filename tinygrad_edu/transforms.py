@@ -14,6 +14,7 @@ import numpy as np
 from .engine import trees
 from .engine.linearization import Linearization
 from .engine.refusals import checked_seed
+from .engine.tape import values_in
 from .engine.value import Value
 
 Function = Callable[..., Any]
@@ -62,7 +63,7 @@ def vjp(f: Function, *args: Any) -> tuple[Any, Function]:
     at = _linearize(f, range(len(args)), args, {})
 
     def pullback(cotangent: Any) -> Any:
-        return at.result(at.pull_back(cotangent), _holds_value(cotangent))
+        return at.result(at.pull_back(cotangent), bool(values_in(cotangent)))
 
     return at.result(at.outputs), pullback
 
@@ -76,7 +77,7 @@ def jvp(f: Function, args: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any,
     if not isinstance(args, (tuple, list)) or not isinstance(tangents, (tuple, list)):
         raise TypeError("jvp: pass one entry per argument of f, as in tg.jvp(f, (x,), (dx,)).")
     at = _linearize(f, range(len(args)), args, {})
-    at.depends_on_values |= _holds_value(tangents)
+    at.depends_on_values |= bool(values_in(tangents))
     return at.result(at.outputs), at.result(at.transposed().pull_back(tangents))
 
 
@@ -134,7 +135,3 @@ def _linearize(f: Function, argnums: Argnums, args: Sequence[Any], options: Any)
     at = Linearization(of_chosen, tree if type(tree) is np.ndarray else trees.with_arrays(tree))
     at.watch(args)
     return at
-
-
-def _holds_value(tree: Any) -> bool:
-    return any(isinstance(x, Value) for x in trees.leaves(tree))

@@ -2,6 +2,7 @@
 
 import ast
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -80,6 +81,9 @@ def test_gradients_accumulate_and_share_no_memory_with_an_argument():
         lambda w, x: w[(x > 0).astype(int)].sum(),
         lambda w, x: np.stack([w[0], 2, x[1]]) @ w,
         lambda w, x: (tg.grad(lambda x: np.sin(w * x).sum())(x) ** 2).sum(),
+        lambda w, x: (
+            w @ np.nan_to_num(tg.grad(lambda z: np.where(z > 0, np.sqrt(z * (z > 0)), z).sum())(x))
+        ),
         lambda w, x: tg.jvp(lambda x: nn.relu(w * x).sum(), (x,), (x,))[1],
         lambda w, x: nn.binary_cross_entropy_with_logits(w, x > 0) + nn.logsumexp(w * x),
     ],
@@ -110,6 +114,7 @@ def test_a_change_to_a_module_or_a_frozen_weight_is_seen_at_once():
     model = Net([3, 4, 3], rng=0)
     model.scale = np.ones(3)
     backprop = tg.compile(lambda x, y: nn.cross_entropy(model(x), y))
+    head = nn.Linear(4, 3, rng=1)
     changes = [
         model.eval,
         lambda: model.load_state_dict(model.state_dict() | {"scale": [1, 2, 3]}),
@@ -117,6 +122,7 @@ def test_a_change_to_a_module_or_a_frozen_weight_is_seen_at_once():
         lambda: setattr(model.layers[0].bias, "requires_grad", False),
         lambda: setattr(model.layers[0].bias, "requires_grad", True),
         model.train,
+        lambda: model.layers.__setitem__(1, head),
     ]
     for change in changes:
         for _ in range(4):  # so that the next call is not one that traces anyway
@@ -225,3 +231,38 @@ def test_it_pickles_as_its_function():
     backprop, w = tg.compile(np.square), Value(3.0)
     backprop(w)
     assert pickle.loads(pickle.dumps(backprop))(w) == 9 and w.grad == 12
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda w, k: w.reshape(k, -1).mean(axis=0).sum(),
+        lambda w, k: np.tile(w, k).sum() + sum(w[i] for i in range(k)),
+        lambda w, k: w.sum() * {1: 3.0}.get(k, 5.0),
+    ],
+)
+def test_an_integer_that_shapes_the_program_selects_one(loss):
+    w = Value(np.arange(4.0))
+    backprop = tg.compile(lambda k: loss(w, k))
+    for k in (1, 1, 2, 1, np.int64(4)):
+        assert_eager(backprop, [w], k)
+
+
+def test_any_other_integer_is_read_without_tracing_again():
+    w, traces = Value(1.0), []
+    backprop = tg.compile(lambda step: traces.append(1) or w * 0.5**step)
+    assert [backprop(step) for step in range(7)] == [0.5**step for step in range(7)]
+    assert len(traces) == 3  # calls 1, 2 and 4
+
+
+def test_it_is_refused_where_its_float_would_pass_for_a_constant():
+    backprop = tg.compile(lambda x: x * x)
+    for call in (tg.grad(backprop), tg.no_grad()(backprop)):
+        with pytest.raises(TypeError, match="compiled from"):
+            call(Value(3.0))
+
+
+def test_work_in_another_thread_is_refused():
+    w = Value(1.0)
+    with ThreadPoolExecutor(1) as pool, pytest.raises(TypeError, match="another thread"):
+        tg.compile(lambda x: pool.submit(lambda: w * x).result())(1.0)

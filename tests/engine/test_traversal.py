@@ -168,3 +168,12 @@ def test_a_loop_over_rows_fills_one_array_of_zeros(monkeypatch):
     total.backward()
     assert shapes == [(300, 4)]
     assert table.grad[:, 0].tolist() == list(range(300))
+
+
+@pytest.mark.parametrize(
+    "use", [lambda b: b + np.zeros((10**6, 1), "f"), lambda b: b[np.zeros((10**6, 2), int)]]
+)
+def test_a_long_float32_sum_of_gradients_does_not_drift(use):
+    b = Value(np.zeros(2, np.float32))
+    (use(b) * 0.1).sum().backward()
+    assert b.grad.sum() == pytest.approx(200_000, rel=1e-6)

@@ -11,11 +11,12 @@ import numpy as np
 
 from ..engine import trees
 from ..engine.conversion import as_numbers
-from ..engine.mode import outside_changes, refuse_on_tape
+from ..engine.mode import current_mode, outside_changes
 from ..engine.value import Value
 from .program import Program
-from .trace import Trace, is_data
+from .trace import Trace, is_data, is_int
 
+MOST_PROGRAMS = 1000  # kept at once, one for each signature
 _ARRAYS = frozenset([np.ndarray])
 _layout = attrgetter("shape", "dtype")
 
@@ -28,40 +29,55 @@ class Compiled:
         self._programs: dict[Any, Program] = {}
         self._changes = outside_changes[0]
         self._last: Program | None = None
+        self._fixed_ints = False  # whether each integer argument selects a program, as a flag does
 
     @property
     def source(self) -> str:
         if self._last is None:
-            raise ValueError(
-                "compile: the source depends on the arguments. Call the function first."
-            )
+            raise ValueError("compile: the source depends on the arguments. Call it once first.")
         return self._last.text
 
     def __call__(self, *args: Any, **options: Any) -> float:
-        refuse_on_tape("A compiled function", "Call the function that it was compiled from.")
+        mode = current_mode()
+        if mode.watchers or mode.tape is not None or not mode.recording:
+            raise TypeError(
+                "A compiled function runs backward() and returns a float, so it has no place under "
+                "no_grad, a transform or compile. Call the function that it was compiled from."
+            )
         if options or not _ARRAYS.issuperset(map(type, args)):
             args, options = trees.with_arrays((args, options))
-            signature, numbers, values = _signature((args, options))
+            signature, numbers, values = _signature((args, options), self._fixed_ints)
         else:  # the usual case, in less time
             signature, numbers, values = tuple(map(_layout, args)), args, ()
-        self._last = self._program(signature, args, options)
-        loss = self._last.run(numbers, values)
+
+        program = self._program(signature, args, options)
+        if program is None:
+            return self(*args, **options)
+        self._last, loss = program, program.run(numbers, values)
         if loss is None:  # a NaN: the engine's careful pass knows what to do
             eager = self.loss_fn(*args, **options)
             eager.backward()
             return eager.item()
         return loss
 
-    def _program(self, signature: Any, args: Any, options: Any) -> Program:
-        if self._changes != outside_changes[0]:
+    def _program(self, signature: Any, args: Any, options: Any) -> Program | None:
+        """The program for these arguments; or None, on finding that their ints must be fixed."""
+        if self._changes != outside_changes[0] or len(self._programs) > MOST_PROGRAMS:
             self._changes, self._programs = outside_changes[0], {}
         program = self._programs.get(signature)
         if program is None or not program.is_current():
-            program = self._programs[signature] = Program(Trace(self.loss_fn, args, options))
+            try:
+                trace = Trace(self.loss_fn, args, options, self._fixed_ints)
+            except (TypeError, AttributeError):  # perhaps it needs one as a size, a count or a key
+                if self._fixed_ints or not any(map(is_int, trees.leaves((args, options)))):
+                    raise
+                self._fixed_ints, self._programs = True, {}
+                return None
+            program = self._programs[signature] = Program(trace)
         elif program.calls & (program.calls + 1) == 0:  # this is call 2, 4, 8, ...
-            fresh = Trace(self.loss_fn, args, options)
-            if fresh.fingerprint() != program.fingerprint:
-                raise _changed(program, Program(fresh))
+            trace = Trace(self.loss_fn, args, options, self._fixed_ints)
+            if trace.fingerprint() != program.fingerprint:
+                raise _changed(program, Program(trace))
         program.calls += 1
         return program
 
@@ -83,7 +99,7 @@ def compile(loss_fn: Callable[..., Any]) -> Compiled:
     return Compiled(loss_fn)
 
 
-def _signature(tree: Any) -> tuple[Any, tuple[Any, ...], tuple[Value, ...]]:
+def _signature(tree: Any, fixed_ints: bool) -> tuple[Any, tuple[Any, ...], tuple[Value, ...]]:
     """What a program may rely on in these arguments, their numbers, and those that train."""
     numbers, values = [], []
 
@@ -92,7 +108,7 @@ def _signature(tree: Any) -> tuple[Any, tuple[Any, ...], tuple[Value, ...]]:
             return dict, *((key, describe(item)) for key, item in x.items())
         if isinstance(x, (tuple, list)):
             return type(x), *map(describe, x)
-        if not is_data(x):
+        if not is_data(x, fixed_ints):
             return type(x), x
         numbers.append(x._data if isinstance(x, Value) else as_numbers(x, "compile")[()])
         if not (isinstance(x, Value) and x.requires_grad):

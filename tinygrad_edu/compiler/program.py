@@ -1,11 +1,13 @@
 """A trace, turned into a function that can run in its place."""
 
-from operator import attrgetter
+from collections.abc import Collection, Iterable, Iterator
+from operator import attrgetter, is_
 from typing import Any
 
 import numpy as np
 
 from ..engine.arrays import has_nan, sealed
+from ..engine.linearization import NeedsCare
 from ..engine.storage import accumulate
 from ..engine.value import Value
 from ..ops.op import Array
@@ -27,9 +29,14 @@ class Program:
         self._trained: list[Any] = [places.get(x, x) for x in trace.trained]  # an argument by place
         self._watched = trace.outer_values()
         self._flags = list(map(_requires_grad, self._watched))
+        attributes = [x for module in trace.tape.modules.values() for x in vars(module).values()]
+        self._contents = [(items, list(items)) for items in _changeable(attributes)]
 
     def is_current(self) -> bool:
-        """Whether the same leaves are frozen as when it was traced."""
+        """Whether the same leaves are frozen, and its Modules' lists and dicts are as they were."""
+        for now, then in self._contents:
+            if len(now) != len(then) or not all(map(is_, now, then)):
+                return False
         return self._flags == list(map(_requires_grad, self._watched))
 
     @np.errstate(all="ignore")
@@ -38,7 +45,10 @@ class Program:
 
         `numbers` are the data among the arguments, and `values` the arguments that train.
         """
-        loss, grads = self._function(*numbers, *map(_data, self._leaves))
+        try:
+            loss, grads = self._function(*numbers, *map(_data, self._leaves))
+        except NeedsCare:
+            return None
         if has_nan(loss, *grads):
             return None
         trained = self._trained
@@ -46,3 +56,13 @@ class Program:
             trained = [values[x] if type(x) is int else x for x in trained]
         accumulate(trained, map(sealed, grads))
         return float(loss) if isinstance(loss, float) else loss.item()
+
+
+def _changeable(attributes: Iterable[Any]) -> Iterator[Collection[Any]]:
+    """The items of each list and dict. A long one is data, such as a vocabulary, and no layers."""
+    for x in attributes:
+        if isinstance(x, (tuple, list, dict)) and len(x) <= 256:
+            items = x.values() if isinstance(x, dict) else x
+            if not isinstance(x, tuple):
+                yield items
+            yield from _changeable(items)

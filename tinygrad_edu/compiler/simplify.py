@@ -10,7 +10,7 @@ import numpy as np
 from ..engine import trees
 from ..engine.arrays import constant
 from ..engine.higher_order import lifted
-from ..engine.tape import Step, Tape
+from ..engine.tape import Step, Tape, values_in
 from ..engine.value import Value
 from ..ops import elementwise, shape
 from ..ops.op import Array, Op
@@ -122,10 +122,6 @@ class Steps(dict[Value, Step]):
             and x.dtype.kind == "f"
             and is_elementwise(self[x].op)
         )
-
-
-def values_in(tree: Any) -> list[Value]:
-    return [x for x in trees.leaves(tree) if isinstance(x, Value)]
 
 
 def _with_numpy_scalars(step: Step) -> Step:

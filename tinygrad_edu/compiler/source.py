@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from ..engine.arrays import output, sealed
-from ..engine.tape import Step
+from ..engine.tape import Step, values_in
 from ..engine.value import Value
 from ..ops.op import Array, Op
 from .names import Names, title_of_leaf, title_of_result
 from .notation import ATOM, Text, is_flip, literal, spell
-from .simplify import Steps, is_ours, values_in
+from .simplify import Steps, is_ours
 from .trace import Trace
 
 LONGEST_EXPRESSION = 60  # characters; a longer one gets a line and a name of its own
@@ -41,7 +41,7 @@ class Source:
         self.text = f"import numpy as np\n\n{notes}\n{header}\n{body}\n"
 
     def _parameters(self) -> list[str]:
-        modules = self._trace.tape.modules[::-1]  # so that the outermost has the last word
+        modules = reversed(self._trace.tape.modules.values())  # the outermost has the last word
         paths = {p: path for module in modules for path, p in module.named_parameters()}
         titles = {x: title_of_leaf(x, paths.get(x, "")) for x in self.leaves}
         return [self._names.give(x, title) for x, title in (self._trace.arguments | titles).items()]

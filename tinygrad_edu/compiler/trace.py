@@ -15,19 +15,39 @@ from ..engine.arrays import sealed
 from ..engine.call import DETACHED
 from ..engine.conversion import as_numbers
 from ..engine.higher_order import on_values
+from ..engine.mode import refuse_on_tape
 from ..engine.refusals import checked_start
 from ..engine.tape import Tape
 from ..engine.traversal import backpropagate, topological_order
 from ..engine.value import Value, clock
 
 
-def is_data(x: Any) -> bool:
+def is_data(x: Any, fixed_ints: bool) -> bool:
     """Whether an argument is read on every call. Any other, such as a flag, selects a program."""
-    return type(x) in (int, float) or hasattr(x, "__array__") and not callable(x)
+    if is_int(x):
+        return not fixed_ints
+    return type(x) is float or hasattr(x, "__array__") and not callable(x)
+
+
+def is_int(x: Any) -> bool:
+    return type(x) is int or isinstance(x, np.integer)
+
+
+class _Argument(Value):
+    """Stands in for a piece of data. `k in {0, 1}` must not quietly answer for the stand-in."""
+
+    __slots__ = ()
+
+    def __hash__(self) -> int:
+        refuse_on_tape("Looking an argument up in a set or dict", "Use np.where or np.isin.")
+        return super().__hash__()
 
 
 class Trace:
-    def __init__(self, loss_fn: Callable[..., Any], args: Any, options: Any) -> None:
+    def __init__(
+        self, loss_fn: Callable[..., Any], args: Any, options: Any, fixed_ints: bool
+    ) -> None:
+        self._fixed_ints = fixed_ints
         self.arguments: dict[Value, str] = {}  # a stand-in for each piece of data, and its name
         titles = _parameter_names(loss_fn, len(args))
         args = [self._stand_ins(x, title) for x, title in zip(args, titles)]
@@ -43,17 +63,22 @@ class Trace:
         seed, order = checked_start(self.loss, None), topological_order(self.loss)
         self.trained = [x for x in order if x._time < self.start]
         _refuse_inner(*self.trained)
+        if any(x._call.parents and x not in self.tape for x in order):
+            raise TypeError(
+                "compile: part of the loss came from another thread. Compute it in one."
+            )
         with self.tape.running(), np.errstate(all="ignore"):
             call_of = functools.partial(on_values, wanted={*order, None})
             self.grads = backpropagate(order, seed, call_of)
 
     def _stand_ins(self, tree: Any, title: str) -> Any:
         def stand_in(x: Any) -> Any:
-            if not is_data(x):
+            if not is_data(x, self._fixed_ints):
                 return x
             _refuse_inner(x)
             numbers = x._data if isinstance(x, Value) else as_numbers(x, "compile")
-            value = Value._result(sealed(np.array(numbers, order="C")), DETACHED)
+            kind = Value if isinstance(x, Value) else _Argument
+            value = object.__new__(kind)._start(sealed(np.array(numbers, order="C")), DETACHED)
             value.requires_grad = isinstance(x, Value) and x.requires_grad
             self.arguments[value] = title
             return value

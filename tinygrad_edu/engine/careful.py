@@ -27,12 +27,12 @@ class Care:
     """The state of one careful pass, whose calls come from `call_of`."""
 
     def __init__(self, root: Value, seed: Array, plain: Callable[[Value], Call]) -> None:
-        self.plain = plain
+        self.plain, self.seed_varies = plain, getattr(seed, "requires_grad", False)
         self.live = {root: _numbers(seed) != 0}  # for each Value, the entries that reach the root
         self.nans: dict[Value, tuple[Value, Array]] = {}  # a child that sent it NaN, and where
 
     def call_of(self, node: Value) -> _Careful:
-        return _Careful(node, self.plain(node), self.live, self.nans)
+        return _Careful(node, self.plain(node), self.live, self.nans, self.seed_varies)
 
 
 def _numbers(x: Any) -> Array:
@@ -45,6 +45,7 @@ class _Careful:
     call: Call
     live: dict[Value, Array]
     nans: dict[Value, tuple[Value, Array]]
+    seed_varies: bool
 
     def shares(self, g: Array) -> Shares:
         shares = []
@@ -53,7 +54,8 @@ class _Careful:
                 continue
             share = sealed(self.call.apply_rule(i, g))
             reached = self.reached(i, np.asarray(_numbers(share)))
-            share = np.where(reached, share, 0)
+            # If the seed is itself a variable, what its zeros left out still has a slope in it.
+            share = np.where(reached | (self.seed_varies and np.isfinite(share)), share, 0)
             shares.append((parent, self.call.fitted(i, share)))
             self.live[parent] = self.live.get(parent, False) | (sum_to(reached, parent.shape) > 0)
             if has_nan(share):

@@ -45,6 +45,13 @@ def on_numbers(node: Value, wanted: set[Value | None]) -> Call:
     return Call(call.op, parents, call.y, call.inputs, call.options)
 
 
+def on_constants(node: Value, wanted: set[Value | None]) -> Call:
+    """Like `on_numbers`, but for a `g` that is a Value. The shares depend on nothing else."""
+    call = on_numbers(node, wanted)
+    inputs = [lifted(x) for x in call.inputs]
+    return CallOnValues(call.op, call.parents, lifted(call.y), inputs, call.options)
+
+
 def on_values(node: Value, wanted: set[Value | None]) -> Call:
     """Like `on_numbers`, but its shares are Values that can be differentiated in their turn."""
     call, tape = on_numbers(node, wanted), current_mode().tape

@@ -9,14 +9,27 @@ from typing import Any
 
 import numpy as np
 
-from ..ops.op import Array
+from ..ops.op import Array, Op
 from ..ops.shape import same
 from . import trees
-from .higher_order import as_value, on_numbers, on_values
+from .higher_order import as_value, on_constants, on_numbers, on_values
 from .mode import current_mode, switched
 from .refusals import checked_seed
 from .traversal import gradients, topological_order
 from .value import Value, clock
+
+
+class NeedsCare(Exception):
+    """A derivative inside a compiled program is NaN, which the careful pass may yet mend."""
+
+
+def without_nan(g: Array) -> Array:
+    if np.isnan(g).any() and current_mode().tape is None:
+        raise NeedsCare
+    return g
+
+
+_without_nan = Op("without_nan", without_nan, lambda g, y, x: g)
 
 
 class Linearization:
@@ -35,6 +48,7 @@ class Linearization:
         self._between: set[Value | None] = set(self._xs)
         self._order, self._reached = [], []
         for node in topological_order(self._root, self.start):
+            self.watch(node._call.parents)  # no watcher sees an op that ran in another thread
             if node in self._between:
                 self._reached.append(node)
             elif self._between.isdisjoint(node._call.parents):
@@ -64,12 +78,17 @@ class Linearization:
 
     def gradients(self, seed: Array) -> list[Array]:
         """The gradient at each variable, from `seed` at all the outputs laid end to end."""
-        grads = {}
+        grads: dict[Value, Array] = {}
         if self._order:
-            view = on_values if self._gives_values(isinstance(seed, Value)) else on_numbers
-            seed = seed if view is on_values else getattr(seed, "_data", seed)
+            view = on_values if self._gives_values() else on_numbers
+            if isinstance(seed, Value) and view is on_numbers:
+                view, seed = (
+                    (on_constants, seed) if current_mode().recording else (view, seed._data)
+                )
             call_of = partial(view, wanted=self._between)
             grads = gradients(self._order, seed, self._reached, call_of, self._warn)
+            if current_mode().tape is not None:
+                grads = {x: _without_nan(grads[x]) for x in self._reached}
         return [grads[x] if x in grads else np.zeros_like(x) for x in self._xs]
 
     def _warn(self, message: str) -> None:

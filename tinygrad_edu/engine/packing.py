@@ -42,32 +42,38 @@ class Pack:
         """Two packs: the parameters that are due a step, and the others."""
         due = np.array([p.requires_grad and p._has_grad() for p in self.params])
         entries = np.repeat(due, [p.size for p in self.params])
-        return [
-            Pack(
-                list(compress(self.params, due == side)),
-                {key: x[entries == side] if np.ndim(x) else x for key, x in self.state.items()},
-            )
-            for side in (True, False)
-        ]
+        packs = []
+        for side in (True, False):
+            params = list(compress(self.params, due == side))
+            shape = params[0].shape if len(params) == 1 else -1
+            state = {
+                key: x[entries == side].reshape(shape) if np.ndim(x) else x
+                for key, x in self.state.items()
+            }
+            packs.append(Pack(params, state))
+        return packs
 
     def weights(self) -> Array:
         arrays = [p._data for p in self.params]
         return self._flat if all(map(is_, arrays, self._views)) else flat(arrays)
 
     def store(self, weights: Array, state: dict[str, Any]) -> None:
-        weights = sealed(weights.astype(self.params[0]._data.dtype, copy=False))
-        views = [weights[at].reshape(shape) if shape else weights[at] for at, shape in self._places]
+        weights = sealed(np.asarray(weights, self.params[0]._data.dtype))
+        views = [weights]
+        if len(self.params) > 1:
+            views = [weights[at].reshape(to) if to else weights[at] for at, to in self._places]
         for p, view in zip(self.params, views):
             p._data, p._loan = view, None
         self._flat, self._views, self.state = weights, views, state
 
 
 def flat(arrays: list[Array]) -> Array:
-    return arrays[0].ravel() if len(arrays) == 1 else np.concatenate(arrays, axis=None)
+    """Several arrays end to end. One alone keeps its shape."""
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays, axis=None)
 
 
-def packed(params: list[Value]) -> list[Pack]:
+def packed(params: list[Value], together: bool) -> list[Pack]:
     groups: dict[Any, list[Value]] = {}
     for p in params:
-        groups.setdefault(p.dtype.char if p.size <= SMALL else p, []).append(p)
+        groups.setdefault(p.dtype.char if together and p.size <= SMALL else p, []).append(p)
     return [Pack(group, {}) for group in groups.values()]

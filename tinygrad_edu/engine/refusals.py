@@ -10,7 +10,7 @@ import numpy as np
 from ..ops.op import Array, Recorder, Shape
 from .arrays import sealed
 from .conversion import as_numbers
-from .mode import refuse_on_tape
+from .mode import current_mode, refuse_on_tape
 
 if TYPE_CHECKING:
     from .call import Call
@@ -52,6 +52,13 @@ def checked_seed(root: Value, seed: Any, who: str) -> Array:
             "Pass one number for each entry of that Value."
         )
     return sealed(seed.astype(like.dtype))
+
+
+def check_copyable(value: Value) -> None:
+    instead = "A Value never changes, so use it as it is, or write v.detach()."
+    refuse_on_tape("Copying a Value", instead)
+    if current_mode().watchers and value.requires_grad:
+        raise TypeError(f"Copying a Value inside a transform would lose the gradient. {instead}")
 
 
 def no_graph() -> ValueError:

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..ops.indexing import pick
-from ..ops.op import Array, Op, Options
+from ..ops.indexing import pick, scatter
+from ..ops.op import Array, Op, Options, Question
 from . import trees
 from .arrays import frozen_option
 from .mode import current_mode, refuse_on_tape, switched
@@ -20,6 +20,10 @@ from .value import Value
 
 _SHAPED_BY_DATA = (np.nonzero, np.flatnonzero, np.argwhere)
 _USE_WHERE = "Its shape depends on the data. Keep the shape with np.where(mask, v, 0)."
+
+
+def values_in(tree: Any) -> list[Value]:
+    return [x for x in trees.leaves(tree) if isinstance(x, Value)]
 
 
 class Step(NamedTuple):
@@ -32,10 +36,13 @@ class Tape(dict[Value, Step]):
     """Each Value made while the tape ran, with the step that made it."""
 
     def __init__(self) -> None:
-        self.modules: list[Any] = []  # those that were called, outermost first
+        self.modules: dict[int, Any] = {}  # those that were called, outermost first
 
     def running(self) -> AbstractContextManager[None]:
-        entering = (*current_mode().entering, self.modules.append)
+        entering = (
+            *current_mode().entering,
+            lambda module: self.modules.setdefault(id(module), module),
+        )
         return switched(tape=self, recording=True, entering=entering)
 
     def admit(self, question: Op) -> None:
@@ -45,6 +52,8 @@ class Tape(dict[Value, Step]):
     def take_down(
         self, result: Value, op: Op, inputs: Sequence[Any], numbers: Sequence[Any], options: Options
     ) -> None:
+        if op not in (pick, scatter) and not isinstance(op, Question) and values_in(options):
+            refuse_on_tape(f"A Value as an option of {op.name}", "Pass a Python int.")
         if op is pick and any(isinstance(x, Value) and x.dtype == bool for x in options["at"]):
             refuse_on_tape("Indexing by a mask", _USE_WHERE)
         kept = [

@@ -118,6 +118,7 @@ class Value(Storage):
 
     def __getstate__(self) -> tuple[Any, ...]:
         """A leaf is stored whole; an inner Value as its numbers, detached."""
+        refusals.check_copyable(self)
         is_leaf, trains = self._call is LEAF, self.requires_grad and not self._call.parents
         return (
             self._numbers(),

@@ -9,6 +9,7 @@ import numpy as np
 from ..engine.value import Value
 from ..ops.op import Array, Op, Rule
 from ..ops.products import as_rows
+from ..ops.shape import sum_to
 from .activations import Activation, activation_for
 from .inputs import as_input, check_sizes, misfit
 from .module import Module
@@ -18,7 +19,7 @@ from .parameters import Init, Rng, drawn, glorot, parameter
 _RULES: tuple[Rule, ...] = (
     lambda g, y, x, weight, bias=None: g.dot(weight),
     lambda g, y, x, weight, bias=None: g.T.dot(x) if x.ndim == 2 else g[:, None] * x,
-    lambda g, y, x, weight, bias: g.sum(axis=0) if x.ndim == 2 else g,
+    lambda g, y, x, weight, bias: sum_to(g, bias.shape),
 )
 linear = Op("linear", lambda x, weight, bias: x.dot(weight.T) + bias, *_RULES)
 unbiased = Op("linear", lambda x, weight: x.dot(weight.T), *_RULES[:2])

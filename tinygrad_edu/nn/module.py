@@ -128,7 +128,7 @@ def _numbers(x: Any) -> Any:
 def _fitting(target: Any, aliases: list[str], state: Mapping[str, Any]) -> tuple[Any, Any]:
     """`target`, and the numbers that `state` has for it, if they can be loaded without loss."""
     name, *others = [alias for alias in aliases if alias in state]
-    numbers = as_numbers(_numbers(state[name]), name)
+    numbers = as_numbers(state[name], name)
     with np.errstate(all="ignore"):
         converted = numbers.astype(target.dtype, order="C")
     narrows = not np.can_cast(numbers.dtype, target.dtype)
@@ -136,7 +136,7 @@ def _fitting(target: Any, aliases: list[str], state: Mapping[str, Any]) -> tuple
         fault = f"has shape {numbers.shape}, but the model's has {target.shape}"
     elif narrows and not np.array_equal(np.isfinite(converted), np.isfinite(numbers)):
         fault = f"holds numbers that do not fit the model's {target.dtype}"
-    elif not all(np.array_equal(numbers, _numbers(state[x]), equal_nan=True) for x in others):
+    elif not all(np.array_equal(numbers, state[x], equal_nan=True) for x in others):
         fault = f"differs from {others}, but the model ties them together"
     elif _is_locked(target) and not np.array_equal(converted, target, equal_nan=True):
         fault = "differs from the model's array, which is read-only"

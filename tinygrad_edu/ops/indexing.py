@@ -58,9 +58,9 @@ def _scatter(*pieces: Array, at: Sequence[Index], shape: Shape) -> Array:
             total[index] += piece
         elif piece.size < total.size:
             np.add.at(total, index, piece)  # unlike +=, this counts a repeated index each time
-        else:  # along one axis it is several times as quick, which pays for finding the positions
+        else:  # bincount is quicker, which pays for finding the positions, and it sums in float64
             positions = np.arange(total.size).reshape(shape)[index]
-            np.add.at(total.ravel(), positions.ravel(), piece.ravel())
+            total += np.bincount(positions.ravel(), piece.ravel(), total.size).reshape(shape)
     return total
 
 

@@ -1,5 +1,6 @@
 """Ops that rearrange or repeat entries. Each rule moves the gradient back the way that it came."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,11 +15,18 @@ Axes = int | Sequence[int]
 
 def sum_to(g: Array, shape: Shape) -> Array:
     """Undo broadcasting: an entry that was used in many places collects the gradient of each."""
+    # NumPy adds rows one by one, and a long float32 sum drifts: by 1% over a million rows.
+    if g.dtype == np.float32 and _rows_summed(g, shape) > 4096:
+        return sum_to(g.astype(np.float64), shape).astype(np.float32)
     if g.ndim > len(shape):
         g = g.sum(axis=0 if g.ndim == len(shape) + 1 else tuple(range(g.ndim - len(shape))))
     if g.shape != shape:
         g = g.sum(axis=tuple(i for i, size in enumerate(shape) if size == 1), keepdims=True)
     return g
+
+
+def _rows_summed(g: Array, shape: Shape) -> int:
+    return math.prod(g.shape[:-1]) // max(math.prod(shape[:-1]), 1)
 
 
 def _transpose_rule(g: Array, y: Array, x: Array, axes: Shape) -> Array:
