@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..engine import trees
-from ..engine.arrays import sealed
+from ..engine.arrays import is_immutable, sealed
 from ..engine.call import DETACHED
 from ..engine.conversion import as_numbers
 from ..engine.higher_order import on_values
@@ -100,11 +100,18 @@ class Trace:
                     return "Value", places.get(x, -x._time - 1)
                 x = x._data
             if isinstance(x, (np.ndarray, np.generic, float)):
-                return np.shape(x), hash(np.asarray(x).tobytes())
+                array = np.asarray(x)
+                return array.shape, hash(array.tobytes())
             return x
 
-        steps = [(step.op.forward, step.inputs, step.options) for step in self.tape.values()]
-        return trees.apply(mark, [*steps, self.loss])
+        return [mark(self.loss)] + [
+            (
+                op.forward,
+                *map(mark, inputs),
+                options if is_immutable(options) else trees.apply(mark, options),
+            )
+            for op, inputs, options in self.tape.values()
+        ]
 
 
 def _parameter_names(function: Callable[..., Any], count: int) -> list[str]:

@@ -11,6 +11,7 @@ from ..ops.op import Array, Op, Options, Question, Recorder
 from . import trees
 from .conversion import FLOAT32, FLOAT64, as_floats, as_numbers
 
+_FLOATS = (FLOAT64, FLOAT32)
 _IMMUTABLE = frozenset([int, float, bool, str, slice, type(None), type(...)])
 
 # A step frees its whole graph at once. Linux's malloc would hand that memory back, only to fault it
@@ -46,19 +47,26 @@ def snapshot(array: Array) -> Array:
 
 def constant(x: Any, dtype: Any, differentiable: bool, who: str) -> Array:
     """A plain input of an op, as it is recorded. Python's numbers adopt the Value's `dtype`."""
-    if type(x) not in (float, int):
+    if type(x) is not float and type(x) is not int:
         return snapshot(as_numbers(x, who))
     if dtype.kind != "f":  # labels and masks, which are Values only on a tape
         return x
     return dtype.type(x) if differentiable or type(x) is float else np.int64(x)
 
 
+def is_immutable(options: Options) -> bool:
+    """A quick test for the usual options: numbers, slices and tuples of those."""
+    for x in options.values():
+        if type(x) not in _IMMUTABLE and not (
+            type(x) is tuple and _IMMUTABLE.issuperset(map(type, x))
+        ):
+            return False
+    return True
+
+
 def frozen(options: Options, op: Op) -> Options:
     """An op's keyword options, an index among them, as plain data that nobody can change."""
-    for x in options.values():
-        if not _IMMUTABLE.issuperset(map(type, x if type(x) is tuple else (x,))):
-            break
-    else:
+    if is_immutable(options):
         return options
 
     def freeze(x: Any) -> Any:
@@ -80,7 +88,7 @@ def frozen_option(x: Any) -> Any:
 
 def output(y: Any, op: Op, dtype: Any) -> Array:
     """What a forward function returned, as it is recorded."""
-    if type(y) is np.float64 or type(y) is np.ndarray and y.dtype in (FLOAT64, FLOAT32):
+    if type(y) is np.float64 or type(y) is np.ndarray and y.dtype in _FLOATS:
         return sealed(y)
     if isinstance(y, tuple):
         raise TypeError(f"{op.name}: an op has one output. Make an op for each, or np.stack them.")

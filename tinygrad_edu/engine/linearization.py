@@ -82,9 +82,7 @@ class Linearization:
         if self._order:
             view = on_values if self._gives_values() else on_numbers
             if isinstance(seed, Value) and view is on_numbers:
-                view, seed = (
-                    (on_constants, seed) if current_mode().recording else (view, seed._data)
-                )
+                view = on_constants
             call_of = partial(view, wanted=self._between)
             grads = gradients(self._order, seed, self._reached, call_of, self._warn)
             if current_mode().tape is not None:

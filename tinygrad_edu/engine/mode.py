@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class Mode:
     recording: bool = True  # whether results remember their parents
     watchers: tuple[Callable[[Sequence[Array]], None], ...] = ()  # each sees every op's inputs
-    entering: tuple[Callable[[Any], Any], ...] = ()  # each sees every Module before it runs
+    entering: tuple[Callable[[Any], None], ...] = ()  # each sees every Module before it runs
     tape: Tape | None = None  # takes down every step, in order to replay or print it
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from ..ops.indexing import pick, scatter
 from ..ops.op import Array, Op, Options, Question
 from . import trees
-from .arrays import frozen_option
+from .arrays import frozen_option, is_immutable
 from .mode import current_mode, refuse_on_tape, switched
 from .value import Value
 
@@ -39,11 +39,10 @@ class Tape(dict[Value, Step]):
         self.modules: dict[int, Any] = {}  # those that were called, outermost first
 
     def running(self) -> AbstractContextManager[None]:
-        entering = (
-            *current_mode().entering,
-            lambda module: self.modules.setdefault(id(module), module),
-        )
-        return switched(tape=self, recording=True, entering=entering)
+        return switched(tape=self, recording=True, entering=(*current_mode().entering, self._enter))
+
+    def _enter(self, module: Any) -> None:
+        self.modules.setdefault(id(module), module)
 
     def admit(self, question: Op) -> None:
         if question.forward in _SHAPED_BY_DATA:
@@ -52,13 +51,21 @@ class Tape(dict[Value, Step]):
     def take_down(
         self, result: Value, op: Op, inputs: Sequence[Any], numbers: Sequence[Any], options: Options
     ) -> None:
-        if op not in (pick, scatter) and not isinstance(op, Question) and values_in(options):
-            refuse_on_tape(f"A Value as an option of {op.name}", "Pass a Python int.")
-        if op is pick and any(isinstance(x, Value) and x.dtype == bool for x in options["at"]):
-            refuse_on_tape("Indexing by a mask", _USE_WHERE)
+        if not is_immutable(options):
+            _check_options(op, values_in(options))
+            options = trees.apply(
+                lambda x: x if isinstance(x, Value) else frozen_option(x), options
+            )
         kept = [
             x if isinstance(x, Value) or type(x) in (int, float) else n
             for x, n in zip(inputs, numbers)
         ]
-        options = trees.apply(lambda x: x if isinstance(x, Value) else frozen_option(x), options)
         self[result] = Step(op, kept, options)
+
+
+def _check_options(op: Op, values: list[Value]) -> None:
+    """A Value may stand in an index, where it cannot change the shape of the result."""
+    if values and op not in (pick, scatter) and not isinstance(op, Question):
+        refuse_on_tape(f"A Value as an option of {op.name}", "Pass a Python int.")
+    if op is pick and any(x.dtype == bool for x in values):
+        refuse_on_tape("Indexing by a mask", _USE_WHERE)

@@ -40,13 +40,14 @@ def as_rows(x: Array) -> Array:
 
 def matmul(a: Array, b: Array) -> Array:
     a, b = shaped(a), shaped(b)
-    if not a.ndim or not b.ndim or a.shape[-1] != b.shape[-min(b.ndim, 2)]:
+    left, right = a.shape, b.shape
+    if not left or not right or left[-1] != right[-2:][0]:
         raise ValueError(
-            f"matmul: shapes {a.shape} and {b.shape} do not fit: the last axis of the first must "
+            f"matmul: shapes {left} and {right} do not fit: the last axis of the first must "
             "match the rows of the second. Transpose one with .T, or use * for a scalar."
         )
-    if a.ndim > 2 and b.ndim == 2:  # one large product is far quicker than a stack of small ones
-        return _matmul(as_rows(a), b).reshape(*a.shape[:-1], b.shape[1])
+    if len(left) > 2 == len(right):  # one large product is far quicker than a stack of small ones
+        return _matmul(as_rows(a), b).reshape(*left[:-1], right[1])
     return _matmul(a, b)
 
 

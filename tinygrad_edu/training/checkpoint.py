@@ -17,9 +17,13 @@ class Checkpoint:
     __slots__ = ("arrays", "model", "params", "weights")
 
     def __init__(self, params: list[Value], model: Module | None = None) -> None:
-        self.params, self.weights = params, [p._numbers() for p in params]
-        self.model = model
+        self.params, self.model = params, model
+        self.renew()
         self.arrays = {} if model is None else {k: x.copy() for k, x in arrays_of(model).items()}
+
+    def renew(self) -> None:
+        """Move to the present weights."""
+        self.weights = list(map(Value._numbers, self.params))
 
     def is_finite(self) -> bool:
         return all(math.isfinite(np.vdot(w, w)) for w in self.weights)

@@ -35,7 +35,8 @@ class Run:
         self.stateful = model if arrays_of(model) else None
         self.steps, self.epochs, self.first_loss = 0, 0, 0.0
         self.best: Checkpoint | None = None  # with early stopping, the weights to end on
-        self.epoch_start = self.last_good = Checkpoint(self.params, self.stateful)
+        self.epoch_start = Checkpoint(self.params, self.stateful)
+        self.last_good = Checkpoint(self.params)
 
     def objective(self, x: Array, y: Array) -> Any:
         return self.loss(self.model(x), y)
@@ -54,7 +55,7 @@ class Run:
         self.steps += 1
         if not math.isfinite(loss):
             raise self.diverged(f"the loss is {loss}")
-        self.last_good = Checkpoint(self.params)
+        self.last_good.renew()
         self.optimizer.step()
         return loss
 
