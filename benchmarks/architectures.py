@@ -104,7 +104,6 @@ def files(width, folder):
 
 def main():
     threads = torch.get_num_threads()
-    print(f"Threads, for NumPy and PyTorch alike: {threads}\n")
     with threadpool_limits(threads), tempfile.TemporaryDirectory() as folder:
         training_steps()
         print_ratios("float32 weights", files(128, folder) | files(2048, folder))

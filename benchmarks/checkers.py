@@ -213,3 +213,4 @@ def speed():
 
 if __name__ == "__main__":
     main()
+    speed()

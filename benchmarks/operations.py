@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from benchmarks.timing import check_agreement, print_ratios, race
+from benchmarks.timing import check_agreement, duration, print_table, race, ratio
 from tinygrad_edu import Value
 
 WIDTH = 50
@@ -76,10 +76,14 @@ def main():
     import torch
 
     torch.set_num_threads(1)
+    cells = {}
     for rows in ROWS:
         x = np.exp(np.random.default_rng(2).normal(scale=0.1, size=(rows, WIDTH)))
-        times = {name: compare(x, f[0], f[-1], torch) for name, f in works(rows, torch).items()}
-        print_ratios(f"forward and backward, {rows:,} × {WIDTH}", times)
+        for name, f in works(rows, torch).items():
+            ours, theirs = compare(x, f[0], f[-1], torch).values()
+            cells.setdefault(name, []).append(f"{duration(ours)}, {ratio(theirs / ours)}")
+    header = ["forward and backward, and PyTorch", *(f"{rows:,} × {WIDTH}" for rows in ROWS)]
+    print_table(header, [[name, *row] for name, row in cells.items()])
 
 
 if __name__ == "__main__":

@@ -40,13 +40,17 @@ def duration(seconds):
     return f"{seconds * scale:.3g} {unit}"
 
 
+def ratio(x):
+    return f"{x:.2f}×" if 0.01 < x < 10 else f"{x:.0f}×" if x >= 10 else f"{x:.3f}×"
+
+
 def print_ratios(title, rows):
     """`rows` maps each work to a result of `race`, ours first. Above 1, we are the faster."""
     names = list(dict.fromkeys(name for times in rows.values() for name in times))
     table = []
     for work, times in rows.items():
         ours = times[names[0]]
-        ratios = [f"{times[name] / ours:.2f}×" if name in times else "–" for name in names[1:]]
+        ratios = [ratio(times[name] / ours) if name in times else "–" for name in names[1:]]
         table.append([work, duration(ours), *ratios])
     print_table([title, *names], table)
 

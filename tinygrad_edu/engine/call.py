@@ -59,8 +59,6 @@ class Call:
         return share if share.dtype == x.dtype else share.astype(x.dtype)
 
 
-NO_OPTIONS: Options = {}  # shared, since each object in a graph costs the garbage collector time
-
 # Two calls with no parents, at which the traversal ends. Their ops never run.
 LEAF = Call(same, (), None, (), {})  # stands behind a Value made from data
 DETACHED = Call(detach, (), None, (), {})  # and this behind a result that keeps no graph

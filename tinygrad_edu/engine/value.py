@@ -16,7 +16,7 @@ import numpy as np
 from ..ops.op import Array, Op, Options
 from . import refusals
 from .arrays import constant, frozen, output, sealed
-from .call import DETACHED, LEAF, NO_OPTIONS, Call
+from .call import DETACHED, LEAF, Call
 from .conversion import as_floats
 from .mode import current_mode
 from .storage import Storage, accumulate
@@ -74,10 +74,10 @@ class Value(Storage):
                 if x.requires_grad and rule and mode.recording:
                     parent, needs_grad = x, True
             parents.append(parent)
-        settings = frozen(options, op) if options else NO_OPTIONS
+        settings = frozen(options, op) if options else options
 
         y = output(op.forward(*numbers, **settings), op, self._data.dtype)
-        call = Call(op, tuple(parents), y, tuple(numbers), settings) if needs_grad else DETACHED
+        call = Call(op, parents, y, numbers, settings) if needs_grad else DETACHED
         result = self._result(y, call)
 
         # Only inside a transform, `compile` or `explain` is anyone listening.
