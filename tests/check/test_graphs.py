@@ -232,3 +232,23 @@ def test_a_users_text_stays_text_in_a_notebook():
     page = check(op, Value([1, 2], label="<img>"))._repr_html_()
     assert "&lt;script&gt;" in page and "<td>&lt;img&gt;[1]</td>" in page
     assert "<script>" not in page and "<img>" not in page
+
+
+def test_statistics_in_a_modules_dict_or_list_are_left_as_they_were():
+    class Tracking(nn.Linear):
+        def forward(self, x):
+            y = super().forward(x)
+            self.stats["mean"] = self.stats["mean"] + y.data
+            self.stats["log"].append(1)
+            return y
+
+    model = Tracking(2, 1, rng=0)
+    model.stats = {"mean": np.zeros(1), "log": []}
+    assert tg.gradcheck(lambda: model([1, 2]), wrt=model)
+    assert model.stats == {"mean": [0], "log": []}
+
+
+def test_a_check_of_values_that_f_never_uses_proves_nothing():
+    model = nn.Linear(2, 1, rng=0)
+    report = tg.gradcheck(lambda p: model([1, 2]), model.parameters(), raise_exception=False)
+    assert report.verdict == "undecided" and "wrt=model" in str(report)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..engine import trees
 from ..engine.arrays import sealed
 from ..engine.mode import current_mode, note_outside_change, switched
 from ..engine.value import Value, clock
@@ -50,8 +51,9 @@ def _borrow_value(leaf: Value, undo: ExitStack) -> None:
 def _borrow_attributes(module: Module, undo: ExitStack) -> None:
     """Running statistics, whether written in place or assigned anew, and random generators."""
     attributes = vars(module)
-    undo.callback(attributes.update, dict(attributes))
-    undo.callback(attributes.clear)
+    for x in trees.containers(attributes):
+        undo.callback(x.update if isinstance(x, dict) else x.extend, x.copy())
+        undo.callback(x.clear)
     for array in arrays_of(module).values():
         undo.callback(np.copyto, array, array.copy())
     for x in attributes.values():

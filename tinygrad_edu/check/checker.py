@@ -16,7 +16,7 @@ from ..engine.value import Value
 from ..nn.module import Module
 from .borrowing import borrowed
 from .culprit import with_culprit
-from .graphs import Graph
+from .graphs import UNCONNECTED, Graph
 from .problem import HandWritten, named_leaves, numbers, with_paths
 from .report import GradientError, Report
 from .verdict import NOT_FINITE, judge
@@ -72,6 +72,8 @@ def _judge_values(
     if np.isnan(graph.y).any():
         return Report("undecided", (NOT_FINITE,))
     report = with_culprit(judge(graph, rng), rng, graph)
+    if report and graph.uses_other_values:
+        return Report("undecided", (UNCONNECTED,))
     if order == 2 and report:
         derivative = graph.derivative(rng)
         second = with_culprit(judge(derivative, rng), rng, derivative, graph)

@@ -18,6 +18,11 @@ from ..engine.value import Value, clock
 from ..ops.op import Array
 from .problem import Misshapen, Problem, joined
 
+UNCONNECTED = (
+    "No graph leads from what is checked to the result of f. To check a model, pass wrt=model. "
+    "Otherwise look in f for .data, .item(), .detach(), no_grad or a compiled function."
+)
+
 
 class Graph(Problem):
     """`f()` as a function of the `named` leaves, whose numbers it replaces with float64 ones.
@@ -46,6 +51,9 @@ class Graph(Problem):
             self.remarks = ["The numbers are slopes of the output, summed with random weights."]
         terms = (self.weights * self.y)[self.counted]
         self.magnitude = float(np.hypot.reduce(np.abs(terms))) if terms.size else math.nan
+        self.uses_other_values = output.requires_grad and not self.nodes
+        if not self.nodes:
+            self.remarks = [UNCONNECTED]
         if not self.counted.all():
             self.remarks = [*self.remarks, f"Outputs not finite, left out: {sum(~self.counted)}."]
 

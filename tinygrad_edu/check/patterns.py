@@ -94,5 +94,5 @@ def _hint(wrong: list[Probe]) -> str:
     if not any(probe.claim for probe in wrong):
         return " They are zero: is a mask too strict, or a loop too short?"
     if not any(probe.slope.distance(0.0) > probe.error for probe in wrong):
-        return " They should be zero: is a mask missing?"
+        return " They should be zero: is a mask missing, or does f ignore this argument?"
     return ""

@@ -81,7 +81,10 @@ class HandWritten(Problem):
         self.magnitude = abs(self.value(self.x))
 
     def value(self, x: Array) -> float:
-        y = numbers(self.f(*trees.rebuild(self.args, self.split(x.copy()))), "the result of f")
+        result = self.f(*trees.rebuild(self.args, self.split(x.copy())))
+        if isinstance(result, tuple) and len(result) > 1:
+            raise ValueError("gradcheck: f returned a tuple. Pass lambda x: f(x)[0], for the loss.")
+        y = numbers(result, "the result of f")
         if y.size != 1:
             raise ValueError(
                 f"gradcheck: with grad=, f must return one number, but it returned shape {y.shape}."

@@ -16,7 +16,7 @@ MOST_SHOWN = 5  # entries in the table, and arguments in the text
 NOT_FINITE = "f is not finite at this point, so it has no slope. Check at another point."
 RANDOM = (
     "f is random: it gave different results at the same point. Call model.eval() to switch dropout "
-    "off, or make the random generator from a fixed seed inside f."
+    "off. Inside f, make any random generator from a fixed seed, and reset any recurrent state."
 )
 UNSTEADY = (
     "The gradient differs from call to call, though f does not. Does it add to a buffer that is "

@@ -1,11 +1,11 @@
 """A trace, turned into a function that can run in its place."""
 
-from collections.abc import Collection, Iterable, Iterator
 from operator import attrgetter, is_
 from typing import Any
 
 import numpy as np
 
+from ..engine import trees
 from ..engine.arrays import has_nan, sealed
 from ..engine.linearization import NeedsCare
 from ..engine.storage import accumulate
@@ -29,8 +29,12 @@ class Program:
         self._trained: list[Any] = [places.get(x, x) for x in trace.trained]  # an argument by place
         self._watched = trace.outer_values()
         self._flags = list(map(_requires_grad, self._watched))
-        attributes = [x for module in trace.tape.modules.values() for x in vars(module).values()]
-        self._contents = [(items, list(items)) for items in _changeable(attributes)]
+        # Setting an attribute is noticed anyway. A long list is data, such as a vocabulary.
+        attributes = tuple(
+            x for module in trace.tape.modules.values() for x in vars(module).values()
+        )
+        views = [x.values() if isinstance(x, dict) else x for x in trees.containers(attributes)]
+        self._contents = [(view, list(view)) for view in views if len(view) <= 256]
 
     def is_current(self) -> bool:
         """Whether the same leaves are frozen, and its Modules' lists and dicts are as they were."""
@@ -56,13 +60,3 @@ class Program:
             trained = [values[x] if type(x) is int else x for x in trained]
         accumulate(trained, map(sealed, grads))
         return float(loss) if isinstance(loss, float) else loss.item()
-
-
-def _changeable(attributes: Iterable[Any]) -> Iterator[Collection[Any]]:
-    """The items of each list and dict. A long one is data, such as a vocabulary, and no layers."""
-    for x in attributes:
-        if isinstance(x, (tuple, list, dict)) and len(x) <= 256:
-            items = x.values() if isinstance(x, dict) else x
-            if not isinstance(x, tuple):
-                yield items
-            yield from _changeable(items)
