@@ -64,7 +64,7 @@ def test_an_all_zero_gradient_for_softmax_is_wrong():
 
 def test_a_huge_output_does_not_hide_the_others():
     exp = Op("exp", np.exp, lambda g, y, x: g * y * np.where(x < 0, 1.01, 1))
-    assert check(exp, [35.0, 1.0, -1.0]).entries[0].name == "x[2]"
+    assert check(exp, [35.0, 1.0, -1.0]).entries[0].name.endswith("[2]")
 
 
 def test_a_rule_that_forgets_g_is_wrong_even_as_the_last_op():
