@@ -62,7 +62,7 @@ def test_a_copy_of_a_model_and_its_optimizer_trains_on_alike(clone):
             optimizer.step()
         return model.state_dict().values()
 
-    model = nn.MLP([2, 3, 1], "sigmoid", "relu", rng=2)
+    model = nn.MLP([2, 3, 1], "sigmoid", Value.relu, rng=2)
     model.layers[1].bias.data = 1
     pair = model, optim.Adam(model.parameters(), 0.1)
     train(*pair)
@@ -119,3 +119,13 @@ def test_a_new_optimizer_sees_each_parameter_alone_and_in_its_shape():
     ((a**2).sum() + b**2).backward()
     Normalized([a, b], 1).step()
     assert_close([a.data, b.data], [np.array([[2.4, 3.2], [0, 0]]), [99]])
+
+
+def test_thousands_of_parameters_may_each_skip_steps_of_their_own():
+    params = [Value(0.0) for _ in range(3000)]
+    optimizer, used = optim.Adam(params, lr=1), np.random.default_rng(0).random((14, 3000)) < 0.5
+    for row in used:
+        optimizer.zero_grad()
+        sum(p for p, is_used in zip(params, row) if is_used).backward()
+        optimizer.step()
+    assert [p.data for p in params] == pytest.approx(-used.sum(axis=0))  # each step moves by lr

@@ -50,16 +50,16 @@ class Optimizer:
 
     def step(self) -> None:
         refuse_on_tape("An optimizer's step", "Take it outside the compiled function.")
-        updates = []
-        for pack in self._packs:
+        packs, updates = list(self._packs), []
+        for pack in packs:
             grads = pack.gradients()
             if len(grads) == len(pack.params):
-                state = pack.state.copy()
-                w = pack.weights()
+                w, state = pack.weights(), pack.state.copy()
                 updates.append((pack, self.update(w, flat(grads), state).reshape(w.shape), state))
             elif grads:  # from now on, its two parts keep separate counts of their steps
-                self._packs = [other for other in self._packs if other is not pack] + pack.split()
-                return self.step()
+                packs += pack.split()
+        if len(packs) > len(self._packs):
+            self._packs = [pack for pack in packs if len(pack.gradients()) in (0, len(pack.params))]
         for pack, weights, state in updates:  # only now, so that an error above changes nothing
             pack.store(weights, state)
 

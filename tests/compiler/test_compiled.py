@@ -84,6 +84,7 @@ def test_gradients_accumulate_and_share_no_memory_with_an_argument():
         lambda w, x: (
             w @ np.nan_to_num(tg.grad(lambda z: np.where(z > 0, np.sqrt(z * (z > 0)), z).sum())(x))
         ),
+        lambda w, x: sum(a * Value(b) for a, b in zip(w, x)) + Value(x > 0) @ w**2,
         lambda w, x: tg.jvp(lambda x: nn.relu(w * x).sum(), (x,), (x,))[1],
         lambda w, x: nn.binary_cross_entropy_with_logits(w, x > 0) + nn.logsumexp(w * x),
     ],

@@ -137,6 +137,16 @@ class ArrayInterface(Recorder):
         """The same numbers, as a constant: no gradient flows back through the result."""
         return shapes.detach(self)
 
+    # These three have names of their own, so that a model with Value.tanh in it can be pickled.
+    def tanh(self) -> Value:
+        return elementwise.tanh(self)
+
+    def sigmoid(self) -> Value:
+        return elementwise.sigmoid(self)
+
+    def relu(self) -> Value:
+        return selection.relu(self)
+
     __add__ = with_short_cut(elementwise.add)
     __sub__ = with_short_cut(elementwise.subtract)
     __mul__ = with_short_cut(elementwise.multiply)
@@ -159,8 +169,6 @@ class ArrayInterface(Recorder):
     __neg__, __pos__ = _unary(elementwise.negative), _unary(elementwise.positive)
     __abs__ = abs = _unary(elementwise.absolute)
     exp, log, sqrt = _unary(elementwise.exp), _unary(elementwise.log), _unary(elementwise.sqrt)
-    tanh, sigmoid = _unary(elementwise.tanh), _unary(elementwise.sigmoid)
-    relu = _unary(selection.relu)
 
     sum, mean, prod = _method(np.sum), _method(np.mean), _method(np.prod)
     max, min, var, std = _method(np.max), _method(np.min), _method(np.var), _method(np.std)

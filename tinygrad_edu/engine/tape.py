@@ -13,6 +13,7 @@ import numpy as np
 
 from ..ops.indexing import pick, scatter
 from ..ops.op import Array, Op, Options, Question
+from ..ops.shape import same
 from . import trees
 from .arrays import frozen_option, is_immutable
 from .mode import current_mode, refuse_on_tape, switched
@@ -47,6 +48,14 @@ class Tape(dict[Value, Step]):
     def admit(self, question: Op) -> None:
         if question.forward in _SHAPED_BY_DATA:
             refuse_on_tape(f"np.{question.name}", _USE_WHERE)
+
+    def adopt(self, leaf: Value, data: Value) -> Array:
+        """The numbers for `leaf = Value(data)`, where an eager call would have had plain data."""
+        if data.requires_grad:
+            refuse_on_tape("Value(v), of a Value that trains,", "Write v, or v.detach().")
+        floats = data if data.dtype.kind == "f" else data.astype(float)
+        self[leaf] = Step(same, [floats], {})
+        return floats._data
 
     def take_down(
         self, result: Value, op: Op, inputs: Sequence[Any], numbers: Sequence[Any], options: Options

@@ -41,6 +41,8 @@ class Value(Storage):
     label: str
 
     def __init__(self, data: Any, label: str = "") -> None:
+        if isinstance(data, Value) and (tape := current_mode().tape) is not None:
+            data = tape.adopt(self, data)  # an argument of a compiled function
         numbers = np.float64(data) if type(data) is float else sealed(as_floats(data, "Value"))
         if not isinstance(label, str):
             raise refusals.not_a_label(label)
