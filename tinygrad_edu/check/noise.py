@@ -95,16 +95,30 @@ def stair_height(line: Line, slope: float, noise: float, smallest: float, widest
 
 def _jump(line: Line, slope: float, noise: float, reach: float, smallest: float) -> float:
     """Halve the way to `reach` again and again. A bend vanishes, and a jump stays as it is."""
-    ends = [(0.0, 0.0), (reach, line(reach) - slope * reach)]
+
+    def level(t: float) -> float:
+        return line(t) - slope * t
+
+    ends = [(0.0, 0.0), (reach, level(reach))]
     while True:
         (a, at_a), (b, at_b) = ends
         if not abs(at_b - at_a) > 3 * noise:
             return 0.0
         if abs(b - a) < max(smallest, TINY * abs(b)):
-            # A steep rise is as steep next door, and a stair is not.
-            beyond = line(2 * b - a) - slope * (2 * b - a) - at_b
-            return abs(at_b - at_a) if abs(beyond) < abs(at_b - at_a) / 4 else 0.0
+            return abs(at_b - at_a) if _is_stair(level, a, b) else 0.0
         middle = (a + b) / 2
-        at_middle = line(middle) - slope * middle
+        at_middle = level(middle)
         is_in_first_half = abs(at_middle - at_a) > abs(at_b - at_middle)
         ends[1 if is_in_first_half else 0] = middle, at_middle
+
+
+def _is_stair(line: Line, a: float, b: float) -> bool:
+    """Whether the jump from `a` to `b` tells how f is rounded at 0."""
+    at_a, at_b = line(a), line(b)
+    slight = abs(at_b - at_a) / 4
+    # A steep rise is as steep next door, and a stair is not.
+    is_sudden = abs(line(2 * b - a) - at_b) < slight
+    # The stairs up a pole are real, but f is far steeper there than on the way, and so they are
+    # far higher than those at 0.
+    flanks = abs(at_a - line(0.999 * a)) + abs(line(1.001 * b) - at_b)
+    return is_sudden and flanks < slight + abs(at_a) / 100

@@ -46,7 +46,7 @@ class _Climb:
         self.last = 0.0  # so that the first estimate, which nothing confirms, is wholly uncertain
         self.best, self.is_open = Slope(0.0, math.inf), True
 
-    def add(self, quotient: float, step: float, noise: float) -> None:
+    def add(self, quotient: float, step: float, noise: float, past_edge: int) -> None:
         self.is_open &= math.isfinite(quotient)
         if not self.is_open:
             return
@@ -55,16 +55,20 @@ class _Climb:
             row.append(finer + (finer - row[-1]) / (RATIO**power - 1))
         self.row = row
         if len(row) > len(self.powers):
-            self._weigh(step, SAFETY * self.gain * noise / step * RATIO ** len(self.powers))
+            rounding = SAFETY * self.gain * noise / step * RATIO ** len(self.powers)
+            self._weigh(step, rounding, past_edge - len(row))
 
-    def _weigh(self, step: float, rounding: float) -> None:
+    def _weigh(self, step: float, rounding: float, unseen: int) -> None:
         estimate = self.row[-1]
         bar = rounding + SHARP / 1000 * abs(estimate)
         self.low, self.high = max(self.low, estimate - bar), min(self.high, estimate + bar)
         self.is_open = self.low <= self.high
         if self.is_open:
             # Bending may hide within the bars. A shorter step and a lower order show how much.
-            bending = abs(estimate - self.last) + abs(estimate - self.row[-2])
+            # Near the edge of its domain f may bend on every scale, as x log x does, so it may
+            # drift as much again for each `unseen` step between that edge and this row's shortest.
+            drift = abs(estimate - self.last) * max(unseen, 1)
+            bending = drift + abs(estimate - self.row[-2])
             self.best = min(self.best, Slope(estimate, bar + bending, step=step), key=_ERROR)
             self.last = estimate
 
@@ -78,11 +82,13 @@ def slope_of(line: Line, noise: float, smallest: float, largest: float) -> Slope
     """
     left, right, central = _Climb((1, 2), 4), _Climb((1, 2), 4), _Climb((2, 4), 1.5)
     step, secant = _first_step(line, noise, smallest, largest), 0.0
+    past_edge = 0  # how many steps have left the domain of f on one side
     while step <= largest and (left.is_open or right.is_open or central.is_open):
         below, above = line(-step), line(step)
-        left.add(-below / step, step, noise)
-        right.add(above / step, step, noise)
-        central.add((above - below) / (2 * step), step, noise)
+        past_edge += not math.isfinite(above - below)
+        left.add(-below / step, step, noise, past_edge)
+        right.add(above / step, step, noise, past_edge)
+        central.add((above - below) / (2 * step), step, noise, past_edge)
         secant = max((abs(y) / step for y in (below, above) if math.isfinite(y)), default=secant)
         if max(left.best.error, right.best.error) < SHARP * abs(central.best.value):
             break

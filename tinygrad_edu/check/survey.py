@@ -16,7 +16,7 @@ from .problem import Part
 
 FEW = 256  # up to this many entries in all, each is probed alone
 SINGLES, GROUPS = 8, 12  # otherwise, for each argument or parameter
-SAMPLE = 32  # single entries that show whether most of a wrong argument is wrong
+SAMPLE = 32  # single entries, at most, that show whether most of a wrong argument is wrong
 ENOUGH = 3  # wrong entries to track down in one argument
 ROUGH = 1e-3  # a group's precision that is worth improving
 
@@ -50,7 +50,10 @@ class Survey:
         groups = [] if is_small else np.array_split(rest, GROUPS)
         found = self._track_down([self.gauge.probe(part, group) for group in groups], sample)
         if any(probe.convicts for probe in sample + found):
-            sample += self._singles(part, shuffled[count:SAMPLE])
+            for entry in shuffled[count:SAMPLE, None]:
+                if sum(-1 if probe.fits else 1 for probe in sample) >= SINGLES:
+                    break  # most are wrong, by a clear lead, and wrong entries are slow to measure
+                sample.append(self.gauge.probe(part, entry))
         self.sample += sample
         self.probes += sample + found
 
