@@ -10,7 +10,7 @@ from multiprocessing import get_context
 
 import numpy as np
 
-from .timing import check_agreement, duration, print_table
+from .timing import check_agreement, duration, print_table, ratio
 
 
 def network(engine):
@@ -107,8 +107,8 @@ def main():
         "eager, garbage collector off": ("eager, no gc", "micrograd, no gc"),
         "compiled for one example": ("compiled", "micrograd"),
     }
-    rows = [[work, duration(t[a]), f"{t[b] / t[a]:.2f}×"] for work, (a, b) in pairs.items()]
-    rows.append(["eager, peak memory", f"{ours / 1e6:.1f} MB", f"{theirs / ours:.2f}×"])
+    rows = [[work, duration(t[a]), ratio(t[b] / t[a])] for work, (a, b) in pairs.items()]
+    rows.append(["eager, peak memory", f"{ours / 1e6:.1f} MB", ratio(theirs / ours)])
     print_table(["scalar 2-16-16-1 on 100 points", "ours", "micrograd"], rows)
 
     chains = {length: alone(chain, length) for length in (100_000, 1_000_000)}
