@@ -10,11 +10,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..ops.op import Array, Recorder, Selection
+from ..ops.op import Array, Selection, numbers_of
 from ..ops.shape import sum_to
 from .arrays import has_nan, sealed
 from .call import Call, Shares
@@ -28,15 +28,11 @@ class Care:
 
     def __init__(self, root: Value, seed: Array, plain: Callable[[Value], Call]) -> None:
         self.plain, self.seed_varies = plain, getattr(seed, "requires_grad", False)
-        self.live = {root: _numbers(seed) != 0}  # for each Value, the entries that reach the root
+        self.live = {root: numbers_of(seed) != 0}  # for each Value, the entries that reach the root
         self.nans: dict[Value, tuple[Value, Array]] = {}  # a child that sent it NaN, and where
 
     def call_of(self, node: Value) -> _Careful:
         return _Careful(node, self.plain(node), self.live, self.nans, self.seed_varies)
-
-
-def _numbers(x: Any) -> Array:
-    return x._data if isinstance(x, Recorder) else x
 
 
 @dataclass
@@ -53,13 +49,13 @@ class _Careful:
             if parent is None:
                 continue
             share = sealed(self.call.apply_rule(i, g))
-            reached = self.reached(i, np.asarray(_numbers(share)))
+            reached = self.reached(i, np.asarray(numbers_of(share)))
             # If the seed is itself a variable, what its zeros left out still has a slope in it.
             share = np.where(reached | (self.seed_varies and np.isfinite(share)), share, 0)
             shares.append((parent, self.call.fitted(i, share)))
             self.live[parent] = self.live.get(parent, False) | (sum_to(reached, parent.shape) > 0)
             if has_nan(share):
-                self.nans[parent] = self.node, np.isnan(_numbers(share))
+                self.nans[parent] = self.node, np.isnan(numbers_of(share))
         return shares
 
     def reached(self, i: int, share: Array) -> Array:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..ops.op import Array, Op
+from ..ops.op import Array, Op, numbers_of
 from ..ops.shape import same
 from . import trees
 from .higher_order import as_value, on_constants, on_numbers, on_values
@@ -130,7 +130,7 @@ def _variable(x: Any) -> Value:
 
 
 def _as_plain(x: Any) -> Array:
-    x = x._data if isinstance(x, Value) else x
+    x = numbers_of(x)
     return x.copy() if x.ndim else x[()]
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ..ops.op import Array, Op, Options
+from ..ops.op import Array, Op, Options, numbers_of
 from . import refusals
 from .arrays import constant, frozen, output, sealed
 from .call import DETACHED, LEAF, Call
@@ -94,8 +94,7 @@ class Value(Storage):
         if (tape := current_mode().tape) is not None:
             tape.admit(question)
             return self._record(question, inputs, options)
-        numbers = [x._data if isinstance(x, Value) else x for x in inputs]
-        return question.forward(*numbers, **frozen(options, question) if options else options)
+        return question.forward(*map(numbers_of, inputs), **frozen(options, question))
 
     def backward(self, seed: Any = None) -> None:
         """Fill `.grad` on every Value below this one. `seed` is the gradient here, 1 by default.

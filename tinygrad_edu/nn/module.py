@@ -13,6 +13,7 @@ from ..engine.arrays import sealed
 from ..engine.conversion import as_numbers
 from ..engine.mode import current_mode, note_outside_change, refuse_on_tape
 from ..engine.value import Value, clock
+from ..ops.op import numbers_of
 from .members import Owner, is_parameter, members
 from .outline import outline
 
@@ -97,7 +98,7 @@ class Module(Owner):
 
     def state_dict(self) -> dict[str, np.ndarray[Any, Any]]:
         """A copy of every parameter and array attribute, by name."""
-        return {name: np.array(_numbers(x), order="C") for name, x in self._state().items()}
+        return {name: np.array(numbers_of(x), order="C") for name, x in self._state().items()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Take the numbers in `state`, keeping this Module's dtypes. It loads all, or nothing."""
@@ -119,10 +120,6 @@ class Module(Owner):
             elif target.flags.writeable:
                 target[...] = numbers
                 note_outside_change()
-
-
-def _numbers(x: Any) -> Any:
-    return x._data if isinstance(x, Value) else x
 
 
 def _fitting(target: Any, aliases: list[str], state: Mapping[str, Any]) -> tuple[Any, Any]:

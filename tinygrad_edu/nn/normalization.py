@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from ..engine.mode import refuse_on_tape
-from ..ops.op import Array, Op, Shape
+from ..ops.op import Array, Op, Shape, numbers_of
 from .inputs import as_input, check_fraction, check_sizes, misfit
-from .module import Module, _numbers
+from .module import Module
 from .parameters import parameter
 
 
@@ -99,7 +99,7 @@ class BatchNorm1d(Module):
         x = x.swapaxes(1, -1)  # with the features last, they broadcast
         if self.training:
             axis = tuple(range(x.ndim - 1))
-            self._track(_numbers(x), axis)
+            self._track(numbers_of(x), axis)
             y = standardize(x, axis=axis, eps=self.eps)
         else:
             y = (x - self.running_mean) / np.sqrt(self.running_var + self.eps)

@@ -114,6 +114,11 @@ def shaped(x: Any) -> Array:
     return x if isinstance(x, Recorder) else np.asarray(x)
 
 
+def numbers_of(x: Any) -> Any:
+    """The array inside a Value, for a look that leaves no record. Anything else, as it is."""
+    return x._data if isinstance(x, Recorder) else x
+
+
 def no_rule(what: str) -> TypeError:
     """The error for a NumPy function or keyword that cannot be differentiated here."""
     return TypeError(

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .op import Array, Question, Recorder
+from .op import Question, numbers_of
 
 _ABOUT_ENTRIES = """
     equal not_equal less less_equal greater greater_equal isclose allclose array_equal array_equiv
@@ -20,15 +20,11 @@ _ABOUT_LAYOUT = """
 """
 
 
-def _layout(x: Array) -> Array:
-    return x._data if isinstance(x, Recorder) else x
-
-
 def _about_layout(function: Callable[..., Any]) -> Callable[..., Any]:
     """These read no entry, so even a compiled program may keep their answers."""
     if function is np.result_type:
-        return lambda *arrays: function(*map(_layout, arrays))
-    return lambda a, *args, **options: function(_layout(a), *args, **options)
+        return lambda *arrays: function(*map(numbers_of, arrays))
+    return lambda a, *args, **options: function(numbers_of(a), *args, **options)
 
 
 QUESTIONS: dict[Callable[..., Any], Callable[..., Any]] = {

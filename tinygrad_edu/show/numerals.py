@@ -3,15 +3,14 @@
 import numpy as np
 
 from ..engine.conversion import as_floats
-from ..engine.value import Value
-from ..ops.op import Array
+from ..ops.op import Array, numbers_of
 
 FEW = 6  # an array with no more entries than this is written out in full
 
 
 def plain(x: Array, who: str) -> Array:
     """A Value's numbers, or any other data, as an array of floats."""
-    return as_floats(x._data if isinstance(x, Value) else x, who)
+    return as_floats(numbers_of(x), who)
 
 
 def number(x: Array, digits: int = 4) -> str:
