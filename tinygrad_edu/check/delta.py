@@ -17,6 +17,8 @@ from .. import nn
 from ..engine.conversion import as_floats
 from ..engine.mode import no_grad
 from ..engine.value import Value
+from ..nn.linear import is_plain_mlp
+from ..ops.op import numbers_of
 from ..transforms import grad
 
 Floats = NDArray[Any]
@@ -67,16 +69,14 @@ def delta_rule(model: nn.MLP, x: Any, y: Any) -> DeltaTable:
     >>> all(np.allclose(layer.delta, layer.autograd_delta) for layer in table)
     True
     """
-    if not isinstance(model, nn.MLP) or type(model).forward is not nn.MLP.forward:
+    if not is_plain_mlp(model):
         raise TypeError(
             f"delta_rule: the closed form is that of a plain nn.MLP, not of a "
             f"{type(model).__name__}. Check any other model with tg.gradcheck."
         )
     forms = [_closed_form(activation) for activation in model.activations]
     dtype = model.layers[0].weight.dtype
-    x, y = (
-        as_floats(v.data if isinstance(v, Value) else v, "delta_rule").astype(dtype) for v in (x, y)
-    )
+    x, y = (as_floats(numbers_of(v), "delta_rule").astype(dtype) for v in (x, y))
     by_autograd = autograd_deltas(model, x, y)
 
     net_inputs, activations = [], [x]

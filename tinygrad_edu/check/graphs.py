@@ -12,7 +12,7 @@ import numpy as np
 from ..engine import trees
 from ..engine.arrays import sealed
 from ..engine.call import Call
-from ..engine.higher_order import as_value, on_numbers, on_values
+from ..engine.higher_order import as_value, downstream, on_numbers, on_values
 from ..engine.traversal import gradients, topological_order
 from ..engine.value import Value, clock
 from ..ops.op import Array
@@ -36,7 +36,7 @@ class Graph(Problem):
         super().__init__([(name, leaf._numbers()) for name, leaf in named])
         self.f, self.named, self.leaves = f, named, [leaf for _, leaf in named]
         start, output = clock(), self.output(self.x)
-        self.nodes = _between(self.leaves, output)
+        self.nodes = downstream(self.leaves, topological_order(output))
         if any(node._call.parents and node._time < start for node in self.nodes):
             raise ValueError(
                 "gradcheck: f uses a Value that was computed from the parameters before the check, "
@@ -107,20 +107,11 @@ class Graph(Problem):
         return second
 
 
-def _between(leaves: list[Value], y: Value) -> list[Value]:
-    """The Values on the paths from `leaves` to `y`, parents first."""
-    order, reached = topological_order(y), set[Value | None](leaves)
-    for node in order:
-        if not reached.isdisjoint(node._call.parents):
-            reached.add(node)
-    return [node for node in order if node in reached]
-
-
 def _gradients(
     leaves: list[Value], y: Value, seed: Array, view: Callable[..., Call]
 ) -> list[Array]:
     """Backpropagation that leaves every `.grad` alone. A NaN is for the report to tell of."""
-    order, grads = _between(leaves, y), {}
+    order, grads = downstream(leaves, topological_order(y)), {}
     if wanted := set(order):
         ends = wanted.intersection(leaves)
         grads = gradients(order, seed, ends, partial(view, wanted=wanted), lambda warning: None)

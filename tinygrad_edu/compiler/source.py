@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import operator
 import textwrap
-from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from ..engine.arrays import output, sealed
-from ..engine.tape import Step, values_in
-from ..engine.value import Value
+from ..engine.tape import Step, count_uses
 from ..ops.op import Array, Op
 from .names import Names, title_of_leaf, title_of_result
 from .notation import ATOM, Text, is_flip, literal, spell
@@ -30,7 +28,7 @@ class Source:
         self._steps = steps = Steps(trace.tape, trace.start, trace.loss._time)
         results = (trace.loss, *(trace.grads[leaf] for leaf in trace.trained))
         self._results = [steps.resolve(x) for x in results]
-        self._uses = _uses(steps, self._results)
+        self._uses = count_uses(steps, self._results)
         needed = {*self._uses, *trace.trained}
         self.leaves = sorted(needed - {*steps, *trace.arguments}, key=lambda x: x._time)
 
@@ -88,15 +86,6 @@ def _expression(step: Step, names: Names) -> Text:
         a, b = map(names, step.inputs)  # on matrices `dot` is `@`, with half its overhead
         return Text(f"{a.at_least(ATOM)}.dot({b.code})")
     return spell(step, names)
-
-
-def _uses(steps: Steps, results: list[Array]) -> Counter[Value]:
-    """How often each Value is needed for the results. A dead one has the count 0."""
-    uses = Counter(x for x in results if isinstance(x, Value))
-    for result, step in reversed(steps.items()):
-        if result in uses:
-            uses.update(values_in((step.inputs, step.options)))
-    return uses
 
 
 def _wrapped(opening: str, items: list[str], closing: str) -> str:

@@ -31,12 +31,13 @@ def sealed(x: Array) -> Array:
     return x
 
 
+LARGE = 2**16  # bytes
 _large_snapshots: WeakValueDictionary[Any, Array] = WeakValueDictionary()
 
 
 def snapshot(array: Array) -> Array:
     """A read-only copy. A large array that a loop uses again unchanged is copied once."""
-    if array.nbytes < 2**16 or array.itemsize > 8:
+    if array.nbytes < LARGE or array.itemsize > 8:
         return sealed(np.array(array))
     place = (array.__array_interface__["data"][0], array.shape, array.strides, array.dtype)
     copy, bits = _large_snapshots.get(place), f"u{array.itemsize}"

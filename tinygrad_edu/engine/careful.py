@@ -32,35 +32,33 @@ class Care:
         self.nans: dict[Value, tuple[Value, Array]] = {}  # a child that sent it NaN, and where
 
     def call_of(self, node: Value) -> _Careful:
-        return _Careful(node, self.plain(node), self.live, self.nans, self.seed_varies)
+        return _Careful(node, self.plain(node), self)
 
 
 @dataclass
 class _Careful:
     node: Value
     call: Call
-    live: dict[Value, Array]
-    nans: dict[Value, tuple[Value, Array]]
-    seed_varies: bool
+    care: Care
 
     def shares(self, g: Array) -> Shares:
-        shares = []
+        shares, care = [], self.care
         for i, parent in enumerate(self.call.parents):
             if parent is None:
                 continue
             share = sealed(self.call.apply_rule(i, g))
             reached = self.reached(i, np.asarray(numbers_of(share)))
             # If the seed is itself a variable, what its zeros left out still has a slope in it.
-            share = np.where(reached | (self.seed_varies and np.isfinite(share)), share, 0)
+            share = np.where(reached | (care.seed_varies and np.isfinite(share)), share, 0)
             shares.append((parent, self.call.fitted(i, share)))
-            self.live[parent] = self.live.get(parent, False) | (sum_to(reached, parent.shape) > 0)
+            care.live[parent] = care.live.get(parent, False) | (sum_to(reached, parent.shape) > 0)
             if has_nan(share):
-                self.nans[parent] = self.node, np.isnan(numbers_of(share))
+                care.nans[parent] = self.node, np.isnan(numbers_of(share))
         return shares
 
     def reached(self, i: int, share: Array) -> Array:
         """Which entries of `share`, the gradient for input `i`, come from live entries."""
-        call, live = self.node._call, self.live[self.node]
+        call, live = self.node._call, self.care.live[self.node]
         if not live.any():
             return np.zeros(share.shape, bool)
         if isinstance(call.op, Selection):
@@ -76,12 +74,12 @@ class _Careful:
 
     def probe(self, i: int, mark: float) -> Array:
         call = self.node._call
-        marked = np.where(self.live[self.node], mark, 0).astype(call.y.dtype)
+        marked = np.where(self.care.live[self.node], mark, 0).astype(call.y.dtype)
         return np.asarray(sealed(call.apply_rule(i, sealed(marked))))
 
     def is_unaffected_by(self, i: int, entries: Array) -> bool:
         """Whether the live outputs ignore these entries of input `i`, as in an elementwise op."""
-        call, live = self.node._call, self.live[self.node]
+        call, live = self.node._call, self.care.live[self.node]
         for replacement in (np.nan, 1):
             inputs = list(call.inputs)
             inputs[i] = np.where(entries, replacement, inputs[i])

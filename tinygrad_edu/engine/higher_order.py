@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from ..ops.op import Array
@@ -34,6 +36,17 @@ class CallOnValues(Call):
                 "not second derivatives, jvp, formulas or compile. Write the rule with NumPy "
                 f"functions and other ops. On Values it raised: {error}"
             ) from error
+
+
+def downstream(sources: Iterable[Value], order: list[Value]) -> list[Value]:
+    """The part of a topological `order` that is one of `sources`, or depends on one."""
+    reached: set[Value | None] = set(sources)
+    found = []
+    for node in order:
+        if node in reached or not reached.isdisjoint(node._call.parents):
+            reached.add(node)
+            found.append(node)
+    return found
 
 
 def on_numbers(node: Value, wanted: set[Value | None]) -> Call:

@@ -12,7 +12,7 @@ import numpy as np
 from ..ops.op import Array, Op, numbers_of
 from ..ops.shape import same
 from . import trees
-from .higher_order import as_value, on_constants, on_numbers, on_values
+from .higher_order import as_value, downstream, on_constants, on_numbers, on_values
 from .mode import current_mode, switched
 from .refusals import checked_seed
 from .traversal import gradients, topological_order
@@ -44,18 +44,14 @@ class Linearization:
             self.watch(self._ys)
             self._root = as_value(_joined(self._ys))
 
+        order = topological_order(self._root, self.start)
+        # No watcher sees an op that ran in another thread, so look at the graph too.
+        self.watch([parent for node in order for parent in node._call.parents])
+
         # Only what lies between the variables and the outputs needs a gradient.
-        self._between: set[Value | None] = set(self._xs)
-        self._order, self._reached = [], []
-        for node in topological_order(self._root, self.start):
-            self.watch(node._call.parents)  # no watcher sees an op that ran in another thread
-            if node in self._between:
-                self._reached.append(node)
-            elif self._between.isdisjoint(node._call.parents):
-                continue
-            self._between.add(node)
-            self._order.append(node)
-        self._between.add(None)
+        self._order = downstream(self._xs, order)
+        self._between = {*self._order, None}
+        self._reached = [x for x in self._xs if x in self._between]
 
     def watch(self, inputs: Sequence[Array]) -> None:
         """Note whether any of `inputs` is a Value from before the call."""

@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
@@ -70,6 +71,15 @@ class Tape(dict[Value, Step]):
             for x, n in zip(inputs, numbers)
         ]
         self[result] = Step(op, kept, options)
+
+
+def count_uses(steps: dict[Value, Step], results: Sequence[Array]) -> Counter[Value]:
+    """How often each Value is needed for the results. A dead one has the count 0."""
+    uses = Counter(values_in(results))
+    for result, step in reversed(steps.items()):
+        if result in uses:
+            uses.update(values_in(step))
+    return uses
 
 
 def _check_options(op: Op, values: list[Value]) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -102,3 +102,8 @@ class MLP(Module):
         for layer in hidden:
             x = self.activation(layer(x))
         return self.output(last(x))
+
+
+def is_plain_mlp(model: Any) -> TypeGuard[MLP]:
+    """Whether `model` computes just what its `layers` and `activations` say."""
+    return isinstance(model, MLP) and type(model).forward is MLP.forward

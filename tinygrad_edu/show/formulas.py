@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from ..compiler.notation import ATOM, COMPARISON, PRODUCT, Text, numpy_name, spell
-from ..engine import trees
 from ..engine.call import DETACHED, Call
-from ..engine.tape import Step, Tape
+from ..engine.tape import Step, Tape, count_uses
 from ..engine.value import Value
 from ..ops.op import Array, Op
 from .graph import Node, printable
@@ -59,10 +58,7 @@ class Formula:
 
     def write_all(self, tape: Tape, result: Value) -> None:
         """Write the steps on `tape` that `result` depends on."""
-        needed = {result}
-        for value, step in reversed(tape.items()):
-            if value in needed:
-                needed.update(x for x in trees.leaves(step) if isinstance(x, Value))
+        needed = count_uses(tape, [result])
         for value, step in tape.items():
             if value in needed:
                 self.write(value, step)

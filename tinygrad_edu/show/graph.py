@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.arrays import LARGE
 from ..engine.call import Call
 from ..engine.traversal import gradients, topological_order
 from ..engine.value import Value
@@ -83,7 +84,7 @@ def _input(nodes: dict[Any, Node], parent: Value | None, numbers: Array) -> Node
     if not np.ndim(numbers):
         return None
     # Each use of a constant has a copy of its own, except that the engine shares the large ones.
-    content = numbers.tobytes() if numbers.nbytes < 2**16 else id(numbers)
+    content = numbers.tobytes() if numbers.nbytes < LARGE else id(numbers)
     return nodes.setdefault((numbers.shape, numbers.dtype, content), Node(None, numbers))
 
 

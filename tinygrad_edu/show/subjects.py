@@ -8,6 +8,7 @@ from typing import Any
 from .. import nn
 from ..engine.refusals import checked_seed
 from ..engine.value import Value
+from ..nn.linear import is_plain_mlp
 from .boxes import MOST_BOXES, MOST_EDGES, boxes_of
 from .drawing import Drawing
 from .folding import folded
@@ -34,7 +35,7 @@ def draw(
     True
     """
     if isinstance(subject, nn.Module):
-        if not isinstance(subject, nn.MLP) or type(subject).forward is not nn.MLP.forward:
+        if not is_plain_mlp(subject):
             raise TypeError(
                 f"draw: only a plain nn.MLP is drawn as units, not a {type(subject).__name__}. "
                 "For its graph, draw its output or its loss: draw(model(x))."

@@ -8,7 +8,7 @@ from ..engine.conversion import as_numbers
 from ..engine.traversal import topological_order
 from ..engine.value import Value
 from ..nn.activations import threshold_op
-from ..ops.op import Array
+from ..ops.op import Array, numbers_of
 from ..optim import Optimizer
 
 
@@ -26,7 +26,7 @@ def checked_data(pair: Any, prefix: str = "") -> tuple[Array, Array]:
 
 
 def _checked_array(data: Any, name: str) -> Array:
-    array = as_numbers(data.data if isinstance(data, Value) else data, f"fit: {name}")
+    array = as_numbers(numbers_of(data), f"fit: {name}")
     if not array.ndim or not array.size:
         raise ValueError(f"fit: {name} has shape {array.shape}: no examples. Give each one a row.")
     if not np.isfinite(array).all():
