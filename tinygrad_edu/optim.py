@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .engine.arrays import sealed
 from .engine.mode import refuse_on_tape
 from .engine.packing import Pack, flat, packed
 from .engine.value import Value
@@ -50,18 +51,18 @@ class Optimizer:
 
     def step(self) -> None:
         refuse_on_tape("An optimizer's step", "Take it outside the compiled function.")
-        packs, updates = list(self._packs), []
-        for pack in packs:
-            grads = pack.gradients()
+        updates = []
+        for pack in self._packs:
+            weights, grads = pack.due()
             if len(grads) == len(pack.params):
-                w, state = pack.weights(), pack.state.copy()
-                updates.append((pack, self.update(w, flat(grads), state).reshape(w.shape), state))
+                w, state = flat(weights), pack.state.copy()
+                new = np.asarray(self.update(w, flat(grads), state), w.dtype).reshape(w.shape)
+                updates.append((pack, sealed(new), state))
             elif grads:  # from now on, its two parts keep separate counts of their steps
-                packs += pack.split()
-        if len(packs) > len(self._packs):
-            self._packs = [pack for pack in packs if len(pack.gradients()) in (0, len(pack.params))]
-        for pack, weights, state in updates:  # only now, so that an error above changes nothing
-            pack.store(weights, state)
+                self._packs = [part for whole in self._packs for part in whole.split()]
+                return Optimizer.step(self)
+        for pack, new, state in updates:  # only now, so that an error above changes nothing
+            pack.store(new, state)
 
     def zero_grad(self) -> None:
         refuse_on_tape("zero_grad()", "Call it outside the compiled function.")

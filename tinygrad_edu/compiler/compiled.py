@@ -17,7 +17,6 @@ from .program import Program
 from .trace import Trace, is_data, is_int
 
 MOST_PROGRAMS = 1000  # kept at once, one for each signature
-_ARRAYS = frozenset([np.ndarray])
 _layout = attrgetter("shape", "dtype")
 
 
@@ -44,16 +43,22 @@ class Compiled:
                 "A compiled function runs backward() and returns a float, so it has no place under "
                 "no_grad, a transform or compile. Call the function that it was compiled from."
             )
-        if options or not _ARRAYS.issuperset(map(type, args)):
+        signature: Any = ()
+        numbers = args
+        values: tuple[Value, ...] = ()
+        for x in args:  # the usual case, in less time
+            if type(x) is not np.ndarray:
+                signature = None
+                break
+            signature += x.shape, x.dtype
+        if options or not signature:
             args, options = trees.with_arrays((args, options))
             signature, numbers, values = _signature((args, options), self._fixed_ints)
-        else:  # the usual case, in less time
-            signature, numbers, values = tuple(map(_layout, args)), args, ()
 
         program = self._program(signature, args, options)
         if program is None:
             return self(*args, **options)
-        self._last, loss = program, program.run(numbers, values)
+        self._last, loss = program, program.context.copy().run(program.run, numbers, values)
         if loss is None:  # a NaN: the engine's careful pass knows what to do
             eager = self.loss_fn(*args, **options)
             eager.backward()

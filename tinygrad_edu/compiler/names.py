@@ -5,6 +5,8 @@ import unicodedata
 from collections import Counter
 from typing import Any
 
+import numpy as np
+
 from ..engine.value import Value
 from ..ops.op import Op
 from .notation import Text
@@ -22,7 +24,8 @@ class Names:
 
     def __call__(self, x: Any) -> Text:
         if id(x) not in self._texts:
-            self.constants[self.give(x, x.name if isinstance(x, Op) else "constant")] = x
+            title = x.name if isinstance(x, Op) else maker_of(x) or "constant"
+            self.constants[self.give(x, title)] = x
         return self._texts[id(x)]
 
     def give(self, x: Any, title: str) -> str:
@@ -44,6 +47,15 @@ class Names:
         """The identifier of `x`, if it has one."""
         text = self._texts.get(id(x))
         return text.code if text and text.code.isidentifier() else None
+
+
+def maker_of(x: Any) -> str | None:
+    """The NumPy function that makes the constant `x` from its length, if there is one."""
+    if type(x) is np.ndarray and x.ndim == 1 and x.dtype.kind in "fi":
+        for maker in ("ones", "arange"):
+            if x.tobytes() == getattr(np, maker)(len(x), dtype=x.dtype.type).tobytes():
+                return maker
+    return None
 
 
 def title_of_leaf(x: Value, path: str) -> str:

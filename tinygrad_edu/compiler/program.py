@@ -1,20 +1,21 @@
 """A trace, turned into a function that can run in its place."""
 
-from operator import attrgetter, is_
+from contextvars import copy_context
+from math import isnan
+from operator import is_
 from typing import Any
 
 import numpy as np
 
 from ..engine import trees
-from ..engine.arrays import has_nan, sealed
+from ..engine.arrays import has_nan
 from ..engine.linearization import NeedsCare
+from ..engine.packing import SMALL, flat
 from ..engine.storage import accumulate
 from ..engine.value import Value
 from ..ops.op import Array
 from .source import Source
 from .trace import Trace
-
-_data, _requires_grad = attrgetter("_data"), attrgetter("requires_grad")
 
 
 class Program:
@@ -25,10 +26,12 @@ class Program:
         self.text, self._function, self._leaves = source.text, source.function(), source.leaves
         self.fingerprint, self.calls = trace.fingerprint(), 0
 
-        places = {x: i for i, x in enumerate(filter(_requires_grad, trace.arguments))}
+        places = {x: i for i, x in enumerate(x for x in trace.arguments if x.requires_grad)}
         self._trained: list[Any] = [places.get(x, x) for x in trace.trained]  # an argument by place
-        self._watched = trace.outer_values()
-        self._flags = list(map(_requires_grad, self._watched))
+        dtypes, size = {x.dtype for x in trace.trained}, sum(x.size for x in trace.trained)
+        self._is_small = len(dtypes) == 1 and size <= SMALL
+
+        self._flags = [(x, x.requires_grad) for x in trace.outer_values()]
         # Setting an attribute is noticed anyway. A long list is data, such as a vocabulary.
         attributes = tuple(
             x for module in trace.tape.modules.values() for x in vars(module).values()
@@ -36,27 +39,36 @@ class Program:
         views = [x.values() if isinstance(x, dict) else x for x in trees.containers(attributes)]
         self._contents = [(view, list(view)) for view in views if len(view) <= 256]
 
+        # NumPy's `errstate` lives in the context, and a ready one is ten times as quick to enter.
+        self.context = copy_context()
+        self.context.run(np.seterr, all="ignore")
+
     def is_current(self) -> bool:
         """Whether the same leaves are frozen, and its Modules' lists and dicts are as they were."""
+        for x, requires_grad in self._flags:
+            if x.requires_grad != requires_grad:
+                return False
         for now, then in self._contents:
             if len(now) != len(then) or not all(map(is_, now, then)):
                 return False
-        return self._flags == list(map(_requires_grad, self._watched))
+        return True
 
-    @np.errstate(all="ignore")
     def run(self, numbers: tuple[Array, ...], values: tuple[Value, ...]) -> float | None:
         """Add to the gradients and return the loss; or, if any is NaN, do neither.
 
         `numbers` are the data among the arguments, and `values` the arguments that train.
         """
         try:
-            loss, grads = self._function(*numbers, *map(_data, self._leaves))
+            loss, grads = self._function(*numbers, *[x._data for x in self._leaves])
         except NeedsCare:
             return None
-        if has_nan(loss, *grads):
+        loss = float(loss) if isinstance(loss, float) else loss.item()
+        if isnan(loss) or (has_nan(flat(grads)) if self._is_small else any(map(has_nan, grads))):
             return None
+        for g in grads:
+            g.setflags(False)  # two leaves may have been given the same array
         trained = self._trained
         if values:
             trained = [values[x] if type(x) is int else x for x in trained]
-        accumulate(trained, map(sealed, grads))
-        return float(loss) if isinstance(loss, float) else loss.item()
+        accumulate(trained, grads)
+        return loss

@@ -13,7 +13,7 @@ from ..engine.higher_order import lifted
 from ..engine.tape import Step, Tape, values_in
 from ..engine.value import Value
 from ..ops import elementwise, shape
-from ..ops.op import Array, Op
+from ..ops.op import Array, Op, Question
 from .notation import Text, is_elementwise, is_flip, is_plain, spell
 
 _BROADCASTING = (elementwise.add, elementwise.subtract, elementwise.multiply, elementwise.divide)
@@ -126,6 +126,8 @@ class Steps(dict[Value, Step]):
 
 def _with_numpy_scalars(step: Step) -> Step:
     """`step` with Python's numbers converted as they were for the eager call."""
+    if isinstance(step.op, Question):  # which gets them as they are
+        return step
     op, dtype = step.op, values_in((step.inputs, step.options))[0].dtype
     return step._replace(
         inputs=[

@@ -12,7 +12,9 @@ import numpy as np
 from ..engine.arrays import output, sealed
 from ..engine.tape import Step, count_uses
 from ..ops.op import Array, Op
-from .names import Names, title_of_leaf, title_of_result
+from ..ops.reductions import summed
+from ..ops.shape import SHORT_SUM, row_of_ones
+from .names import Names, maker_of, title_of_leaf, title_of_result
 from .notation import ATOM, Text, is_flip, literal, spell
 from .simplify import Steps, is_ours
 from .trace import Trace
@@ -34,9 +36,9 @@ class Source:
 
         header = _wrapped("def backprop(", self._parameters(), "):")
         body = textwrap.indent("\n".join(self._statements()), "    ")
-        constants = self._names.constants
-        notes = "".join(f"# {name}: {_described(x)}\n" for name, x in constants.items())
-        self.text = f"import numpy as np\n\n{notes}\n{header}\n{body}\n"
+        notes = "\n".join(_introduced(*item) for item in self._names.constants.items())
+        top = f"import numpy as np\n\n{notes}".rstrip()
+        self.text = f"{top}\n\n\n{header}\n{body}\n"
 
     def _parameters(self) -> list[str]:
         modules = reversed(self._trace.tape.modules.values())  # the outermost has the last word
@@ -85,6 +87,10 @@ def _expression(step: Step, names: Names) -> Text:
     if step.op.forward is operator.matmul and all(x.ndim <= 2 for x in step.inputs):
         a, b = map(names, step.inputs)  # on matrices `dot` is `@`, with half its overhead
         return Text(f"{a.at_least(ATOM)}.dot({b.code})")
+    if step.op is summed and step.options == {"axis": 0, "keepdims": False}:
+        (x,) = step.inputs
+        if x.ndim == 2 and x.dtype.kind == "f" and len(x) <= SHORT_SUM:  # as `sum_to` does it
+            return Text(f"{names(row_of_ones(len(x), x.dtype)).code}.dot({names(x).code})")
     return spell(step, names)
 
 
@@ -97,12 +103,16 @@ def _wrapped(opening: str, items: list[str], closing: str) -> str:
     return "\n".join(line.rstrip() for line in lines) + closing
 
 
-def _described(x: Any) -> str:
+def _introduced(name: str, x: Any) -> str:
+    """The line that defines a constant, or a comment if it has no short definition."""
     if isinstance(x, Op):
-        return f"the forward function of the op {x.name!r}"
-    if isinstance(x, np.ndarray):
-        return f"a constant {x.dtype} array of shape {x.shape}"
-    return "an option"
+        return f"# {name}: the forward function of the op {x.name!r}"
+    if not isinstance(x, np.ndarray):
+        return f"# {name}: an option"
+    if maker := maker_of(x):
+        is_usual = x.dtype == getattr(np, maker)(0).dtype
+        return f"{name} = np.{maker}({len(x)}{'' if is_usual else f', dtype=np.{x.dtype.name}'})"
+    return f"# {name}: a constant {x.dtype} array of shape {x.shape}"
 
 
 def _callable(op: Op) -> Callable[..., Any]:

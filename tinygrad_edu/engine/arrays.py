@@ -89,7 +89,9 @@ def frozen_option(x: Any) -> Any:
 
 def output(y: Any, op: Op, dtype: Any) -> Array:
     """What a forward function returned, as it is recorded."""
-    if type(y) is np.float64 or type(y) is np.ndarray and y.dtype in _FLOATS:
+    if type(y) is np.float64:
+        return y
+    if type(y) is np.ndarray and y.dtype in _FLOATS:
         return sealed(y)
     if isinstance(y, tuple):
         raise TypeError(f"{op.name}: an op has one output. Make an op for each, or np.stack them.")
@@ -113,12 +115,8 @@ def assigned(new: Any, like: Array, who: str) -> Array:
     return sealed(np.full(like.shape, array, like.dtype))
 
 
-def has_nan(*arrays: Array) -> bool:
-    for x in arrays:
-        x = x._data if isinstance(x, Recorder) else x
-        if x.ndim > 1:
-            x = x.ravel("K")
-        # A sum of squares is NaN only if an entry is, and needs no new array.
-        if math.isnan(x.dot(x) if x.ndim else x):
-            return True
-    return False
+def has_nan(x: Array) -> bool:
+    if type(x) is not np.ndarray:
+        return has_nan(x._data) if isinstance(x, Recorder) else math.isnan(x)
+    x = x.ravel("K")
+    return math.isnan(x.dot(x))  # a sum of squares is NaN only if an entry is, and needs no memory

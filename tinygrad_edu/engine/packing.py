@@ -6,13 +6,11 @@ On a small array, the cost of a NumPy call is all overhead.
 from __future__ import annotations
 
 from itertools import accumulate, compress
-from operator import is_
 from typing import Any
 
 import numpy as np
 
 from ..ops.op import Array
-from .arrays import sealed
 from .value import Value
 
 SMALL = 8192  # entries; beyond this, copying a parameter into a pack costs more than it saves
@@ -29,18 +27,21 @@ class Pack:
             (slice(end - p.size, end) if p.ndim else end - 1, p.shape if p.ndim > 1 else None)
             for p, end in zip(params, ends)
         ]
-        self._flat: Array = None  # the weights as last stored, of which the parameters hold views
-        self._views: list[Array] = [None]
 
-    def gradients(self) -> list[Array]:
-        """The gradient of each parameter that is due a step."""
-        return [
-            p._grad for p in self.params if p.requires_grad and (not p._cleared or p._has_grad())
-        ]
+    def due(self) -> tuple[list[Array], list[Array]]:
+        """The weights and the gradient of each parameter that is due a step."""
+        weights, grads = [], []
+        for p in self.params:
+            if p.requires_grad and (not p._cleared or p._has_grad()):
+                weights.append(p._data)
+                grads.append(p._grad)
+        return weights, grads
 
     def split(self) -> list[Pack]:
-        """Two packs: the parameters that are due a step, and the others."""
+        """The parameters that are due a step, and the others: as one pack or two."""
         due = np.array([p.requires_grad and p._has_grad() for p in self.params])
+        if due.all() or not due.any():
+            return [self]
         entries = np.repeat(due, [p.size for p in self.params])
         packs = []
         for side in (True, False):
@@ -53,23 +54,22 @@ class Pack:
             packs.append(Pack(params, state))
         return packs
 
-    def weights(self) -> Array:
-        arrays = [p._data for p in self.params]
-        return self._flat if all(map(is_, arrays, self._views)) else flat(arrays)
-
     def store(self, weights: Array, state: dict[str, Any]) -> None:
-        weights = sealed(np.asarray(weights, self.params[0]._data.dtype))
-        views = [weights]
-        if len(self.params) > 1:
-            views = [weights[at].reshape(to) if to else weights[at] for at, to in self._places]
-        for p, view in zip(self.params, views):
-            p._data, p._loan = view, None
-        self._flat, self._views, self.state = weights, views, state
+        self.state = state
+        if len(self.params) == 1:
+            return self.params[0]._replace(weights)
+        for p, (at, shape) in zip(self.params, self._places):
+            p._data, p._loan = weights[at].reshape(shape) if shape else weights[at], None
 
 
 def flat(arrays: list[Array]) -> Array:
-    """Several arrays end to end. One alone keeps its shape."""
-    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays, axis=None)
+    """Several arrays of one dtype, end to end. One alone keeps its shape."""
+    if len(arrays) == 1:
+        return arrays[0]
+    try:  # the same as the last line, with a third of its overhead
+        return np.frombuffer(b"".join(arrays), arrays[0].dtype)
+    except TypeError:  # one is not contiguous
+        return np.concatenate(arrays, axis=None)
 
 
 def packed(params: list[Value], together: bool) -> list[Pack]:

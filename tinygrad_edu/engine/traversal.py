@@ -12,26 +12,25 @@ import numpy as np
 from ..ops.op import Array
 from .arrays import has_nan, sealed
 from .blame import birth_of_nan
-from .call import Call, Link
+from .call import LEAF, Call, Link
 from .careful import Care
 from .mode import current_mode
 
 if TYPE_CHECKING:
     from .value import Value
 
-_own_call = attrgetter("_call")
+_own_call, _age = attrgetter("_call"), attrgetter("_time")
 
 
 def topological_order(root: Value, since: int = 0) -> list[Value]:
     """`root` and the Values below it, parents first. Those made before `since` are left out."""
-    found: dict[Value, None] = {}
-    stack: list[Value | None] = [root]  # not recursion, which would limit the depth
-    while stack:
-        node = stack.pop()
-        if node is not None and node not in found and node._time >= since:
-            found[node] = None
-            stack += node._call.parents
-    return sorted(found, key=attrgetter("_time"))  # a Value is always younger than its parents
+    found, seen = [root] if root._time >= since else [], {root}
+    for node in found:  # a list that grows as it is read; recursion would limit the depth
+        for parent in node._call.parents:
+            if parent is not None and parent not in seen and parent._time >= since:
+                seen.add(parent)
+                found.append(parent)
+    return sorted(found, key=_age)  # a Value is always younger than its parents
 
 
 def backpropagate(
@@ -43,6 +42,8 @@ def backpropagate(
         g = grads[node]  # complete, since everything that used this node came after it
         if type(g) is not np.float64:
             g = grads[node] = sealed(g)  # read-only, since several rules may see it
+        if node._call is LEAF:
+            continue
         for parent, share in call_of(node).shares(g):
             # A Value that was used twice affects the result along both paths, so the shares add.
             grads[parent] = grads[parent] + share if parent in grads else share
@@ -60,10 +61,12 @@ def gradients(
 ) -> dict[Value, Array]:
     """Backpropagate, and do it again with care if that leaves a NaN at one of `leaves`."""
     grads = backpropagate(order, seed, call_of)
-    # A tape could not replay the careful pass, so a compiled function comes back here without one.
-    if has_nan(*map(grads.get, leaves)) and current_mode().tape is None:
-        care = Care(order[-1], seed, call_of)
-        grads = backpropagate(order, seed, care.call_of)
-        if spoiled := [leaf for leaf in leaves if has_nan(grads[leaf])]:
-            warn(birth_of_nan(spoiled[0], care.nans, order))
+    for leaf in leaves:
+        # A tape could not replay the careful pass. A compiled function comes back without one.
+        if has_nan(grads[leaf]) and current_mode().tape is None:
+            care = Care(order[-1], seed, call_of)
+            grads = backpropagate(order, seed, care.call_of)
+            if spoiled := [leaf for leaf in leaves if has_nan(grads[leaf])]:
+                warn(birth_of_nan(spoiled[0], care.nans, order))
+            break
     return grads

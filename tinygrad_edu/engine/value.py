@@ -18,11 +18,12 @@ from . import refusals
 from .arrays import constant, frozen, output, sealed
 from .call import DETACHED, LEAF, Call
 from .conversion import as_floats
-from .mode import current_mode
+from .mode import ORDINARY, current_mode
 from .storage import Storage, accumulate
 from .traversal import gradients, topological_order
 
 clock = itertools.count().__next__
+_new = object.__new__
 
 
 class Value(Storage):
@@ -50,7 +51,8 @@ class Value(Storage):
         self.label = label
 
     def _start(self, numbers: Array, call: Call) -> Value:
-        self._data, self._call, self._time, self._modules = numbers, call, clock(), ()
+        self._data, self._call = numbers, call
+        self._time, self._modules = clock(), ()
         self.label, self.requires_grad = "", call is not DETACHED
         self._grad = self._loan = None  # this line and the next are Storage's bookkeeping
         self._reached, self._cleared = False, True
@@ -58,7 +60,7 @@ class Value(Storage):
 
     @staticmethod
     def _result(numbers: Array, call: Call) -> Value:
-        return object.__new__(Value)._start(numbers, call)
+        return _new(Value)._start(numbers, call)
 
     def _record(self, op: Op, inputs: Sequence[Array], options: Options) -> Value:
         """The forward pass of one op: compute its output, and remember where that came from."""
@@ -80,13 +82,13 @@ class Value(Storage):
 
         y = output(op.forward(*numbers, **settings), op, self._data.dtype)
         call = Call(op, parents, y, numbers, settings) if needs_grad else DETACHED
-        result = self._result(y, call)
+        result = _new(Value)._start(y, call)
 
-        # Only inside a transform, `compile` or `explain` is anyone listening.
-        for watch in mode.watchers:
-            watch(inputs)
-        if mode.tape is not None:
-            mode.tape.take_down(result, op, inputs, numbers, options)
+        if mode is not ORDINARY:  # inside a transform, `compile` or `explain`, someone listens
+            for watch in mode.watchers:
+                watch(inputs)
+            if mode.tape is not None:
+                mode.tape.take_down(result, op, inputs, numbers, options)
         return result
 
     def _answer(self, question: Op, inputs: Sequence[Array], options: Options) -> Array:
@@ -105,7 +107,7 @@ class Value(Storage):
         order = topological_order(self)
         leaves = [node for node in order if node._call is LEAF or node._call is DETACHED]
         grads = gradients(order, seed, leaves)  # backpropagation itself: see traversal.py
-        accumulate(leaves, [grads.pop(leaf) for leaf in leaves])
+        accumulate(leaves, map(grads.pop, leaves))
         for inner, g in grads.items():
             inner._grad = g
 

@@ -20,12 +20,13 @@ def as_array(x: Any, who: str) -> Array:
 
 def as_input(x: Any, who: str, like: Array = None) -> Array:
     """`x` as floats. Unless it is a Value that trains, it takes the dtype of `like`, a weight."""
-    if not isinstance(x, Value):
-        x = as_array(x, who)
+    if isinstance(x, Value) and x.requires_grad:
+        return x
+    x = as_numbers(x, who) if type(x) is np.ndarray else as_array(x, who)
     if like is None:
         return x if x.dtype.kind == "f" else x.astype(float)
     return (
-        x if getattr(x, "requires_grad", False) or x.dtype == like.dtype else x.astype(like.dtype)
+        x if x.dtype == like.dtype or getattr(x, "requires_grad", False) else x.astype(like.dtype)
     )
 
 

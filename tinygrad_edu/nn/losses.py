@@ -4,18 +4,24 @@ import numpy as np
 
 from ..ops.op import Array, Op, Question
 from ..ops.products import as_rows
+from ..ops.shape import SHORT_SUM
 from .activations import log_softmax, sigmoid, softmax
 from .inputs import as_array, as_input
 
+
+def _sum_of_squares(x: Array) -> Array:
+    return np.vdot(x, x) if x.size <= SHORT_SUM else (x**2).sum()
+
+
 half_squared_error_op = Op(
     "half_squared_error",
-    lambda a, t: ((a - t) ** 2).sum() / 2,
+    lambda a, t: _sum_of_squares(a - t) / 2,
     lambda g, y, a, t: g * (a - t),
     lambda g, y, a, t: g * (t - a),
 )
 mse_op = Op(
     "mse",
-    lambda a, t: ((a - t) ** 2).sum() / a.size,
+    lambda a, t: _sum_of_squares(a - t) / a.size,
     lambda g, y, a, t: g * 2 / a.size * (a - t),
     lambda g, y, a, t: g * 2 / a.size * (t - a),
 )

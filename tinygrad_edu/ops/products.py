@@ -75,8 +75,12 @@ def inner(a: Array, b: Array) -> Array:
     return tensordot(a, b, (-1, -1)) if np.ndim(a) and np.ndim(b) > 1 else dot(a, b)
 
 
-def vdot(a: Array, b: Array) -> Array:
-    return np.ravel(a) @ np.ravel(b)
+vdot = Op(
+    "vdot",
+    np.vdot,
+    lambda g, y, a, b: g * b.reshape(a.shape),
+    lambda g, y, a, b: g * a.reshape(b.shape),
+)
 
 
 def outer(a: Array, b: Array) -> Array:

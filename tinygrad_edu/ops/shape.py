@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,17 @@ from .op import Array, Op, Question, Shape, no_rule, shaped
 
 Axes = int | Sequence[int]
 
+# Added one by one, more float32 numbers than this drift: by 1% over a million. A shorter sum may be
+# written as a dot product, which takes a third of the time of `.sum()`.
+SHORT_SUM = 4096
+row_of_ones = lru_cache(64)(np.ones)
+
 
 def sum_to(g: Array, shape: Shape) -> Array:
     """Undo broadcasting: an entry that was used in many places collects the gradient of each."""
-    # NumPy adds rows one by one, and a long float32 sum drifts: by 1% over a million rows.
-    if g.dtype == np.float32 and _rows_summed(g, shape) > 4096:
+    if type(g) is np.ndarray and g.ndim == 2 and g.shape[1:] == shape and len(g) <= SHORT_SUM:
+        return row_of_ones(len(g), g.dtype).dot(g)  # a bias is a weight whose input is always 1
+    if g.dtype == np.float32 and _rows_summed(g, shape) > SHORT_SUM:
         return sum_to(g.astype(np.float64), shape).astype(np.float32)
     if g.ndim > len(shape):
         g = g.sum(axis=0 if g.ndim == len(shape) + 1 else tuple(range(g.ndim - len(shape))))
