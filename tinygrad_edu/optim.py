@@ -55,7 +55,7 @@ class Optimizer:
         for pack in self._packs:
             weights, grads = pack.due()
             if len(grads) == len(pack.params):
-                w, state = flat(weights), pack.state.copy()
+                w, state = pack.joined(weights), pack.state.copy()
                 new = np.asarray(self.update(w, flat(grads), state), w.dtype).reshape(w.shape)
                 updates.append((pack, sealed(new), state))
             elif grads:  # from now on, its two parts keep separate counts of their steps

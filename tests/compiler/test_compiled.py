@@ -3,6 +3,7 @@
 import ast
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -169,6 +170,36 @@ def test_random_draws_and_annealed_numbers_are_caught_when_it_traces_again():
     for backprop in (noisy, *annealed) * 2:
         with pytest.raises(RuntimeError, match="as an argument"):
             backprop()
+
+
+def test_a_change_in_where_the_gradient_flows_is_caught_when_it_traces_again():
+    w, state = Value([1.0, 2.0]), {"learn": True}
+
+    def loss():
+        with nullcontext() if state["learn"] else tg.no_grad():
+            scale = w.sum()
+        return (scale * w).sum()
+
+    backprop = tg.compile(loss)
+    backprop()
+    state["learn"] = False
+    with pytest.raises(RuntimeError, match="as an argument"):
+        backprop()
+
+
+def test_a_users_forward_function_may_be_a_method_of_an_array():
+    matrix, w = np.array([[1.0, 2.0], [3.0, 4.0]]), Value([1.0, 2.0])
+    times = Op("times", matrix.dot, lambda g, y, x: g @ matrix)
+    assert_eager(tg.compile(lambda x: (times(w) * x).sum()), [w], np.array([1.0, -2.0]))
+
+
+def test_the_callers_setting_for_numpys_errors_is_neither_used_nor_changed():
+    w = Value([1000.0])
+    backprop = tg.compile(lambda x: nn.sigmoid(w * x).sum())
+    with np.errstate(all="raise"):
+        for x in (1e-3, 1e-3, -1.0):
+            backprop(x)
+        assert set(np.geterr().values()) == {"raise"}
 
 
 def test_each_batch_of_labels_is_checked():

@@ -96,7 +96,7 @@ class HandWritten(Problem):
         result = self.grad(*trees.rebuild(self.args, self.split(x.copy())))
         is_wrapped = len(self.args) > 1 or self._is_tuple_of_one(result)
         try:
-            found = trees.leaves(result if is_wrapped else (result,), self.args)
+            found = trees.matched(result if is_wrapped else (result,), self.args)
         except ValueError as error:
             raise Misshapen(f"grad must return one gradient per argument of f. {error}") from None
         grads = [numbers(g, f"the gradient for {part.name}") for g, part in zip(found, self.parts)]

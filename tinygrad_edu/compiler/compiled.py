@@ -81,7 +81,7 @@ class Compiled:
             program = self._programs[signature] = Program(trace)
         elif program.calls & (program.calls + 1) == 0:  # this is call 2, 4, 8, ...
             trace = Trace(self.loss_fn, args, options, self._fixed_ints)
-            if trace.fingerprint() != program.fingerprint:
+            if trace.fingerprint != program.fingerprint:
                 raise _changed(program, Program(trace))
         program.calls += 1
         return program

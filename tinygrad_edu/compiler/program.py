@@ -24,7 +24,7 @@ class Program:
     def __init__(self, trace: Trace) -> None:
         source = Source(trace)
         self.text, self._function, self._leaves = source.text, source.function(), source.leaves
-        self.fingerprint, self.calls = trace.fingerprint(), 0
+        self.fingerprint, self.calls = trace.fingerprint, 0
 
         places = {x: i for i, x in enumerate(x for x in trace.arguments if x.requires_grad)}
         self._trained: list[Any] = [places.get(x, x) for x in trace.trained]  # an argument by place

@@ -13,8 +13,9 @@ from ..engine.higher_order import lifted
 from ..engine.tape import Step, Tape, values_in
 from ..engine.value import Value
 from ..ops import elementwise, shape
-from ..ops.op import Array, Op, Question
+from ..ops.op import Array, Question
 from .notation import Text, is_elementwise, is_flip, is_plain, spell
+from .trace import is_ours
 
 _BROADCASTING = (elementwise.add, elementwise.subtract, elementwise.multiply, elementwise.divide)
 
@@ -50,7 +51,7 @@ class Steps(dict[Value, Step]):
         op, inputs, options = trees.apply(self.resolve, step)
         if op in (shape.same, shape.detach):
             return inputs[0]
-        if not (is_plain(op) or is_ours(op)):  # a user's function may do anything, so just call it
+        if not (is_plain(op) or is_ours(op.forward)):  # a user's function is just called
             self[result] = Step(op, inputs, options)
             return result
         if not result.ndim and not values_in((inputs, options)):
@@ -141,7 +142,3 @@ def _with_python_numbers(inputs: list[Array]) -> list[Array]:
     """Beside an array of its own dtype, a NumPy scalar acts like a number, which reads better."""
     dtypes = [x.dtype for x in values_in(inputs)]
     return [x.item() if isinstance(x, np.generic) and x.dtype in dtypes else x for x in inputs]
-
-
-def is_ours(op: Op) -> bool:
-    return getattr(op.forward, "__module__", "").partition(".")[0] == __name__.partition(".")[0]

@@ -16,8 +16,8 @@ from ..ops.reductions import summed
 from ..ops.shape import SHORT_SUM, row_of_ones
 from .names import Names, maker_of, title_of_leaf, title_of_result
 from .notation import ATOM, Text, is_flip, literal, spell
-from .simplify import Steps, is_ours
-from .trace import Trace
+from .simplify import Steps
+from .trace import Trace, is_ours
 
 LONGEST_EXPRESSION = 60  # characters; a longer one gets a line and a name of its own
 
@@ -26,9 +26,9 @@ class Source:
     """`backprop(*arguments, *leaves)`, which returns the loss and the trained Values' gradients."""
 
     def __init__(self, trace: Trace) -> None:
-        self._trace, self._names = trace, Names()
+        self._trace, self._grads, self._names = trace, trace.backward(), Names()
         self._steps = steps = Steps(trace.tape, trace.start, trace.loss._time)
-        results = (trace.loss, *(trace.grads[leaf] for leaf in trace.trained))
+        results = (trace.loss, *(self._grads[leaf] for leaf in trace.trained))
         self._results = [steps.resolve(x) for x in results]
         self._uses = count_uses(steps, self._results)
         needed = {*self._uses, *trace.trained}
@@ -55,7 +55,7 @@ class Source:
             if x.label or x._modules or (uses[x] > 1 and not is_flip(step))
         }
         titles[id(self._results[0])] = trace.loss.label or "loss"
-        owners = {id(steps.resolve(g)): steps.resolve(x) for x, g in trace.grads.items()}
+        owners = {id(steps.resolve(g)): steps.resolve(x) for x, g in self._grads.items()}
 
         yield "# Forward"
         is_backward = False
@@ -117,7 +117,7 @@ def _introduced(name: str, x: Any) -> str:
 
 def _callable(op: Op) -> Callable[..., Any]:
     """A user's function gets its inputs, and has its output converted, as in an eager call."""
-    if is_ours(op):
+    if is_ours(op.forward):
         return op.forward
 
     def forward(*inputs: Array, **options: Any) -> Array:

@@ -33,6 +33,12 @@ def is_int(x: Any) -> bool:
     return type(x) is int or isinstance(x, np.integer)
 
 
+def is_ours(function: Callable[..., Any]) -> bool:
+    """Whether this package wrote `function`. A user's may do anything."""
+    module = getattr(function, "__module__", None) or ""
+    return module.partition(".")[0] == __name__.partition(".")[0]
+
+
 class _Argument(Value):
     """Stands in for a piece of data. `k in {0, 1}` must not quietly answer for the stand-in."""
 
@@ -48,6 +54,7 @@ class Trace:
         self, loss_fn: Callable[..., Any], args: Any, options: Any, fixed_ints: bool
     ) -> None:
         self._fixed_ints = fixed_ints
+        self._grads: dict[Value, Any] = {}
         self.arguments: dict[Value, str] = {}  # a stand-in for each piece of data, and its name
         titles = _parameter_names(loss_fn, len(args))
         args = [self._stand_ins(x, title) for x, title in zip(args, titles)]
@@ -60,16 +67,26 @@ class Trace:
             found = type(self.loss).__name__
             raise TypeError(f"compile: the function returned {found}, not the loss as a Value.")
 
-        seed, order = checked_start(self.loss, None), topological_order(self.loss)
-        self.trained = [x for x in order if x._time < self.start]
+        self._seed, self._order = checked_start(self.loss, None), topological_order(self.loss)
+        self.trained = [x for x in self._order if x._time < self.start]
         _refuse_inner(*self.trained)
-        if any(x._call.parents and x not in self.tape for x in order):
+        if any(x._call.parents and x not in self.tape for x in self._order):
             raise TypeError(
                 "compile: part of the loss came from another thread. Compute it in one."
             )
-        with self.tape.running(), np.errstate(all="ignore"):
-            call_of = functools.partial(on_values, wanted={*order, None})
-            self.grads = backpropagate(order, seed, call_of)
+        # The same forward pass leads to the same backward pass, unless a user's rule reads state.
+        ops = {step.op for step in self.tape.values()}
+        if not all(is_ours(rule) for op in ops for rule in (op.each, *op.rules) if rule):
+            self.backward()
+        self.fingerprint = self._fingerprint()
+
+    def backward(self) -> dict[Value, Any]:
+        """The gradient at each Value. The first call adds the backward pass to the tape."""
+        if not self._grads:
+            with self.tape.running(), np.errstate(all="ignore"):
+                call_of = functools.partial(on_values, wanted={*self._order, None})
+                self._grads = backpropagate(self._order, self._seed, call_of)
+        return self._grads
 
     def _stand_ins(self, tree: Any, title: str) -> Any:
         def stand_in(x: Any) -> Any:
@@ -90,7 +107,7 @@ class Trace:
         read = {x for step in self.tape.values() for x in step.inputs if isinstance(x, Value)}
         return [x for x in read if x._time < self.start and x not in self.arguments]
 
-    def fingerprint(self) -> list[Any]:
+    def _fingerprint(self) -> list[Any]:
         """Equal for two traces that take the same steps, on the same leaves and constants."""
         places = {x: i for i, x in enumerate([*self.arguments, *self.tape])}
 
@@ -108,9 +125,10 @@ class Trace:
             (
                 op.forward,
                 *map(mark, inputs),
+                *(parent is None for parent in result._call.parents),
                 options if is_immutable(options) else trees.apply(mark, options),
             )
-            for op, inputs, options in self.tape.values()
+            for result, (op, inputs, options) in self.tape.items()
         ]
 
 

@@ -69,7 +69,7 @@ class Linearization:
 
     def pull_back(self, cotangents: Any) -> Any:
         """From a gradient at each output to the gradient at each variable."""
-        seeds = [_seed(y, x) for x, y in zip(trees.leaves(cotangents, self.outputs), self._ys)]
+        seeds = [_seed(y, x) for x, y in zip(trees.matched(cotangents, self.outputs), self._ys)]
         return trees.rebuild(self.variables, self.gradients(_joined(seeds)))
 
     def gradients(self, seed: Array) -> list[Array]:

@@ -6,6 +6,7 @@ On a small array, the cost of a NumPy call is all overhead.
 from __future__ import annotations
 
 from itertools import accumulate, compress
+from operator import is_
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,8 @@ class Pack:
             (slice(end - p.size, end) if p.ndim else end - 1, p.shape if p.ndim > 1 else None)
             for p, end in zip(params, ends)
         ]
+        self._flat: Array = None  # the weights as last stored, of which the parameters hold views
+        self._views: list[Array] = [None]
 
     def due(self) -> tuple[list[Array], list[Array]]:
         """The weights and the gradient of each parameter that is due a step."""
@@ -54,12 +57,18 @@ class Pack:
             packs.append(Pack(params, state))
         return packs
 
+    def joined(self, weights: list[Array]) -> Array:
+        return self._flat if all(map(is_, weights, self._views)) else flat(weights)
+
     def store(self, weights: Array, state: dict[str, Any]) -> None:
         self.state = state
         if len(self.params) == 1:
             return self.params[0]._replace(weights)
+        views = []
         for p, (at, shape) in zip(self.params, self._places):
             p._data, p._loan = weights[at].reshape(shape) if shape else weights[at], None
+            views.append(p._data)
+        self._flat, self._views = weights, views
 
 
 def flat(arrays: list[Array]) -> Array:

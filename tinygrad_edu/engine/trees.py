@@ -19,15 +19,24 @@ def apply(function: Callable[[Any], Any], tree: Any, branches: Any = _BRANCHES) 
     return getattr(tree, "_make", type(tree))(items)  # a named tuple is built by its _make
 
 
-def leaves(tree: Any, like: Any = None) -> list[Any]:
-    """The leaves in order. With `like`, whatever `tree` holds where `like` has its leaves."""
-    like = tree if like is None else like
+def leaves(tree: Any) -> list[Any]:
+    """The leaves in order."""
+    if not isinstance(tree, _BRANCHES):
+        return [tree]
+    found = []
+    for x in tree.values() if isinstance(tree, dict) else tree:
+        found += leaves(x) if isinstance(x, _BRANCHES) else [x]
+    return found
+
+
+def matched(tree: Any, like: Any) -> list[Any]:
+    """Whatever `tree` holds where `like` has its leaves."""
     if not isinstance(like, _BRANCHES):
         return [tree]
     keys = _keys(like)
-    if tree is not like and (not isinstance(tree, _BRANCHES) or set(_keys(tree)) != set(keys)):
+    if not isinstance(tree, _BRANCHES) or set(_keys(tree)) != set(keys):
         raise ValueError(f"Expected a {type(like).__name__} with the entries {list(keys)}.")
-    return [leaf for key in keys for leaf in leaves(tree[key], like[key])]
+    return [leaf for key in keys for leaf in matched(tree[key], like[key])]
 
 
 def _keys(branch: Any) -> Iterable[Any]:

@@ -98,10 +98,9 @@ def cross_entropy(logits: Array, labels: Array) -> Array:
 # These two checks are ops so that a compiled program asks them anew of every batch.
 def class_indices(labels: Array, classes: int) -> Array:
     """`labels` as integers, each of which must name one of the classes."""
-    if labels.dtype.kind in "iu":
-        indices = labels.astype(np.intp, copy=False)
-        if indices.view(np.uintp).max() < classes:  # unsigned, a negative label looks huge
-            return indices
+    if labels.dtype.kind in "iu":  # on a batch, argmin and argmax are far quicker than min and max
+        if labels.item(labels.argmin()) >= 0 and labels.item(labels.argmax()) < classes:
+            return labels
     known = np.isin(labels, np.arange(classes))
     if known.all():
         return labels.astype(np.intp)
