@@ -90,6 +90,17 @@ def test_a_repeated_index_counts_each_time(check):
     )
 
 
+@pytest.mark.parametrize("dtype", [np.int8, np.int64])
+def test_many_rows_of_a_large_table_count_each_time(dtype):
+    rng = np.random.default_rng(0)
+    table, rows = tg.Value(np.zeros((100, 6, 7))), rng.integers(-100, 100, (5, 8)).astype(dtype)
+    seed, expected = rng.normal(size=(5, 8, 6, 7)), np.zeros((100, 6, 7))
+    table[rows].backward(seed)
+    for place in np.ndindex(rows.shape):
+        expected[rows[place]] += seed[place]
+    assert_allclose(table.grad, expected)
+
+
 def test_einsum_labels_may_repeat_stand_alone_or_have_length_one(check):
     check(lambda a: digits(np.einsum("jj->j", a)), ([[1, 2], [3, 4]], [[1, 0], [0, 10]]))
     check(lambda a, b: np.einsum("i,j->", a, b), ([1, 2], [12, 12]), ([3, 4, 5], [3, 3, 3]))

@@ -15,7 +15,7 @@ from . import trees
 from .higher_order import as_value, downstream, on_constants, on_numbers, on_values
 from .mode import current_mode, switched
 from .refusals import checked_seed
-from .traversal import gradients, topological_order
+from .traversal import gradients, own_call, topological_order
 from .value import Value, clock
 
 
@@ -45,12 +45,11 @@ class Linearization:
             self._root = as_value(_joined(self._ys))
 
         order = topological_order(self._root, self.start)
-        # No watcher sees an op that ran in another thread, so look at the graph too.
-        self.watch([parent for node in order for parent in node._call.parents])
+        self.watch(order[:1])  # the oldest, since no watcher sees an op that ran in another thread
 
         # Only what lies between the variables and the outputs needs a gradient.
         self._order = downstream(self._xs, order)
-        self._between = {*self._order, None}
+        self._between, self._is_whole = {*self._order, None}, len(self._order) == len(order)
         self._reached = [x for x in self._xs if x in self._between]
 
     def watch(self, inputs: Sequence[Array]) -> None:
@@ -79,7 +78,8 @@ class Linearization:
             view = on_values if self._gives_values() else on_numbers
             if isinstance(seed, Value) and view is on_numbers:
                 view = on_constants
-            call_of = partial(view, wanted=self._between)
+            is_as_recorded = view is on_numbers and self._is_whole
+            call_of = own_call if is_as_recorded else partial(view, wanted=self._between)
             grads = gradients(self._order, seed, self._reached, call_of, self._warn)
             if current_mode().tape is not None:
                 grads = {x: _without_nan(grads[x]) for x in self._reached}

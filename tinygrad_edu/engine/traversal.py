@@ -19,22 +19,23 @@ from .mode import current_mode
 if TYPE_CHECKING:
     from .value import Value
 
-_own_call, _age = attrgetter("_call"), attrgetter("_time")
+own_call, _age = attrgetter("_call"), attrgetter("_time")
 
 
 def topological_order(root: Value, since: int = 0) -> list[Value]:
-    """`root` and the Values below it, parents first. Those made before `since` are left out."""
-    found, seen = [root] if root._time >= since else [], {root}
+    """`root` and the Values below it, parents first. It stops at those made before `since`."""
+    found, seen = [root], {root}
     for node in found:  # a list that grows as it is read; recursion would limit the depth
-        for parent in node._call.parents:
-            if parent is not None and parent not in seen and parent._time >= since:
-                seen.add(parent)
-                found.append(parent)
+        if node._time >= since:
+            for parent in node._call.parents:
+                if parent is not None and parent not in seen:
+                    seen.add(parent)
+                    found.append(parent)
     return sorted(found, key=_age)  # a Value is always younger than its parents
 
 
 def backpropagate(
-    order: list[Value], seed: Array, call_of: Callable[[Value], Link] = _own_call
+    order: list[Value], seed: Array, call_of: Callable[[Value], Link] = own_call
 ) -> dict[Value, Array]:
     """The gradient at every Value in `order`, given `seed`, the gradient at the last."""
     grads: dict[Any, Array] = {order[-1]: seed}
@@ -56,7 +57,7 @@ def gradients(
     order: list[Value],
     seed: Array,
     leaves: Collection[Value],
-    call_of: Callable[[Value], Call] = _own_call,
+    call_of: Callable[[Value], Call] = own_call,
     warn: Callable[[str], None] = lambda text: warnings.warn(text, RuntimeWarning, stacklevel=5),
 ) -> dict[Value, Array]:
     """Backpropagate, and do it again with care if that leaves a NaN at one of `leaves`."""

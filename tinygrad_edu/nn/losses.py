@@ -98,9 +98,9 @@ def cross_entropy(logits: Array, labels: Array) -> Array:
 # These two checks are ops so that a compiled program asks them anew of every batch.
 def class_indices(labels: Array, classes: int) -> Array:
     """`labels` as integers, each of which must name one of the classes."""
-    if labels.dtype.kind in "iu":  # on a batch, argmin and argmax are far quicker than min and max
-        if labels.item(labels.argmin()) >= 0 and labels.item(labels.argmax()) < classes:
-            return labels
+    least, most = labels.item(labels.argmin()), labels.item(labels.argmax())  # .min() is slower
+    if labels.dtype.kind in "iu" and 0 <= least <= most < classes:
+        return labels
     known = np.isin(labels, np.arange(classes))
     if known.all():
         return labels.astype(np.intp)

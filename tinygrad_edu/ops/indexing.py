@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -57,11 +58,20 @@ def _scatter(*pieces: Array, at: Sequence[Index], shape: Shape) -> Array:
         if np.ndarray not in map(type, index) or _is_masks_only(index):
             total[index] += piece
         elif piece.size < total.size:
-            np.add.at(total, index, piece)  # unlike +=, this counts a repeated index each time
+            _add_at(total, index, piece)
         else:  # bincount is quicker, which pays for finding the positions, and it sums in float64
             positions = np.arange(total.size).reshape(shape)[index]
             total += np.bincount(positions.ravel(), piece.ravel(), total.size).reshape(shape)
     return total
+
+
+def _add_at(total: Array, index: Index, piece: Array) -> None:
+    """Unlike `total[index] += piece`, this counts a repeated index each time."""
+    if len(index) == 1 and piece.size > 1024:  # rows, as of an embedding: four times as fast flat
+        width = math.prod(total.shape[1:])
+        places = index[0].astype(np.intp)[..., None] * width + np.arange(width)
+        total, index, piece = total.ravel(), (places.ravel(),), piece.ravel()
+    np.add.at(total, index, piece)
 
 
 def _is_masks_only(index: Index) -> bool:

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from .elementwise import direction
-from .op import Array, Op, Selection, Shape
+from .op import Array, Op, Recorder, Selection, Shape
 from .running import in_dtype, product_of_others
 
 Axis = int | tuple[int, ...] | None
@@ -17,6 +17,8 @@ Axis = int | tuple[int, ...] | None
 def axes_of(x: Array, axis: Axis) -> Shape:
     if axis is None or not x.ndim:  # NumPy lets a scalar be summed along axis 0
         return tuple(range(x.ndim))
+    if type(axis) is int:  # the same, in a tenth of the time
+        return (normalize_axis_index(axis, x.ndim),)
     return normalize_axis_tuple(axis, x.ndim)
 
 
@@ -41,9 +43,12 @@ def in_rows(x: Array, axis: Axis) -> Array:
 
 
 def _sum_rule(g: Array, y: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
-    if isinstance(g, np.generic) and x.size < 4096:  # the same, with a quarter of the overhead
-        return np.full(x.shape, g)
-    return np.broadcast_to(aligned(g, x, axis, keepdims), x.shape)
+    g = aligned(g, x, axis, keepdims)
+    if isinstance(g, Recorder) or x.size > 4096:
+        return np.broadcast_to(g, x.shape)
+    spread = np.empty(x.shape, g.dtype)  # the same, with a tenth of the overhead
+    spread[...] = g
+    return spread
 
 
 def _mean_rule(g: Array, y: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
@@ -65,7 +70,7 @@ def _prod_rule(g: Array, y: Array, x: Array, axis: Axis, keepdims: bool) -> Arra
 def _length(x: Array, axis: Axis, keepdims: bool) -> Array:
     with np.errstate(over="ignore", under="ignore"):
         y = np.sqrt((x * x).sum(axis=axis, keepdims=keepdims))
-    if np.all((y > 1e-15) & (y < np.inf)):
+    if ((y > 1e-15) & (y < np.inf)).all():
         return y
     # The squares may have overflowed or vanished. Measure in units of the largest entry.
     unit = np.abs(x).max(axis=axis, keepdims=True, initial=0)
