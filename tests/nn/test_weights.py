@@ -128,6 +128,14 @@ def test_a_pickle_is_refused_and_not_run(path, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+def test_a_loaded_model_does_not_depend_on_the_file(saved, path):
+    model = network()
+    tg.load_weights(model, path)
+    with open(path, "r+b") as file:
+        file.write(bytes(path.stat().st_size))
+    np.testing.assert_equal(model.state_dict(), saved.state_dict())
+
+
 def test_a_failed_save_leaves_the_old_file_whole_and_no_litter(saved, path, monkeypatch):
     def disk_full(descriptor):
         raise OSError(28, "No space left on device")

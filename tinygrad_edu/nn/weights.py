@@ -1,5 +1,7 @@
 """Weights on disk, as safetensors: named arrays and nothing else, so loading runs no code."""
 
+import json
+import mmap
 import os
 from typing import Any
 
@@ -40,25 +42,34 @@ def load_weights(model: Module, path: FilePath) -> None:
     """
     _check_arguments("load_weights", model, path)
     try:
-        model.load_state_dict({name: _array(name, **tensor) for name, tensor in _read(path)})
+        model.load_state_dict(_read(path))
     except ValueError as error:
         raise ValueError(f"load_weights: {os.fspath(path)}: {error}") from None
 
 
-def _read(path: FilePath) -> list[tuple[str, dict[str, Any]]]:
-    from safetensors import SafetensorError, deserialize
+def _read(path: FilePath) -> dict[str, Array]:
+    """Views of the file. The library's own readers would copy it twice, or refuse bfloat16."""
+    from safetensors import SafetensorError, safe_open
 
     with open(os.path.expanduser(path), "rb") as file:
         try:
-            return deserialize(file.read())  # type: ignore[no-untyped-call]
+            safe_open(file.name, "numpy")  # checks the layout
         except SafetensorError as error:
             raise ValueError(
                 f"The file is truncated, damaged or not safetensors ({error}). Copy it again, or "
                 "if it came from torch.save, use safetensors.torch.save_model(model, path)."
             ) from None
+        length = int.from_bytes(file.read(8), "little")
+        header = json.loads(file.read(length))
+        data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))[8 + length :]
+    return {
+        name: _array(name, entry["dtype"], entry["shape"], data[slice(*entry["data_offsets"])])
+        for name, entry in header.items()
+        if name != "__metadata__"
+    }
 
 
-def _array(name: str, dtype: str, shape: list[int], data: bytes) -> Array:
+def _array(name: str, dtype: str, shape: list[int], data: memoryview) -> Array:
     if dtype not in _DTYPES:
         raise ValueError(f"{name!r} has the dtype {dtype}, which cannot be read. Save it as F32.")
     numbers = np.frombuffer(data, _DTYPES[dtype])
