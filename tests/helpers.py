@@ -3,6 +3,7 @@
 import importlib
 import os
 import runpy
+import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -26,3 +27,13 @@ def peer(name):
 def example(path):
     """The names that a file in examples/ defines, without running its main block."""
     return runpy.run_path(str(ROOT / "examples" / path))
+
+
+def peak_memory(work):
+    """The most bytes that `work()` had allocated at once."""
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()

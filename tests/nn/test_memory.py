@@ -1,4 +1,6 @@
 import gc
+import platform
+import subprocess
 import sys
 import weakref
 
@@ -6,6 +8,7 @@ import numpy as np
 import pytest
 
 import tinygrad_edu as tg
+from tests.helpers import ROOT, peak_memory
 from tinygrad_edu import nn, optim
 
 
@@ -44,6 +47,26 @@ def test_memory_stays_flat_in_training_with_no_help_from_the_garbage_collector(s
         assert garbage + after - before < steps  # less than one object a step
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("product", [np.matmul, np.linalg.solve])
+def test_a_matrix_beside_a_stack_gets_one_gradient_and_not_one_for_each(product):
+    matrix, stack = tg.Value(np.eye(100)), tg.Value(np.ones((100, 100, 1)))
+    assert peak_memory(lambda: product(matrix, stack).sum().backward()) < 20 * matrix.data.nbytes
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="other allocators are left alone")
+@pytest.mark.parametrize("setting, is_kept", [({}, True), ({"MALLOC_TRIM_THRESHOLD_": "0"}, False)])
+def test_a_steps_memory_is_kept_for_the_next_unless_the_user_says_otherwise(setting, is_kept):
+    program = """
+import resource, tinygrad_edu
+for _ in range(2):
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    [bytearray(2**20) for _ in range(100)]
+print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
+"""
+    faults = subprocess.check_output([sys.executable, "-c", program], env=setting, cwd=ROOT)
+    assert (int(faults) < 40) == is_kept
 
 
 def test_under_no_grad_an_output_keeps_nothing_below_it_alive():

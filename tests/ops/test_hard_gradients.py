@@ -101,6 +101,15 @@ def test_many_rows_of_a_large_table_count_each_time(dtype):
     assert_allclose(table.grad, expected)
 
 
+def test_a_large_einsum_of_three_agrees_with_its_products(gradients):
+    rng = np.random.default_rng(0)
+    x, forms = rng.normal(size=(40, 20)), rng.normal(size=(10, 20, 20))
+    planned = gradients(lambda x, forms: np.einsum("bi,oij,bj->bo", x, forms, x) ** 2, x, forms)
+    by_products = gradients(lambda x, forms: (x @ forms * x).sum(axis=-1) ** 2, x, forms)
+    for ours, expected in zip(planned, by_products):
+        assert_allclose(ours, expected)
+
+
 def test_einsum_labels_may_repeat_stand_alone_or_have_length_one(check):
     check(lambda a: digits(np.einsum("jj->j", a)), ([[1, 2], [3, 4]], [[1, 0], [0, 10]]))
     check(lambda a, b: np.einsum("i,j->", a, b), ([1, 2], [12, 12]), ([3, 4, 5], [3, 3, 3]))

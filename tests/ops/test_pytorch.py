@@ -60,6 +60,8 @@ SMOOTH += """
     np.correlate(a.ravel(), row) | F.conv1d(a.reshape(1, -1), row[None, None])[0]
     xp.linalg.inv(square)
     xp.linalg.solve(square, a)
+    xp.linalg.solve(square, xp.stack([a, b]))
+    square @ xp.stack([a, b])
     xp.linalg.det(square)
     xp.linalg.slogdet(square)[1]
     xp.linalg.cholesky(square @ square.T)
@@ -81,6 +83,7 @@ KINKS = """
     xp.clip(a, row, row + 1)
     xp.where(a > row, a, row)
     a.max()
+    xp.median(a[:, :3])
     xp.amax(a, 1)
     xp.amin(a, 0)
     np.sort(a) | a.sort(stable=True).values

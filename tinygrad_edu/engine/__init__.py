@@ -5,7 +5,10 @@ convenient (`interface`, `mode`), safe (`storage`, `careful`, `refusals`), quick
 differentiable in its turn (`higher_order`).
 """
 
+from .allocator import keep_freed_memory
 from .mode import no_grad
 from .value import Value
 
 __all__ = ["Value", "no_grad"]
+
+keep_freed_memory()

@@ -14,11 +14,6 @@ from .conversion import FLOAT32, FLOAT64, as_floats, as_numbers
 _FLOATS = (FLOAT64, FLOAT32)
 _IMMUTABLE = frozenset([int, float, bool, str, slice, type(None), type(...)])
 
-# A step frees its whole graph at once. Linux's malloc would hand that memory back, only to fault it
-# in again in the next step, which can double the step's time. But it holds on to twice the largest
-# block (up to 32 MiB) that it has seen freed. This one is never touched, so it costs nothing.
-np.empty(2**25 - 2**16, np.uint8)
-
 
 def sealed(x: Array) -> Array:
     """`x` in the form that rules receive: a NumPy scalar or a read-only array (or a Value)."""

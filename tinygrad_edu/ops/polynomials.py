@@ -8,7 +8,7 @@ from .op import Array, Op, shaped
 _slide: Op = Op(
     "correlate",
     np.correlate,
-    lambda g, y, a, v: _slide(np.pad(g, len(v) - 1), v[::-1]),
+    lambda g, y, a, v: convolve(g, v),
     lambda g, y, a, v: _slide(a, g),
 )
 

@@ -48,6 +48,8 @@ def matmul(a: Array, b: Array) -> Array:
         )
     if len(left) > 2 == len(right):  # one large product is far quicker than a stack of small ones
         return _matmul(as_rows(a), b).reshape(*left[:-1], right[1])
+    if len(right) > 2 == len(left):  # and it makes one gradient for `a`, not one for each member
+        return matmul(b.mT, a.T).mT
     return _matmul(a, b)
 
 
@@ -112,7 +114,7 @@ def cross(a: Array, b: Array, *, axis: int = -1) -> Array:
 
 
 def _einsum_rule(i: int) -> Rule:
-    def rule(g: Array, y: Array, *operands: Array, subscripts: str, optimize: bool) -> Array:
+    def rule(g: Array, y: Array, *operands: Array, subscripts: str, optimize: Any) -> Array:
         # Swap the roles of the output and operand i.
         *terms, output = subscripts.replace("->", ",").split(",")
         others, mine = [output, *terms[:i], *terms[i + 1 :]], terms[i]
@@ -148,9 +150,9 @@ def einsum(*arguments: Any, optimize: Any = None) -> Array:
     if worth_planning:  # a plan works on some operands apart, and small integers would overflow
         dtype = np.result_type(*operands)
         operands = [x if x.dtype == dtype else x.astype(dtype) for x in operands]
-    return contraction(
-        *operands, subscripts=f"{','.join(terms)}->{output}", optimize=worth_planning
-    )
+    # Unless it is given room, a plan shuns any step whose result is larger than the operands.
+    plan = ("greedy", 2**27) if worth_planning and len(operands) > 2 else worth_planning
+    return contraction(*operands, subscripts=f"{','.join(terms)}->{output}", optimize=plan)
 
 
 def _lettered(arguments: Sequence[Any]) -> tuple[Any, ...]:

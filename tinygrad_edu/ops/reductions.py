@@ -60,6 +60,11 @@ def _extreme_rule(g: Array, y: Array, x: Array, axis: Axis, keepdims: bool) -> A
     return aligned(g, x, axis, keepdims) / winners.sum(axis=axis, keepdims=True) * winners
 
 
+def _ranked(x: Array, rank: int) -> Array:
+    """The entry that sorting the last axis would put at `rank`."""
+    return np.where(np.isnan(x).any(axis=-1), np.nan, np.partition(x, rank)[..., rank])
+
+
 def _prod_rule(g: Array, y: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
     # The slope at each entry is the product of the others. y / x would fail at a zero.
     rows, axes = in_rows(x, axis), axes_of(x, axis)
@@ -86,6 +91,7 @@ summed = Op("sum", lambda x, **how: x.sum(**how), _sum_rule)
 averaged = Op("mean", lambda x, **how: x.mean(**how), _mean_rule)
 greatest = Selection("max", lambda x, **how: x.max(**how), _extreme_rule)
 least = Selection("min", lambda x, **how: x.min(**how), _extreme_rule)
+ranked = Selection("ranked", _ranked, lambda g, y, x, rank: _extreme_rule(g, y, x, -1, False))
 _prod = Op("prod", np.prod, _prod_rule)
 length = Op("norm", _length, _length_rule)
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .op import Array, shaped
-from .reductions import Axis, aligned, averaged, axes_of, count, in_rows, length, sum
+from .reductions import Axis, aligned, averaged, axes_of, count, in_rows, length, ranked, sum
 from .running import in_dtype
 
 
@@ -86,7 +86,8 @@ def ptp(a: Array, axis: Axis = None, *, keepdims: bool = False) -> Array:
 
 
 def median(a: Array, axis: Axis = None, *, keepdims: bool = False) -> Array:
-    rows, size = np.sort(in_rows(a, axis)), count(a, axis)
-    middle = rows[..., (size - 1) // 2 : size // 2 + 1]
-    y = np.where(np.isnan(rows[..., -1:]), rows[..., -1:], middle).mean(-1)  # NaN is sorted last
+    rows, size = in_rows(a, axis), count(a, axis)
+    y = ranked(rows, rank=size // 2) if size else rows.mean(-1)
+    if size and size % 2 == 0:
+        y = (ranked(rows, rank=size // 2 - 1) + y) / 2
     return aligned(y, a, axes_of(a, axis)) if keepdims else y
