@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import tinygrad_edu as tg
+from tests.helpers import peak_memory
 from tests.programs import assert_close
 from tinygrad_edu import nn, optim
 
@@ -36,6 +37,24 @@ def test_online_mini_batch_and_full_batch_runs_follow_the_delta_rule(size, compi
         for layer, row in zip(by_hand.layers, tg.delta_rule(by_hand, X[batch], Y[batch])):
             layer.weight.data += 0.01 * row.weight_step
     assert_close(weights(model), weights(by_hand))
+
+
+def test_validation_holds_one_batch_of_logits_at_a_time():
+    model, x, labels = nn.MLP([1, 500], rng=0), np.ones((20_000, 1)), np.zeros(20_000, int)
+    peak = peak_memory(
+        lambda: tg.fit(model, x[:8], labels[:8], nn.cross_entropy, epochs=1, validation=(x, labels))
+    )
+    assert peak < 20_000 * 500 * 8 / 2
+
+
+def test_a_users_loss_sees_all_of_the_validation_data_at_once():
+    def worst(predictions, targets):
+        return abs(predictions - targets).max()
+
+    model, x, y = net(), np.tile(X, (150, 1)), np.tile(Y, (150, 1))
+    y[-1] = 100
+    history = tg.fit(model, X, Y, worst, epochs=1, validation=(x, y))
+    assert history.val_loss == pytest.approx([worst(model(x), y).item()])
 
 
 @pytest.mark.parametrize("loss", [nn.mse, nn.half_squared_error])

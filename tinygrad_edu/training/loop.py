@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..nn import Module, half_squared_error, mse
+from ..nn import Module, mse
 from ..nn.parameters import Rng
 from ..ops.op import Array
 from ..optim import Adam, Optimizer
@@ -67,9 +67,7 @@ def fit(
         for epoch in range(epochs):
             total = 0.0
             for inputs, targets in _batches(x, y, size, generator if shuffle else None):
-                # The lectures' E is a sum over the examples; every other loss is taken as a mean.
-                weight = 1 if loss is half_squared_error else len(inputs) / len(x)
-                total += weight * run.step(inputs, targets)
+                total += run.weight(inputs, x) * run.step(inputs, targets)
                 bar.advance()
             if held_out:
                 history.val_loss.append(run.evaluate(*held_out))

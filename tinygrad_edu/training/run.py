@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from .. import compiler
+from .. import compiler, nn
 from ..engine import no_grad
-from ..nn import Module
 from ..ops.op import Array
 from ..optim import Optimizer
 from .checkpoint import Checkpoint, arrays_of
@@ -19,6 +18,7 @@ from .checks import check_learnable
 
 Loss = Callable[[Any, Any], Any]
 VALIDATION_BATCH = 1024
+_BY_EXAMPLE = (nn.mse, nn.half_squared_error, nn.cross_entropy, nn.binary_cross_entropy_with_logits)
 RUNAWAY = 1e12  # a loss that grows by this factor has diverged, though it is still finite
 
 
@@ -27,7 +27,7 @@ class Diverged(FloatingPointError):
 
 
 class Run:
-    def __init__(self, model: Module, loss: Loss, optimizer: Optimizer, compile: bool) -> None:
+    def __init__(self, model: nn.Module, loss: Loss, optimizer: Optimizer, compile: bool) -> None:
         self.model, self.loss, self.optimizer = model, loss, optimizer
         self.backprop = compiler.compile(self.objective) if compile else self.eager
         self.params = list(dict.fromkeys([*model.parameters(), *optimizer.params]))
@@ -63,10 +63,20 @@ class Run:
         self.set_training([False] * len(self.modules))
         with no_grad():
             starts = range(0, len(x), VALIDATION_BATCH)
-            parts = [self.model(x[i : i + VALIDATION_BATCH]) for i in starts]
-            loss = self.loss(parts[0] if len(parts) == 1 else np.concatenate(parts), y)
+            batches = [slice(start, start + VALIDATION_BATCH) for start in starts]
+            if self.loss in _BY_EXAMPLE:  # so that only one batch's predictions are held at a time
+                loss = sum(
+                    self.weight(y[b], y) * self.objective(x[b], y[b]).item() for b in batches
+                )
+            else:
+                parts = [self.model(x[b]) for b in batches]
+                loss = self.loss(parts[0] if len(parts) == 1 else np.concatenate(parts), y).item()
         self.set_training([True] * len(self.modules))
-        return loss.item()
+        return loss
+
+    def weight(self, batch: Array, whole: Array) -> float:
+        """The lectures' E is a sum over the examples; every other loss is taken as a mean."""
+        return 1 if self.loss is nn.half_squared_error else len(batch) / len(whole)
 
     def set_training(self, flags: list[bool]) -> None:
         # Behind __setattr__, which would make the compiled step trace again after each validation.
