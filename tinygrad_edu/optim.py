@@ -10,7 +10,7 @@ import numpy as np
 
 from .engine.arrays import sealed
 from .engine.mode import refuse_on_tape
-from .engine.packing import Pack, flat, packed
+from .engine.packing import Pack, flat, grouped
 from .engine.value import Value
 from .ops.op import Array
 from .ops.reductions import length
@@ -72,7 +72,8 @@ class Optimizer:
     def reset(self) -> None:
         """Forget the momentum and any other state."""
         # These updates treat each entry alike, so they can take many small parameters at once.
-        self._packs = packed(self.params, together=type(self).update in (SGD.update, Adam.update))
+        together = type(self).update in (SGD.update, Adam.update)
+        self._packs = [Pack(group, {}) for group in grouped(self.params, together)]
 
 
 class SGD(Optimizer):
@@ -155,7 +156,8 @@ def clip_grad_norm(params: Iterable[Value], max_norm: float) -> float:
     """
     max_norm = _checked("max_norm", max_norm, below=None)
     graded = [p for p in _leaves(params, "clip_grad_norm") if p._has_grad()]
-    norm = math.hypot(*(length(p._grad, axis=None, keepdims=False) for p in graded))
+    joined = (flat([p._grad for p in group]) for group in grouped(graded))
+    norm = math.hypot(*(length(g, axis=None, keepdims=False) for g in joined))
     if not math.isfinite(norm):
         raise FloatingPointError(
             f"clip_grad_norm: the gradient's length is {norm}, which no scaling can mend. "

@@ -5,7 +5,7 @@ On a small array, the cost of a NumPy call is all overhead.
 
 from __future__ import annotations
 
-from itertools import accumulate, compress
+from itertools import accumulate
 from operator import is_
 from typing import Any
 
@@ -42,13 +42,13 @@ class Pack:
 
     def split(self) -> list[Pack]:
         """The parameters that are due a step, and the others: as one pack or two."""
-        due = np.array([p.requires_grad and p._has_grad() for p in self.params])
-        if due.all() or not due.any():
+        due = [p.requires_grad and p._has_grad() for p in self.params]
+        if all(due) or not any(due):
             return [self]
         entries = np.repeat(due, [p.size for p in self.params])
         packs = []
         for side in (True, False):
-            params = list(compress(self.params, due == side))
+            params = [p for p, is_due in zip(self.params, due) if is_due == side]
             shape = params[0].shape if len(params) == 1 else -1
             state = {
                 key: x[entries == side].reshape(shape) if np.ndim(x) else x
@@ -81,8 +81,9 @@ def flat(arrays: list[Array]) -> Array:
         return np.concatenate(arrays, axis=None)
 
 
-def packed(params: list[Value], together: bool) -> list[Pack]:
+def grouped(params: list[Value], together: bool = True) -> list[list[Value]]:
+    """The small parameters of each dtype, if they go `together`, and each of the others alone."""
     groups: dict[Any, list[Value]] = {}
     for p in params:
         groups.setdefault(p.dtype.char if together and p.size <= SMALL else p, []).append(p)
-    return [Pack(group, {}) for group in groups.values()]
+    return list(groups.values())
