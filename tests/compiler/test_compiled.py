@@ -1,6 +1,7 @@
 """A compiled function gives the eager result, or an error."""
 
 import ast
+import itertools
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
@@ -11,6 +12,7 @@ import scipy.special
 from hypothesis import given
 
 import tinygrad_edu as tg
+from tests.helpers import peak_memory
 from tests.programs import assert_close, programs
 from tinygrad_edu import Op, Value, nn, optim
 
@@ -246,6 +248,41 @@ def test_any_label_becomes_a_harmless_name(label):
     backprop = tg.compile(lambda x: np.sin(op(a * x)) * b)
     assert_eager(backprop, [a, b], 1.5)
     assert [type(node) for node in ast.parse(backprop.source).body] == [ast.Import, ast.FunctionDef]
+
+
+@pytest.mark.parametrize("times", [lambda w, h: w @ h, lambda w, h: (h[None] @ w.T)[0]])
+def test_a_long_recurrence_holds_no_gradient_of_the_weight_for_each_step(times):
+    w = Value(rng.normal(size=(200, 200)) / 20, label="w")
+
+    def loss(rows):
+        h = rows[0]
+        for row, label in zip(rows, itertools.cycle(["sum", "Backward", "a·b", "T"])):
+            h = np.tanh(times(w, h) + row)
+            h.label = label
+        return h.sum()
+
+    backprop, rows = tg.compile(loss), rng.normal(size=(150, 200))
+    assert peak_memory(lambda: backprop(rows)) < 50 * w.data.nbytes  # the call that traces
+    assert_eager(backprop, [w], rows)
+    assert peak_memory(lambda: backprop(rows)) < 10 * w.data.nbytes
+
+
+def test_a_users_rule_sees_the_real_gradient_while_it_is_traced():
+    w, seen = Value(np.zeros(1000)), []
+    spy = Op("spy", lambda x: x, lambda g, y, x: seen.append(g) or g)
+    tg.compile(lambda x: (spy(w) * x).sum())(np.arange(1000.0))
+    assert seen[0].data.tolist() == list(range(1000))
+
+
+def test_a_large_network_compiles_to_its_eager_result():
+    model = nn.Sequential(
+        nn.Conv2d(1, 8, 3, rng=0), nn.gelu, nn.MaxPool2d(2), nn.Flatten(), nn.LayerNorm(392)
+    )
+    backprop = tg.compile(lambda x, y: nn.cross_entropy(model(x), y))
+    for _ in range(3):
+        x, y = rng.normal(size=(64, 1, 16, 16)), rng.integers(0, 392, 64)
+        assert_eager(backprop, model.parameters(), x, y, tolerance=1e-9)
+    assert "del " in backprop.source
 
 
 def test_a_long_chain_compiles():

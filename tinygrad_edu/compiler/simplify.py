@@ -28,7 +28,8 @@ class Steps(dict[Value, Step]):
         self._stands_for: dict[Value, Array] = {}
         self._known: dict[str, Value] = {}
         self._constants: dict[Any, Any] = {}
-        self._take(tape)
+        with np.errstate(all="ignore"):  # some of the numbers are hollow
+            self._take(tape)
 
     def resolve(self, x: Any) -> Any:
         """What is used in place of `x`: the result of a step, an input, or a constant."""
@@ -84,8 +85,7 @@ class Steps(dict[Value, Step]):
             return None
         if any(inner.op is step.op for inner in tape.values()):
             return None
-        self._take(tape)
-        return self.resolve(result)
+        return self._in_place_of_a_step(tape, result)
 
     def _flipped(self, x: Array) -> Array | None:
         """A simpler form of `x.T`, if there is one: a.T.T is a, and (a.T @ b).T is b.T @ a."""
@@ -100,6 +100,10 @@ class Steps(dict[Value, Step]):
             return None
         with tape.running():
             result = b.T @ a.T
+        return self._in_place_of_a_step(tape, result)
+
+    def _in_place_of_a_step(self, tape: Tape, result: Value) -> Array:
+        tape.hollow(len(tape))
         self._take(tape)
         return self.resolve(result)
 

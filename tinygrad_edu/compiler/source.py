@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import operator
+import re
 import textwrap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from .simplify import Steps
 from .trace import Trace, is_ours
 
 LONGEST_EXPRESSION = 60  # characters; a longer one gets a line and a name of its own
+MOST_KEPT = 8 * 2**20  # bytes; a program that names more deletes each array when it is done with it
 
 
 class Source:
@@ -35,7 +37,11 @@ class Source:
         self.leaves = sorted(needed - {*steps, *trace.arguments}, key=lambda x: x._time)
 
         header = _wrapped("def backprop(", self._parameters(), "):")
-        body = textwrap.indent("\n".join(self._statements()), "    ")
+        lines = list(self._statements())
+        named = {name: x for x in steps if (name := self._names.of(x))}
+        if sum(x._data.nbytes for x in named.values()) > MOST_KEPT:
+            lines = _with_deletions(lines, named)
+        body = textwrap.indent("\n".join(lines), "    ")
         notes = "\n".join(_introduced(*item) for item in self._names.constants.items())
         top = f"import numpy as np\n\n{notes}".rstrip()
         self.text = f"{top}\n\n\n{header}\n{body}\n"
@@ -92,6 +98,20 @@ def _expression(step: Step, names: Names) -> Text:
         if x.ndim == 2 and x.dtype.kind == "f" and len(x) <= SHORT_SUM:  # as `sum_to` does it
             return Text(f"{names(row_of_ones(len(x), x.dtype)).code}.dot({names(x).code})")
     return spell(step, names)
+
+
+def _with_deletions(lines: list[str], names: Collection[str]) -> list[str]:
+    """`lines`, with each of `names` deleted after its last use, unless it is returned."""
+    backwards: list[str] = []
+    seen: set[str] = set()
+    for line in reversed(lines):
+        words = re.findall(r"(?:\w|[^\x00-\x7f])+", line)
+        done = [word for word in dict.fromkeys(words) if word in names and word not in seen]
+        seen.update(done)
+        if done and backwards:
+            backwards.append(f"del {', '.join(done)}")
+        backwards.append(line)
+    return backwards[::-1]
 
 
 def _wrapped(opening: str, items: list[str], closing: str) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,7 +11,7 @@ import numpy as np
 
 from ..engine import trees
 from ..engine.arrays import is_immutable, sealed
-from ..engine.call import DETACHED
+from ..engine.call import DETACHED, Call
 from ..engine.conversion import as_numbers
 from ..engine.higher_order import on_values
 from ..engine.mode import refuse_on_tape
@@ -75,16 +74,26 @@ class Trace:
                 "compile: part of the loss came from another thread. Compute it in one."
             )
         # The same forward pass leads to the same backward pass, unless a user's rule reads state.
-        ops = {step.op for step in self.tape.values()}
-        if not all(is_ours(rule) for op in ops for rule in (op.each, *op.rules) if rule):
+        rules = [rule for op, _, _ in self.tape.values() for rule in (op.each, *op.rules) if rule]
+        self._is_all_ours = all(map(is_ours, rules))
+        if not self._is_all_ours:
             self.backward()
         self.fingerprint = self._fingerprint()
 
     def backward(self) -> dict[Value, Any]:
         """The gradient at each Value. The first call adds the backward pass to the tape."""
+        wanted, done = {*self._order, None}, len(self.tape)
+
+        def call_of(node: Value) -> Call:
+            nonlocal done
+            # The numbers take a weight's size for each use of it, and only a user would look.
+            if self._is_all_ours:
+                self.tape.hollow(len(self.tape) - done)
+            done = len(self.tape)
+            return on_values(node, wanted)
+
         if not self._grads:
             with self.tape.running(), np.errstate(all="ignore"):
-                call_of = functools.partial(on_values, wanted={*self._order, None})
                 self._grads = backpropagate(self._order, self._seed, call_of)
         return self._grads
 

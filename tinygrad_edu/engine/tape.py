@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from ..ops.op import Array, Op, Options, Question
 from ..ops.shape import same
 from . import trees
 from .arrays import frozen_option, is_immutable
+from .call import DETACHED
 from .mode import current_mode, refuse_on_tape, switched
 from .value import Value
 
@@ -71,6 +73,12 @@ class Tape(dict[Value, Step]):
             for x, n in zip(inputs, numbers)
         ]
         self[result] = Step(op, kept, options)
+
+    def hollow(self, count: int) -> None:
+        """Keep only the shape and dtype of each large result among the last `count`."""
+        for x in islice(reversed(self), count):
+            if x._data.nbytes > 4096 and x.dtype.kind == "f":
+                x._data, x._call = np.broadcast_to(x.dtype.type(1), x.shape), DETACHED
 
 
 def count_uses(steps: dict[Value, Step], results: Sequence[Array]) -> Counter[Value]:
