@@ -6,5 +6,4 @@ import os
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NPROC"):
     os.environ[variable] = "1"
 os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false"
-os.environ["JAX_CPU_ENABLE_ASYNC_DISPATCH"] = "0"  # it takes a second thread, and is slower here
 os.environ["JAX_ENABLE_X64"] = "1"

@@ -182,6 +182,9 @@ def jax_jit(p, steps=1):
     """With `steps` above 1, that many run inside one compiled loop."""
     import jax
 
+    # By default JAX hands each call to a second thread, which is also the slower way here.
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
+
     def update(params, x, y):
         loss, grads = jax.value_and_grad(lambda params: p.loss(jax.numpy, params, x, y))(params)
         return [w - RATE * g for w, g in zip(params, grads)], loss
