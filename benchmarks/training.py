@@ -43,8 +43,8 @@ def adam(problem, batches=50, epochs=40):
     return {name: t / (batches * epochs) for name, t in race(runs, 0, rounds=5).items()}
 
 
-def digits(epochs=50):
-    """The quickstart's run: 64-64-10 tanh, SGD 0.05 with momentum 0.9, batches of 32."""
+def digits(name, epochs=50):
+    """64-64-10 tanh in batches of 32, with the quickstart's "SGD" or everyone's default, "Adam"."""
     import torch
     from sklearn.datasets import load_digits
     from sklearn.model_selection import train_test_split
@@ -53,17 +53,19 @@ def digits(epochs=50):
     images, labels = load_digits(return_X_y=True)
     x, x_test, y, y_test = train_test_split(images / 16, labels, stratify=labels, random_state=0)
     problem = steps.Problem([64, 64, 10], 32)
+    settings = {"SGD": {"lr": 0.05, "momentum": 0.9}, "Adam": {"lr": 0.001}}[name]
 
     def fit(compile):
         model = problem.model()
-        optimizer = optim.SGD(model.parameters(), 0.05, momentum=0.9)
+        optimizer = getattr(optim, name)(model.parameters(), **settings)
         tg.fit(model, x, y, nn.cross_entropy, optimizer, epochs, 32, rng=0, compile=compile)
         return model(x_test).argmax(axis=1)
 
     def scikit_learn():
         model = MLPClassifier(
-            [64], "tanh", solver="sgd", alpha=0, batch_size=32, learning_rate_init=0.05,
-            max_iter=epochs, n_iter_no_change=epochs, nesterovs_momentum=False, random_state=0,
+            [64], "tanh", solver=name.lower(), learning_rate_init=settings["lr"], alpha=0,
+            batch_size=32, max_iter=epochs, n_iter_no_change=epochs, nesterovs_momentum=False,
+            random_state=0,
         )  # fmt: skip
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # that it ran for all of its epochs
@@ -71,7 +73,7 @@ def digits(epochs=50):
 
     def pytorch():
         model, inputs, targets = steps.torch_model(problem), torch.tensor(x), torch.tensor(y)
-        optimizer = torch.optim.SGD(model.parameters(), 0.05, momentum=0.9)
+        optimizer = getattr(torch.optim, name)(model.parameters(), **settings)
         torch.manual_seed(0)
         for _ in range(epochs):
             for chosen in torch.randperm(len(x)).split(32):
@@ -86,9 +88,7 @@ def digits(epochs=50):
         "scikit-learn": scikit_learn,
         "PyTorch": pytorch,
     }
-    print_ratios("digits", {f"{epochs} epochs": race(runs, 0, rounds=5)})
-    accuracies = [f"{np.mean(run() == y_test):.1%}" for run in runs.values()]
-    print_table(["digits", *runs], [["held-out accuracy", *accuracies]])
+    return race(runs, 0, rounds=5), [f"{np.mean(run() == y_test):.1%}" for run in runs.values()]
 
 
 XOR = "x, y = [[0.0, 0], [0, 1], [1, 0], [1, 1]], [[0.0], [1], [1], [0]]"
@@ -141,7 +141,10 @@ def cold_start():
 
 def main():
     print_ratios("a step with Adam", {str(p): adam(p) for p in steps.PROBLEMS[:3]})
-    digits()
+    results = {name: digits(name) for name in ("SGD", "Adam")}
+    print_ratios("50 epochs of the digits", {name: times for name, (times, _) in results.items()})
+    rows = [[name, *accuracies] for name, (_, accuracies) in results.items()]
+    print_table(["held-out accuracy", *results["SGD"][0]], rows)
     cold_start()
 
 
