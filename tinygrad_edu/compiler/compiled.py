@@ -51,7 +51,7 @@ class Compiled:
                 signature = None
                 break
             signature += x.shape, x.dtype
-        if options or not signature:
+        if options or signature is None:
             args, options = trees.with_arrays((args, options))
             signature, numbers, values = _signature((args, options), self._fixed_ints)
 

@@ -103,8 +103,8 @@ class Steps(dict[Value, Step]):
         return self._in_place_of_a_step(tape, result)
 
     def _in_place_of_a_step(self, tape: Tape, result: Value) -> Array:
-        tape.hollow(len(tape))
         self._take(tape)
+        tape.hollow(len(tape))
         return self.resolve(result)
 
     def _without_broadcasts(self, inputs: list[Array], result: Value) -> list[Array]:

@@ -23,7 +23,6 @@ from .storage import Storage, accumulate
 from .traversal import gradients, topological_order
 
 clock = itertools.count().__next__
-_new = object.__new__
 
 
 class Value(Storage):
@@ -60,7 +59,7 @@ class Value(Storage):
 
     @staticmethod
     def _result(numbers: Array, call: Call) -> Value:
-        return _new(Value)._start(numbers, call)
+        return object.__new__(Value)._start(numbers, call)
 
     def _record(self, op: Op, inputs: Sequence[Array], options: Options) -> Value:
         """The forward pass of one op: compute its output, and remember where that came from."""
@@ -82,7 +81,7 @@ class Value(Storage):
 
         y = output(op.forward(*numbers, **settings), op, self._data.dtype)
         call = Call(op, parents, y, numbers, settings) if needs_grad else DETACHED
-        result = _new(Value)._start(y, call)
+        result = self._result(y, call)
 
         if mode is not ORDINARY:  # inside a transform, `compile` or `explain`, someone listens
             for watch in mode.watchers:
