@@ -53,6 +53,23 @@ def test_momentum_follows_its_equation():
     assert w.data == -(8 + 12 + 14)
 
 
+def test_small_parameters_step_together_whatever_the_layout_of_their_gradients():
+    w, b, slopes = Value(np.zeros((2, 3))), Value([0.0]), np.arange(6.0).reshape(3, 2)
+    ((w.T * slopes).sum() + b).backward()
+    optim.SGD([w, b], lr=1).step()
+    assert w.data.tolist() == (-slopes.T).tolist() and b.data.tolist() == [-1]
+
+
+def test_a_step_starts_from_weights_that_were_set_since_the_last():
+    a, b = Value([0.0]), Value([0.0])
+    optimizer = optim.SGD([a, b], lr=1)
+    a.grad = b.grad = 1
+    optimizer.step()
+    b.data[0] = 10
+    optimizer.step()
+    assert (a.item(), b.item()) == (-2, 9)
+
+
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
 def test_a_copy_of_a_model_and_its_optimizer_trains_on_alike(clone):
     def train(model, optimizer):

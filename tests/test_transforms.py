@@ -136,6 +136,15 @@ def test_a_pullback_has_its_slope_at_a_zero_cotangent():
     assert tg.grad(lambda seed: pullback(seed)[0].sum())([0.0, 0.0]).tolist() == [0, 0.25]
 
 
+def test_no_rule_runs_for_an_input_that_is_not_asked_about():
+    def unwanted(g, y, x, w):
+        raise AssertionError
+
+    times, w = tg.Op("times", np.multiply, lambda g, y, x, w: g * w, unwanted), Value(2.0)
+    with tg.no_grad():
+        assert tg.grad(lambda x: times(x, w))(1.0) == 2
+
+
 def test_a_value_that_another_thread_used_still_counts():
     w = Value(2.0)
     with ThreadPoolExecutor(1) as pool:

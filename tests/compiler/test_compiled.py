@@ -74,6 +74,22 @@ def test_gradients_accumulate_and_share_no_memory_with_an_argument():
     assert (a.grad.tolist(), b.grad.tolist()) == ([2, 0], [6, 9])
 
 
+def test_two_leaves_with_one_gradient_do_not_share_its_array():
+    a, b = Value([1.0, 1.0]), Value([1.0, 1.0])
+    tg.compile(lambda: ((a + b) ** 2).sum())()
+    a.grad[0] = 0
+    assert b.grad.tolist() == [4, 4]
+
+
+@pytest.mark.parametrize("other", [np.ones(3), np.ones(3, np.float32), np.ones(10_000)])
+def test_a_nan_gradient_is_noticed_beside_any_other_leaf(other):
+    other, w = Value(other), Value([-1.0, 4.0])
+    backprop = tg.compile(lambda: other.sum() + np.where(w > 0, np.sqrt(w), 0).sum())
+    with np.errstate(invalid="ignore"):
+        backprop()
+    assert w.grad.tolist() == [0, 0.25]
+
+
 @pytest.mark.parametrize(
     "loss",
     [

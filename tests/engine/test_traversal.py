@@ -1,6 +1,5 @@
 import gc
 import threading
-import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,7 +8,7 @@ import pytest
 from hypothesis import given
 
 import tinygrad_edu as tg
-from tests.helpers import peer
+from tests.helpers import peak_memory, peer
 from tests.programs import assert_close, complex_step, programs
 from tinygrad_edu import Value
 
@@ -137,15 +136,6 @@ def test_threads_can_share_a_leaf():
     assert (w.grad == sum(range(100))).all()
 
 
-def peak_bytes(work):
-    tracemalloc.start()
-    try:
-        work()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-
-
 @pytest.mark.parametrize("kind", ["constant", "leaf", "lent leaf"])
 def test_a_recurrence_does_not_copy_its_matrix_at_each_step(kind):
     array = np.eye(200)
@@ -158,7 +148,7 @@ def test_a_recurrence_does_not_copy_its_matrix_at_each_step(kind):
             h = matrix @ h
         h.sum().backward()
 
-    assert peak_bytes(work) < 10 * loan.nbytes
+    assert peak_memory(work) < 10 * loan.nbytes
 
 
 def test_a_loop_over_rows_fills_one_array_of_zeros(monkeypatch):

@@ -110,6 +110,11 @@ def test_a_large_einsum_of_three_agrees_with_its_products(gradients):
         assert_allclose(ours, expected)
 
 
+def test_the_median_of_a_row_with_a_nan_is_nan():
+    rows = [[1, nan, 2, 3], [4, 1, 3, 2]]
+    assert_allclose(np.median(Value(rows), axis=1).data, [nan, 2.5])
+
+
 def test_einsum_labels_may_repeat_stand_alone_or_have_length_one(check):
     check(lambda a: digits(np.einsum("jj->j", a)), ([[1, 2], [3, 4]], [[1, 0], [0, 10]]))
     check(lambda a, b: np.einsum("i,j->", a, b), ([1, 2], [12, 12]), ([3, 4, 5], [3, 3, 3]))

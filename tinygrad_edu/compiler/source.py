@@ -105,8 +105,8 @@ def _with_deletions(lines: list[str], names: Collection[str]) -> list[str]:
     backwards: list[str] = []
     seen: set[str] = set()
     for line in reversed(lines):
-        words = re.findall(r"(?:\w|[^\x00-\x7f])+", line)
-        done = [word for word in dict.fromkeys(words) if word in names and word not in seen]
+        words = dict.fromkeys(re.findall(r"\w+", line))
+        done = [word for word in words if word in names and word not in seen]
         seen.update(done)
         if done and backwards:
             backwards.append(f"del {', '.join(done)}")
