@@ -7,6 +7,8 @@ import tinygrad_edu as tg
 from . import mlp_steps as steps
 from .timing import check_agreement, print_ratios, race
 
+EXAMPLES = np.sin(np.arange(200.0)).reshape(20, 10)
+
 
 def rosenbrock(xp, x):
     return xp.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2)
@@ -24,6 +26,10 @@ def damped_wave(xp, t):
     return xp.exp(-t / 2) * xp.sin(3 * t) + t**2
 
 
+def logistic_loss(xp, w):
+    return xp.mean(xp.log(1 + xp.exp(-xp.dot(EXAMPLES, w))))
+
+
 def contest(runs):
     check_agreement({name: [run()] for name, run in runs.items()})
     return race(runs, seconds=0.6, rounds=5)
@@ -39,6 +45,7 @@ def transforms():
         return contest({"ours": lambda: ours(x), "HIPS autograd": lambda: theirs(x)})
 
     rows = {"grad, a scalar formula": both("grad", damped_wave, 0.7)}
+    rows["grad, logistic regression"] = both("grad", logistic_loss, np.linspace(-1, 1, 10))
     for name, f in (("grad", rosenbrock), ("hessian", rosenbrock), ("jacobian", residuals)):
         for size in (10, 300):
             rows[f"{name}, {size} inputs"] = both(name, f, np.linspace(-1, 1, size))

@@ -102,6 +102,18 @@ def test_a_new_optimizer_is_one_method_and_an_error_in_it_changes_nothing():
     assert a.data.tolist() == [0.75, -0.75]
 
 
+def test_an_update_that_returns_nothing_changes_nothing():
+    class Forgetful(optim.Optimizer):
+        def update(self, w, g, state):
+            pass
+
+    w = Value(1.0)
+    w.grad = 1
+    with pytest.raises(AttributeError):
+        Forgetful([w], 0.1).step()
+    assert w.data == 1
+
+
 @pytest.mark.parametrize(
     "mistake, message",
     [

@@ -56,8 +56,8 @@ class Optimizer:
             weights, grads = pack.due()
             if len(grads) == len(pack.params):
                 w, state = pack.joined(weights), pack.state.copy()
-                new = np.asarray(self.update(w, flat(grads), state), w.dtype).reshape(w.shape)
-                updates.append((pack, sealed(new), state))
+                new = self.update(w, flat(grads), state).reshape(w.shape)
+                updates.append((pack, sealed(np.asarray(new, w.dtype)), state))
             elif grads:  # from now on, its two parts keep separate counts of their steps
                 self._packs = [part for whole in self._packs for part in whole.split()]
                 return Optimizer.step(self)

@@ -5,6 +5,7 @@ import itertools
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
+from contextvars import ContextVar
 
 import numpy as np
 import pytest
@@ -81,9 +82,9 @@ def test_two_leaves_with_one_gradient_do_not_share_its_array():
     assert b.grad.tolist() == [4, 4]
 
 
-@pytest.mark.parametrize("other", [np.ones(3), np.ones(3, np.float32), np.ones(10_000)])
+@pytest.mark.parametrize("other", [np.ones(4), np.ones(4, np.float32), np.ones(10_000)])
 def test_a_nan_gradient_is_noticed_beside_any_other_leaf(other):
-    other, w = Value(other), Value([-1.0, 4.0])
+    w, other = Value(np.float32([-1, 4])), Value(other)
     backprop = tg.compile(lambda: other.sum() + np.where(w > 0, np.sqrt(w), 0).sum())
     with np.errstate(invalid="ignore"):
         backprop()
@@ -209,6 +210,15 @@ def test_a_users_forward_function_may_be_a_method_of_an_array():
     matrix, w = np.array([[1.0, 2.0], [3.0, 4.0]]), Value([1.0, 2.0])
     times = Op("times", matrix.dot, lambda g, y, x: g @ matrix)
     assert_eager(tg.compile(lambda x: (times(w) * x).sum()), [w], np.array([1.0, -2.0]))
+
+
+def test_a_users_op_runs_in_the_callers_context():
+    factor, w = ContextVar("factor", default=1.0), Value(2.0)
+    scaled = Op("scaled", lambda x: x * factor.get(), lambda g, y, x: g * y / x)
+    backprop = tg.compile(lambda: scaled(w))
+    backprop()
+    factor.set(5.0)
+    assert backprop() == 10
 
 
 def test_the_callers_setting_for_numpys_errors_is_neither_used_nor_changed():

@@ -128,6 +128,18 @@ def test_a_pickle_is_refused_and_not_run(path, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+def test_empty_arrays_and_mixed_dtypes_come_back(path):
+    def holder(fill):
+        module = nn.Module()
+        dtypes = ["?", "f2", "f8", "i1", "u4"]
+        module.arrays = [np.full(shape, fill, d) for d in dtypes for shape in ((0, 2), (), 3)]
+        return module
+
+    tg.save_weights(holder(1), path)
+    tg.load_weights(model := holder(0), path)
+    assert_equal(model.state_dict(), holder(1).state_dict())
+
+
 def test_a_loaded_model_does_not_depend_on_the_file(saved, path):
     model = network()
     tg.load_weights(model, path)

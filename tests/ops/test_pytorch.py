@@ -60,8 +60,8 @@ SMOOTH += """
     np.correlate(a.ravel(), row) | F.conv1d(a.reshape(1, -1), row[None, None])[0]
     xp.linalg.inv(square)
     xp.linalg.solve(square, a)
-    xp.linalg.solve(square, xp.stack([a, b]))
-    square @ xp.stack([a, b])
+    xp.linalg.solve(square, xp.stack([a, b] * 250))
+    square @ xp.stack([a, b] * 250)
     xp.linalg.det(square)
     xp.linalg.slogdet(square)[1]
     xp.linalg.cholesky(square @ square.T)

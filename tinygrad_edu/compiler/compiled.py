@@ -58,7 +58,7 @@ class Compiled:
         program = self._program(signature, args, options)
         if program is None:
             return self(*args, **options)
-        self._last, loss = program, program.context.copy().run(program.run, numbers, values)
+        self._last, loss = program, program.context().run(program.run, numbers, values)
         if loss is None:  # a NaN: the engine's careful pass knows what to do
             eager = self.loss_fn(*args, **options)
             eager.backward()

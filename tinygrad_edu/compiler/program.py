@@ -1,6 +1,6 @@
 """A trace, turned into a function that can run in its place."""
 
-from contextvars import copy_context
+from contextvars import Context, copy_context
 from math import isnan
 from operator import is_
 from typing import Any
@@ -16,6 +16,16 @@ from ..engine.value import Value
 from ..ops.op import Array
 from .source import Source
 from .trace import Trace
+
+
+def _quiet_context() -> Context:
+    """This thread's context, with NumPy's warnings off."""
+    context = copy_context()
+    context.run(np.seterr, all="ignore")
+    return context
+
+
+_QUIET = _quiet_context()
 
 
 class Program:
@@ -39,9 +49,8 @@ class Program:
         views = [x.values() if isinstance(x, dict) else x for x in trees.containers(attributes)]
         self._contents = [(view, list(view)) for view in views if len(view) <= 256]
 
-        # NumPy's `errstate` lives in the context, and a ready one is ten times as quick to enter.
-        self.context = copy_context()
-        self.context.run(np.seterr, all="ignore")
+        # A ready context is ten times as quick to enter, but a user's op may read the caller's.
+        self.context = _quiet_context if source.calls_a_users_op() else _QUIET.copy
 
     def is_current(self) -> bool:
         """Whether the same leaves are frozen, and its Modules' lists and dicts are as they were."""

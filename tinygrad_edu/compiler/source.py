@@ -80,6 +80,10 @@ class Source:
         loss, *grads = [literal(x, names).code for x in self._results]
         yield _wrapped(f"return {loss}, [", grads, "]")
 
+    def calls_a_users_op(self) -> bool:
+        ops = [x for x in self._names.constants.values() if isinstance(x, Op)]
+        return not all(is_ours(op.forward) for op in ops)
+
     def function(self) -> Callable[..., Any]:
         scope = {
             name: _callable(x) if isinstance(x, Op) else x
@@ -105,7 +109,7 @@ def _with_deletions(lines: list[str], names: Collection[str]) -> list[str]:
     backwards: list[str] = []
     seen: set[str] = set()
     for line in reversed(lines):
-        words = dict.fromkeys(re.findall(r"\w+", line))
+        words = dict.fromkeys(re.findall(r"(?<![\w.])\w+", line))  # but no attribute
         done = [word for word in words if word in names and word not in seen]
         seen.update(done)
         if done and backwards:

@@ -1,6 +1,6 @@
 """Weights on disk, as safetensors: named arrays and nothing else, so loading runs no code."""
 
-import json
+import math
 import mmap
 import os
 from typing import Any
@@ -53,29 +53,25 @@ def _read(path: FilePath) -> dict[str, Array]:
 
     with open(os.path.expanduser(path), "rb") as file:
         try:
-            safe_open(file.name, "numpy")  # checks the layout
-        except SafetensorError as error:
+            layout: Any = safe_open(file.name, "numpy")
+        except (SafetensorError, OSError) as error:
             raise ValueError(
                 f"The file is truncated, damaged or not safetensors ({error}). Copy it again, or "
                 "if it came from torch.save, use safetensors.torch.save_model(model, path)."
             ) from None
-        length = int.from_bytes(file.read(8), "little")
-        header = json.loads(file.read(length))
-        data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))[8 + length :]
-    return {
-        name: _array(name, entry["dtype"], entry["shape"], data[slice(*entry["data_offsets"])])
-        for name, entry in header.items()
-        if name != "__metadata__"
-    }
-
-
-def _array(name: str, dtype: str, shape: list[int], data: memoryview) -> Array:
-    if dtype not in _DTYPES:
-        raise ValueError(f"{name!r} has the dtype {dtype}, which cannot be read. Save it as F32.")
-    numbers = np.frombuffer(data, _DTYPES[dtype])
-    if dtype == "BF16":  # NumPy has no bfloat16, but it is the upper half of a float32
-        numbers = (numbers.astype(np.uint32) << 16).view(np.float32)
-    return numbers.reshape(shape)
+        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    arrays, start = {}, 8 + int.from_bytes(data[:8], "little")
+    for name in layout.offset_keys():  # the format allows no gap between them
+        entry = layout.get_slice(name)
+        dtype, shape = entry.get_dtype(), entry.get_shape()
+        if dtype not in _DTYPES:
+            raise ValueError(f"{name!r} has the dtype {dtype}, which cannot be read. Use F32.")
+        numbers = np.frombuffer(data, _DTYPES[dtype], math.prod(shape), start)
+        start += numbers.nbytes
+        if dtype == "BF16":  # NumPy has no bfloat16, but it is the upper half of a float32
+            numbers = (numbers.astype(np.uint32) << 16).view(np.float32)
+        arrays[name] = numbers.reshape(shape)
+    return arrays
 
 
 def _check_arguments(who: str, model: Any, path: Any) -> None:

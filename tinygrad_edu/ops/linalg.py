@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .op import Array, Op, Question, no_rule, shaped
-from .products import as_rows
+from .products import as_rows, is_large_beside
 from .reductions import Axis, aligned, axes_of, in_rows, length
 from .shape import detach, sum_to
 
@@ -24,8 +24,8 @@ def inv(a: Array) -> Array:
 
 
 def solve(a: Array, b: Array) -> Array:
-    b = shaped(b)
-    if np.ndim(a) == 2 < b.ndim:  # a stack of right-hand sides, for which `a` is factored once
+    a, b = shaped(a), shaped(b)
+    if is_large_beside(a, b):  # then `a` is factored only once, too
         return _solve(a, as_rows(b.mT).T).T.reshape(b.mT.shape).mT
     return _solve(a, b[:, None])[..., 0] if b.ndim == 1 else _solve(a, b)
 

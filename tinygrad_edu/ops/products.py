@@ -38,6 +38,14 @@ def as_rows(x: Array) -> Array:
     return x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
 
 
+def is_large_beside(matrix: Array, stack: Array) -> bool:
+    """Whether `matrix` should meet `stack` in one product, and not get a gradient per member.
+
+    A small case stays as it was written, so that `explain` shows the user's formula.
+    """
+    return stack.ndim > 2 == matrix.ndim and matrix.size * math.prod(stack.shape[:-2]) > 4096
+
+
 def matmul(a: Array, b: Array) -> Array:
     a, b = shaped(a), shaped(b)
     left, right = a.shape, b.shape
@@ -48,7 +56,7 @@ def matmul(a: Array, b: Array) -> Array:
         )
     if len(left) > 2 == len(right):  # one large product is far quicker than a stack of small ones
         return _matmul(as_rows(a), b).reshape(*left[:-1], right[1])
-    if len(right) > 2 == len(left):  # and it makes one gradient for `a`, not one for each member
+    if is_large_beside(a, b):
         return matmul(b.mT, a.T).mT
     return _matmul(a, b)
 
