@@ -13,7 +13,7 @@ def contest(problem, makers):
         for _ in range(3):
             step()
     check_agreement({name: weights() for name, (_, weights) in made.items()})
-    return race({name: step for name, (step, _) in made.items()}, seconds=3)
+    return race({name: step for name, (step, _) in made.items()}, seconds=3, rounds=25)
 
 
 def eager():
