@@ -84,8 +84,8 @@ def test_two_leaves_with_one_gradient_do_not_share_its_array():
 
 @pytest.mark.parametrize("other", [np.ones(4), np.ones(4, np.float32), np.ones(10_000)])
 def test_a_nan_gradient_is_noticed_beside_any_other_leaf(other):
-    w, other = Value(np.float32([-1, 4])), Value(other)
-    backprop = tg.compile(lambda: other.sum() + np.where(w > 0, np.sqrt(w), 0).sum())
+    other, w = Value(other), Value(np.float32([-1, 4]))
+    backprop = tg.compile(lambda: other @ other + np.where(w > 0, np.sqrt(w), 0).sum())
     with np.errstate(invalid="ignore"):
         backprop()
     assert w.grad.tolist() == [0, 0.25]
