@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from ..ops.op import Array
+from ..ops.reductions import length
 from .noise import POINTS, TINY, noise_of, noise_of_gradient, off_cubic, stair_height
 from .problem import Part, Problem
 from .slopes import Line, Slope, slope_of
@@ -168,9 +169,7 @@ def _confirmed(line: Line, claim: float, tolerance: float, step: float) -> Slope
 
 def _length(x: Array) -> float:
     """The Euclidean length of the finite entries, safe from overflow."""
-    sizes = np.abs(x[np.isfinite(x)])
-    top = sizes.max(initial=0)
-    return float(top * np.linalg.norm(sizes / top)) if top else 0.0
+    return float(length(x[np.isfinite(x)], axis=None, keepdims=False))
 
 
 def _usual_size(sizes: Array) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 from ..engine import trees
 from ..engine.arrays import has_nan
 from ..engine.linearization import NeedsCare
-from ..engine.packing import SMALL, flat
+from ..engine.packing import flat, grouped
 from ..engine.storage import accumulate
 from ..engine.value import Value
 from ..ops.op import Array
@@ -38,8 +38,7 @@ class Program:
 
         places = {x: i for i, x in enumerate(x for x in trace.arguments if x.requires_grad)}
         self._trained: list[Any] = [places.get(x, x) for x in trace.trained]  # an argument by place
-        dtypes, size = {x.dtype for x in trace.trained}, sum(x.size for x in trace.trained)
-        self._is_small = len(dtypes) == 1 and size <= SMALL
+        self._is_one_pack = len(grouped(trace.trained)) == 1
 
         self._flags = [(x, x.requires_grad) for x in trace.outer_values()]
         # Setting an attribute is noticed anyway. A long list is data, such as a vocabulary.
@@ -72,7 +71,7 @@ class Program:
         except NeedsCare:
             return None
         loss = float(loss) if isinstance(loss, float) else loss.item()
-        if isnan(loss) or (has_nan(flat(grads)) if self._is_small else any(map(has_nan, grads))):
+        if isnan(loss) or (has_nan(flat(grads)) if self._is_one_pack else any(map(has_nan, grads))):
             return None
         for g in grads:
             g.setflags(False)  # two leaves may have been given the same array

@@ -74,14 +74,16 @@ class Trace:
                 "compile: part of the loss came from another thread. Compute it in one."
             )
         # The same forward pass leads to the same backward pass, unless a user's rule reads state.
-        rules = [rule for op, _, _ in self.tape.values() for rule in (op.each, *op.rules) if rule]
-        self._is_all_ours = all(map(is_ours, rules))
+        ops = {step.op for step in self.tape.values()}
+        self._is_all_ours = all(is_ours(f) for op in ops for f in (op.each, *op.rules) if f)
         if not self._is_all_ours:
             self.backward()
         self.fingerprint = self._fingerprint()
 
     def backward(self) -> dict[Value, Any]:
         """The gradient at each Value. The first call adds the backward pass to the tape."""
+        if self._grads:
+            return self._grads
         wanted, done = {*self._order, None}, len(self.tape)
 
         def call_of(node: Value) -> Call:
@@ -92,9 +94,8 @@ class Trace:
             done = len(self.tape)
             return on_values(node, wanted)
 
-        if not self._grads:
-            with self.tape.running(), np.errstate(all="ignore"):
-                self._grads = backpropagate(self._order, self._seed, call_of)
+        with self.tape.running(), np.errstate(all="ignore"):
+            self._grads = backpropagate(self._order, self._seed, call_of)
         return self._grads
 
     def _stand_ins(self, tree: Any, title: str) -> Any:
