@@ -8,6 +8,10 @@ from .nn.weights import load_weights, save_weights
 from .ops import Op
 from .show import draw, explain, plot_boundary, plot_gradients
 from .training import History, fit
+from .check import *  # noqa
+from .compiler import *  # noqa
+from .show import *  # noqa
+from .training import *  # noqa
 from .transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
 
 __all__ = [
