@@ -151,3 +151,18 @@ def test_what_has_no_closed_form_is_refused_by_name():
         tg.delta_rule(nn.Linear(1, 1), [1], [1])
     with pytest.raises(ValueError, match=r"\(2, 1\).*\(2,\)"):
         tg.delta_rule(nn.MLP([1, 1]), [[1], [2]], [1, 2])
+
+
+def test_a_sequential_gives_the_table_of_the_same_mlp():
+    mlp = nn.MLP([2, 3, 3, 1], "tanh", rng=0)
+    a, b, c = mlp.layers
+    table = tg.delta_rule(nn.Sequential(a, nn.Tanh(), b, np.tanh, c), [1, 0.5], [1])
+    assert str(table) == str(tg.delta_rule(mlp, [1, 0.5], [1]))
+
+
+@pytest.mark.parametrize(
+    "items", [[], [np.tanh], [nn.Linear(1, 1), np.tanh, np.tanh], [nn.Linear(1, 1), nn.Dropout()]]
+)
+def test_a_sequential_of_another_form_is_refused(items):
+    with pytest.raises(TypeError, match="at most one activation"):
+        tg.delta_rule(nn.Sequential(*items), [1], [1])

@@ -17,12 +17,12 @@ from .. import nn
 from ..engine.conversion import as_floats
 from ..engine.mode import no_grad
 from ..engine.value import Value
-from ..nn.linear import is_plain_mlp
 from ..ops.op import numbers_of
 from ..transforms import grad
 
 Floats = NDArray[Any]
 MOST_ROWS = 12  # printed for each layer
+_FUNCTIONS: dict[type, Any] = {nn.Sigmoid: nn.sigmoid, nn.Tanh: nn.tanh, nn.ReLU: nn.relu}
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +60,32 @@ class DeltaTable(list[LayerDeltas]):
         printer.text(repr(self))
 
 
-def delta_rule(model: nn.MLP, x: Any, y: Any) -> DeltaTable:
+def layers_and_activations(model: Any, who: str) -> tuple[list[nn.Linear], list[Any]]:
+    """The Linear layers of an MLP or a Sequential, and the function that follows each."""
+    forward = getattr(type(model), "forward", None)  # a subclass may compute something else
+    if forward is nn.MLP.forward:
+        return list(model.layers), model.activations
+    layers, activations = [], list[Any]()
+    for item in model if forward is nn.Sequential.forward else [None]:
+        function = _FUNCTIONS.get(type(item), item)
+        if getattr(type(item), "forward", None) is nn.Linear.forward:
+            layers.append(item)
+            activations.append(nn.identity)
+        elif activations[-1:] == [nn.identity] and not isinstance(function, nn.Module):
+            activations[-1] = function
+        else:
+            layers = []
+            break
+    if not layers:
+        raise TypeError(
+            f"{who}: this {type(model).__name__} is not a plain nn.MLP, or an nn.Sequential of "
+            "Linear layers with at most one activation after each. For any other model, use "
+            "tg.draw(model(x)) or tg.gradcheck."
+        )
+    return layers, activations
+
+
+def delta_rule(model: nn.Module, x: Any, y: Any) -> DeltaTable:
     """Each layer's deltas for E = half the squared error on one example (in,) or a batch (..., in).
 
     A step of learning is `weight += rate * weight_step`. The model is left as it is.
@@ -69,30 +94,26 @@ def delta_rule(model: nn.MLP, x: Any, y: Any) -> DeltaTable:
     >>> all(np.allclose(layer.delta, layer.autograd_delta) for layer in table)
     True
     """
-    if not is_plain_mlp(model):
-        raise TypeError(
-            f"delta_rule: the closed form is that of a plain nn.MLP, not of a "
-            f"{type(model).__name__}. Check any other model with tg.gradcheck."
-        )
-    forms = [_closed_form(activation) for activation in model.activations]
-    dtype = model.layers[0].weight.dtype
+    layers, functions = layers_and_activations(model, "delta_rule")
+    forms = [_closed_form(function) for function in functions]
+    dtype = layers[0].weight.dtype
     x, y = (as_floats(numbers_of(v), "delta_rule").astype(dtype) for v in (x, y))
     by_autograd = autograd_deltas(model, x, y)
 
     net_inputs, activations = [], [x]
-    for layer, (g, _) in zip(model.layers, forms):
+    for layer, (g, _) in zip(layers, forms):
         bias = 0 if layer.bias is None else layer.bias.data
         net_inputs.append(activations[-1] @ layer.weight.data.T + bias)
         activations.append(g(net_inputs[-1]).astype(dtype))
 
     table = DeltaTable()
     error = y - activations[-1]
-    for i in reversed(range(len(model.layers))):
+    for i in reversed(range(len(layers))):
         delta = forms[i][1](net_inputs[i]).astype(dtype) * error
         batch_axes = list(range(delta.ndim - 1))
         step = np.tensordot(delta, activations[i], (batch_axes, batch_axes))
         table.insert(0, LayerDeltas(net_inputs[i], activations[i + 1], delta, by_autograd[i], step))
-        error = delta @ model.layers[i].weight.data  # each unit's blame: the sum of W * delta
+        error = delta @ layers[i].weight.data  # each unit's blame: the sum of W * delta
     return table
 
 
@@ -105,8 +126,7 @@ def _closed_form(activation: Any) -> tuple[Callable[[Floats], Floats], Callable[
     def bell(z: Floats) -> Floats:
         return np.exp(-((z - activation.mu) ** 2) / (2 * activation.sigma**2))
 
-    layers = {nn.Sigmoid: nn.sigmoid, nn.Tanh: nn.tanh, nn.ReLU: nn.relu}
-    activation = layers.get(type(activation), activation)
+    activation = _FUNCTIONS.get(type(activation), activation)
     if type(activation) is nn.Gaussian:
         return bell, lambda z: (activation.mu - z) / activation.sigma**2 * bell(z)
     if activation is nn.sigmoid or activation is Value.sigmoid:
@@ -126,15 +146,16 @@ def _closed_form(activation: Any) -> tuple[Callable[[Floats], Floats], Callable[
     )
 
 
-def autograd_deltas(model: nn.MLP, x: Floats, y: Floats) -> list[Floats]:
+def autograd_deltas(model: nn.Module, x: Floats, y: Floats) -> list[Floats]:
     """Minus the engine's gradient at each net input, found by adding a zero there."""
+    layers, functions = layers_and_activations(model, "delta_rule")
 
     def error(nudges: list[Value]) -> Value:
         a = x
-        for layer, activation, nudge in zip(model.layers, model.activations, nudges):
+        for layer, activation, nudge in zip(layers, functions, nudges):
             a = activation(layer(a) + nudge)
         return nn.half_squared_error(a, y)
 
-    zeros = [np.zeros((*x.shape[:-1], len(layer.weight)), x.dtype) for layer in model.layers]
+    zeros = [np.zeros((*x.shape[:-1], len(layer.weight)), x.dtype) for layer in layers]
     with no_grad():
         return [0 - g for g in grad(error)(zeros)]
