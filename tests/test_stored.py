@@ -1,55 +1,79 @@
-"""What a release stored still opens. Each release wrote its files in `stored/` with `store`."""
+"""What a release stored still opens, and a stored run goes on as if it had never stopped."""
 
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 import tinygrad_edu as tg
+from tests.stored.programs import FOLDER, RUNS, LeftOut, X, run, trained, values
 from tinygrad_edu import nn, optim
 
-FOLDER = Path(__file__).with_name("stored")
-RELEASES = ["0.1.0"]
-X, Y = np.sin(np.arange(12.0)).reshape(6, 2), np.cos(np.arange(6.0))[:, None]
+RELEASE = FOLDER / "0.1.1"
 
 
-def started():
-    model = nn.Sequential(nn.MLP([2, 3, 4], rng=0), nn.LayerNorm(4), nn.Linear(4, 1, rng=1))
-    return model, optim.AdamW(model.parameters(), lr=0.1)
+def unpickled(path):
+    return pickle.loads(path.read_bytes())
 
 
-def trained(model, optimizer, steps):
-    for _ in range(steps):
-        optimizer.zero_grad()
-        nn.mse(model(X), Y).backward()
-        optimizer.step()
-    return model, optimizer
+def assert_same_weights(model, expected):
+    state, expected = model.state_dict(), expected.state_dict()
+    assert list(state) == list(expected)
+    for name, x in state.items():
+        tolerance = 1e-5 if x.dtype == np.float32 else 1e-9
+        assert_allclose(x, expected[name], tolerance, tolerance, err_msg=name, strict=True)
 
 
-def store(release):
-    model, optimizer = trained(*started(), 3)
-    tg.save_weights(model, FOLDER / f"{release}.safetensors")
-    (FOLDER / f"{release}.pickle").write_bytes(pickle.dumps((model, optimizer)))
+def test_the_first_releases_weights_load_and_its_run_goes_on():
+    def first_run(steps):
+        model = nn.Sequential(nn.MLP([2, 3, 4], rng=0), nn.LayerNorm(4), nn.Linear(4, 1, rng=1))
+        return trained(model, optim.AdamW(model.parameters(), lr=0.1), steps)[0]
+
+    tg.load_weights(model := first_run(0), FOLDER / "0.1.0.safetensors")
+    assert_same_weights(model, first_run(3))
+    assert_same_weights(trained(*unpickled(FOLDER / "0.1.0.pickle"), 2)[0], first_run(5))
 
 
-def assert_trained_for(model, steps):
-    expected = trained(*started(), steps)[0].state_dict()
-    assert model.state_dict().keys() == expected.keys()
-    for name, weights in model.state_dict().items():
-        assert_allclose(weights, expected[name], rtol=1e-8)
+@pytest.mark.parametrize("name", ["zoo", "float32"])
+def test_stored_weights_load(name):
+    model, _ = run(name, 0)
+    tg.load_weights(model, RELEASE / f"{name}.safetensors")
+    assert_same_weights(model, run(name, 3)[0])
 
 
-@pytest.mark.parametrize("release", RELEASES)
-def test_its_weights_load(release):
-    model, _ = started()
-    tg.load_weights(model, FOLDER / f"{release}.safetensors")
-    assert_trained_for(model, 3)
+@pytest.mark.parametrize("name", RUNS)
+def test_a_stored_run_goes_on_where_it_stopped_also_when_pickled_again(name):
+    resumed = trained(*unpickled(RELEASE / f"{name}.pickle"), 1)
+    model, _ = trained(*pickle.loads(pickle.dumps(resumed)), 2)
+    assert_same_weights(model, run(name, 6)[0])
 
 
-@pytest.mark.parametrize("release", RELEASES)
-def test_its_pickled_run_goes_on_where_it_stopped(release):
-    model, optimizer = pickle.loads((FOLDER / f"{release}.pickle").read_bytes())
-    trained(model, optimizer, 2)
-    assert_trained_for(model, 5)
+@pytest.mark.parametrize("kind", values())
+def test_a_stored_value_has_its_numbers_gradient_label_and_role(kind):
+    stored, fresh = unpickled(RELEASE / "values.pickle")[kind], values()[kind]
+    assert_array_equal(stored.data, fresh.data, strict=True)
+    assert stored.label == fresh.label
+    assert stored.requires_grad == (kind not in ("frozen", "inner", "detached"))
+    if stored.requires_grad:
+        assert_array_equal(stored.grad, fresh.grad, strict=True)
+        (3 * stored).sum().backward()
+        assert_array_equal(stored.grad, fresh.grad + 3)
+
+
+def test_a_stored_frozen_value_is_still_a_parameter_and_a_detached_one_is_not():
+    model, stored = nn.Module(), unpickled(RELEASE / "values.pickle")
+    model.frozen, model.detached, model.inner = (
+        stored["frozen"],
+        stored["detached"],
+        stored["inner"],
+    )
+    assert [name for name, _ in model.named_parameters()] == ["frozen"]
+
+
+def test_a_file_loads_without_the_numbers_that_its_release_left_out():
+    model, expected = LeftOut(3.0), LeftOut(3.0)
+    tg.load_weights(model, RELEASE / "left_out.safetensors")
+    expected.layer = LeftOut(2.0).layer
+    assert_array_equal(model(X).data, expected(X).data)
+    assert_array_equal(unpickled(RELEASE / "left_out.pickle")(X).data, LeftOut(2.0)(X).data)
