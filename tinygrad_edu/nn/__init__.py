@@ -15,6 +15,7 @@ from .activations import (
 from .attention import scaled_dot_product_attention
 from .convolution import Conv2d, MaxPool2d
 from .embedding import Embedding
+from .functional import functional_call
 from .gating import gelu
 from .layers import Dropout, Flatten, ReLU, Sequential, Sigmoid, Tanh
 from .linear import MLP, Linear
@@ -42,6 +43,7 @@ __all__ = [
     "Tanh",
     "binary_cross_entropy_with_logits",
     "cross_entropy",
+    "functional_call",
     "gelu",
     "half_squared_error",
     "identity",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from numbers import Real
 from typing import Any, TypeVar
 
@@ -14,8 +15,10 @@ from ..engine.conversion import as_numbers
 from ..engine.mode import current_mode, note_outside_change, refuse_on_tape
 from ..engine.value import Value, clock
 from ..ops.op import numbers_of
+from .listening import current_listeners
 from .members import Owner, is_parameter, members
 from .outline import outline
+from .tables import in_column_order
 
 Self = TypeVar("Self", bound="Module")
 
@@ -36,6 +39,7 @@ class Module(Owner):
     """
 
     training: bool = True
+    input_columns: tuple[str, ...] | None = None  # of the table that it was fitted on
 
     def forward(self, *args: Any, **options: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} needs a method forward(self, x).")
@@ -43,8 +47,19 @@ class Module(Owner):
     def __call__(self, *args: Any, **options: Any) -> Any:
         for watch in current_mode().entering:
             watch(self)
+        if self.input_columns is not None:
+            ordered = partial(in_column_order, columns=self.input_columns, who=type(self).__name__)
+            if args:
+                args = (ordered(args[0]), *args[1:])
+            else:
+                options = {name: ordered(x) for name, x in options.items()}
         start = clock()
+        listeners = current_listeners()
+        for listener in listeners:
+            listener.before(self)
         result = self.forward(*args, **options)
+        for listener in listeners:
+            listener.after(self, result)
         # This mark is how a picture knows which ops to fold into one box.
         for y in (result,) if isinstance(result, Value) else trees.leaves(result):
             if isinstance(y, Value) and y._time > start:

@@ -53,4 +53,4 @@ def _heading(x: Any) -> str:
 def _is_setting(name: str, x: Any) -> bool:
     items = x if isinstance(x, tuple) else (x,)
     is_plain = all(isinstance(item, (int, float, str, np.number)) for item in items)
-    return is_plain and name != "training" and not name.startswith("_")
+    return is_plain and name not in ("training", "input_columns") and not name.startswith("_")
