@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from . import (
+    cumulative,
     elementwise,
     indexing,
     joining,
@@ -17,7 +18,6 @@ from . import (
     polynomials,
     products,
     reductions,
-    running,
     selection,
     shape,
     statistics,
@@ -25,7 +25,7 @@ from . import (
 from .op import Op
 from .questions import QUESTIONS
 
-__all__ = ["DIFFERENTIABLE", "QUESTIONS", "Op"]
+__all__ = ["DIFFERENTIABLE", "QUESTIONS", "Op", "lookup"]
 
 
 def _namesakes(namespace: ModuleType, *families: ModuleType) -> dict[Any, Callable[..., Any]]:
@@ -39,6 +39,11 @@ def _namesakes(namespace: ModuleType, *families: ModuleType) -> dict[Any, Callab
 
 DIFFERENTIABLE = {
     **_namesakes(np, elementwise, selection, indexing, shape, joining),
-    **_namesakes(np, reductions, running, statistics, products, polynomials),
+    **_namesakes(np, reductions, cumulative, statistics, products, polynomials),
     **_namesakes(np.linalg, linalg),
 }
+
+
+def lookup(function: Any) -> Callable[..., Any] | None:
+    """Our version of a function of NumPy or SciPy, or None if it has no rule."""
+    return DIFFERENTIABLE.get(function) or QUESTIONS.get(function)

@@ -123,18 +123,18 @@ arctan2 = Op(
 )
 
 
-def level(g: Array, y: Array, *inputs: Array, **options: int) -> Array:
-    """The rule of a staircase, which is level wherever it has a slope at all."""
+def zero_rule(g: Array, y: Array, *inputs: Array, **options: int) -> Array:
+    """The rule of a staircase, which is flat wherever it has a slope at all."""
     return np.zeros_like(g)
 
 
-sign = Op("sign", np.sign, level)
-floor = Op("floor", np.floor, level)
-ceil = Op("ceil", np.ceil, level)
-trunc = fix = Op("trunc", np.trunc, level)
-rint = Op("rint", np.rint, level)
-floor_divide = Op("floor_divide", operator.floordiv, level, level)
-_round = Op("round", np.round, level)
+sign = Op("sign", np.sign, zero_rule)
+floor = Op("floor", np.floor, zero_rule)
+ceil = Op("ceil", np.ceil, zero_rule)
+trunc = fix = Op("trunc", np.trunc, zero_rule)
+rint = Op("rint", np.rint, zero_rule)
+floor_divide = Op("floor_divide", operator.floordiv, zero_rule, zero_rule)
+_round = Op("round", np.round, zero_rule)
 
 
 def round(a: Array, decimals: int = 0) -> Array:
@@ -142,3 +142,4 @@ def round(a: Array, decimals: int = 0) -> Array:
 
 
 around = round
+level = zero_rule

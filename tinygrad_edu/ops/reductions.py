@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from .cumulative import in_dtype, product_of_others
 from .elementwise import direction
 from .op import Array, Op, Recorder, Selection, Shape
-from .running import in_dtype, product_of_others
 
 Axis = int | tuple[int, ...] | None
 

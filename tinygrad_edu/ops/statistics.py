@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from .cumulative import in_dtype
 from .op import Array, shaped
 from .reductions import Axis, aligned, averaged, axes_of, count, in_rows, length, ranked, sum
-from .running import in_dtype
 
 
 def _counted(a: Array, axis: Axis, keepdims: bool, where: Any) -> Array:
