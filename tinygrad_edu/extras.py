@@ -1,17 +1,17 @@
-"""The libraries that only pictures need. They are imported on use."""
+"""The libraries that only pictures and native code need. They are imported on use."""
 
 import importlib
 from typing import Any
 
 
-def extra(module: str, who: str) -> Any:
-    """Import a `module` of the extra `show`, or tell the caller of `who` how to install it."""
+def extra(module: str, who: str, name: str = "show") -> Any:
+    """Import a `module` of the extra `name`, or tell the caller of `who` how to install it."""
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
             f"{who} needs {module.partition('.')[0]}, which is not installed. In your clone of "
-            'tinygrad_edu, run: pip install ".[show]"',
+            f'tinygrad_edu, run: pip install ".[{name}]"',
             name=error.name,
         ) from error
 
