@@ -1,10 +1,12 @@
 import copy
 import pickle
+import pickletools
 
 import numpy as np
 import pytest
 
 from tests.helpers import peer
+from tests.interrupts import interrupted_everywhere
 from tests.programs import assert_close
 from tinygrad_edu import Value, nn, optim
 
@@ -158,3 +160,61 @@ def test_thousands_of_parameters_may_each_skip_steps_of_their_own():
         sum(p for p, is_used in zip(params, row) if is_used).backward()
         optimizer.step()
     assert [p.data for p in params] == pytest.approx(-used.sum(axis=0))  # each step moves by lr
+
+
+def stepped_once(start=1.0):
+    """Adam over two packs, with gradients ready for its second step."""
+    params = [Value(np.float32([1, 2])), Value(np.float32(3)), Value(np.full(9000, start))]
+    optimizer = optim.Adam(params, 0.1)
+    for p in params:
+        p.grad = 1
+    optimizer.step()
+    for p in params:
+        p.grad = -3
+    return optimizer
+
+
+def after_steps(optimizer, count):
+    """The first weight of each parameter, in which the state shows as well."""
+    for _ in range(count):
+        optimizer.step()
+    return [np.ravel(p.data)[0] for p in optimizer.params]
+
+
+@pytest.mark.parametrize("index, bad", [(0, np.nan), (2, np.inf), (1, 1e30)])
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_step_that_would_leave_nan_or_infinity_is_refused_whole(index, bad):
+    optimizer = stepped_once()
+    optimizer.params[index].grad = bad  # the square of 1e30 would stop that weight for ever
+    with pytest.raises(FloatingPointError, match="update" if bad == 1e30 else f"parameter {index}"):
+        optimizer.step()
+    optimizer.params[index].grad = -3
+    assert after_steps(optimizer, 1) == after_steps(stepped_once(), 1)
+
+
+@pytest.mark.parametrize("start", [-np.inf, 1e200])
+def test_a_weight_that_is_huge_by_choice_may_stay_so(start):
+    assert after_steps(stepped_once(start), 1)[2] == start
+
+
+def test_a_step_is_all_or_nothing_wherever_ctrl_c_lands():
+    whole = {steps: after_steps(stepped_once(), steps) for steps in (1, 2)}
+    ends = [after_steps(x, 1) for x in interrupted_everywhere(stepped_once, optim.Adam.step)]
+    assert set(map(tuple, ends)) == set(map(tuple, whole.values()))
+
+
+def test_a_pickle_names_only_public_classes():
+    words = [word for _, word, _ in pickletools.genops(pickle.dumps(stepped_once()))]
+    assert "tinygrad_edu.optim" in words and not any("ack" in x for x in words if type(x) is str)
+
+
+@pytest.mark.parametrize("name", ["SGD", "Adam", "AdamW"])
+def test_the_equations_run_on_values_too(name):
+    options = {"momentum": 0.9} if name == "SGD" else {}
+    optimizer = getattr(optim, name)([Value(0.0)], 0.1, weight_decay=0.1, **options)
+    w, g = np.array([1.0, 2.0]), np.array([-3.0, 0.5])
+    state = {"t": 3, "m": g / 2, "v": g * g, "velocity": g}
+    traced = copy.copy(optimizer)
+    traced._lr = Value(0.1)
+    new = traced.update(Value(w), Value(g), {key: Value(x) for key, x in state.items()})
+    assert_close([new.data], [optimizer.update(w, g, state)])

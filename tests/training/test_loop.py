@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -136,26 +138,8 @@ def test_a_run_that_diverges_says_when_and_keeps_its_last_finite_weights(compile
     model = nn.MLP([1, 1], bias=False, init=lambda rng, shape: np.ones(shape))
     optimizer = optim.SGD(model.parameters(), 5e49, momentum=1e-99)  # each step: w *= -1e50
     with pytest.raises(FloatingPointError, match="step 5"):
-        tg.fit(model, [[1]] * 3, [[0]] * 3, optimizer=optimizer, batch_size=1, compile=compile)
+        tg.fit(model, [[1]] * 6, [[0]] * 6, optimizer=optimizer, batch_size=1, compile=compile)
     assert model.layers[0].weight.item() == pytest.approx(-1e150)
-
-
-def test_ctrl_c_leaves_the_weights_of_a_whole_step():
-    class Interrupted(optim.SGD):
-        steps = 0
-
-        def step(self):
-            self.steps += 1
-            if self.steps == 4:
-                self.params[0].data = 99  # half of an update
-                raise KeyboardInterrupt
-            super().step()
-
-    model, whole = net(), net()
-    with pytest.raises(KeyboardInterrupt):
-        tg.fit(model, X, Y, optimizer=Interrupted(model.parameters(), 0.1))
-    tg.fit(whole, X, Y, optimizer=optim.SGD(whole.parameters(), 0.1), epochs=3)
-    assert_close(weights(model), weights(whole), 0)
 
 
 def test_only_a_long_run_shows_a_progress_bar(capsys, monkeypatch):
@@ -181,3 +165,68 @@ def test_text_in_a_table_is_located():
     table = pd.DataFrame({"a": [1, 2], "b": ["1.4", "?"]})
     with pytest.raises(TypeError, match=r"x: .*'\?'\) at \[1, 1\]"):
         tg.fit(net(), table, [[0], [1]])
+
+
+def test_a_program_with_no_console_trains(monkeypatch):
+    monkeypatch.setattr("tinygrad_edu.training.progress.QUIET_SECONDS", 0)
+    monkeypatch.setattr("sys.stderr", None)
+    assert len(tg.fit(net(), X, Y, epochs=2).loss) == 2
+
+
+@each_engine
+def test_a_callback_sets_the_rate_and_stops_the_run(compile):
+    model = net()
+    optimizer = optim.SGD(model.parameters(), 0.1)
+
+    def callback(history):
+        optimizer.lr = 0.1 * 0.5 ** len(history.loss)
+        return np.int64(len(history.loss)) == 3 or "only True stops it"
+
+    history = tg.fit(model, X, Y, optimizer=optimizer, callback=callback, compile=compile)
+    by_hand = net()
+    for lr in (0.1, 0.05, 0.025):
+        tg.fit(by_hand, X, Y, optimizer=optim.SGD(by_hand.parameters(), lr), epochs=1)
+    assert len(history.loss) == 3 and optimizer.lr == 0.0125
+    assert_close(weights(model), weights(by_hand))
+
+
+def test_a_callback_may_predict_without_touching_the_running_statistics():
+    model = nn.Sequential(nn.BatchNorm1d(2), net())
+    tg.fit(model, X, Y, epochs=3, callback=lambda history: model(X))
+    assert model[0].num_batches_tracked == 3
+
+
+@each_engine
+def test_weights_that_a_callback_sets_are_kept(compile):
+    model = net()
+
+    def prune(history):
+        model.layers[0].weight.data[0] = 0
+
+    tg.fit(model, X, Y, epochs=3, callback=prune, compile=compile)
+    assert not model.layers[0].weight.data[0].any()
+
+
+def test_an_error_in_the_callback_costs_no_training():
+    model, once = net(), net()
+    with pytest.raises(ZeroDivisionError):
+        tg.fit(model, X, Y, callback=lambda history: 1 / 0)
+    tg.fit(once, X, Y, epochs=1)
+    assert_close(weights(model), weights(once), 0)
+
+
+def test_later_epochs_cost_nothing_in_the_size_of_what_the_model_only_holds():
+    model, peaks = net(), []
+    model.table, model.frozen = np.ones((1000, 500)), nn.Embedding(1000, 500, rng=0)
+    model.frozen.weight.requires_grad = False
+    model.vocabulary = {str(i): i for i in range(50_000)}
+
+    def measure(history):
+        now, peak = tracemalloc.get_traced_memory()
+        peaks.append(peak - now)
+        tracemalloc.reset_peak()
+
+    peak_memory(
+        lambda: tg.fit(model, X, Y, epochs=4, validation=(X, Y), patience=9, callback=measure)
+    )
+    assert max(peaks[2:]) < 100_000

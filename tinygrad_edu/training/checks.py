@@ -1,60 +1,69 @@
-"""What `fit` makes sure of, so that a mistake is an error and not a model that fails to learn."""
+"""What `fit` makes sure of in its arguments, before it changes anything."""
 
 from typing import Any
 
 import numpy as np
 
 from ..engine.conversion import as_numbers
-from ..engine.traversal import topological_order
-from ..engine.value import Value
-from ..nn.activations import threshold_op
+from ..nn import Module
+from ..nn.tables import columns_of, in_column_order
 from ..ops.op import Array, numbers_of
 from ..optim import Optimizer
 
-
-def checked_data(pair: Any, prefix: str = "") -> tuple[Array, Array]:
-    """The inputs and the targets as arrays of finite numbers, with one row for each example."""
-    if not isinstance(pair, (tuple, list)) or len(pair) != 2:
-        raise TypeError("fit: write validation=(x, y), the held-out inputs and their targets.")
-    x, y = _checked_array(pair[0], f"{prefix}x"), _checked_array(pair[1], f"{prefix}y")
-    if len(x) != len(y):
-        raise ValueError(
-            f"fit: {prefix}x has {len(x)} examples and {prefix}y has {len(y)}, but their lengths "
-            "must be the same. Give each example one row of both."
-        )
-    return x, y
+Data = tuple[Array, Array]  # the inputs and the targets, with a row of each for every example
 
 
-def _checked_array(data: Any, name: str) -> Array:
-    array = as_numbers(numbers_of(data), f"fit: {name}")
-    if not array.ndim or not array.size:
-        raise ValueError(f"fit: {name} has shape {array.shape}: no examples. Give each one a row.")
-    if not np.isfinite(array).all():
-        index = np.argwhere(~np.isfinite(array))[0].tolist()
-        found = "NaN" if np.isnan(array[tuple(index)]) else "infinite"
-        raise ValueError(f"fit: {name}{index} is {found}. Drop that example, or fill the entry in.")
-    return np.ascontiguousarray(array)
-
-
-def check_counts(**counts: Any) -> None:
+def check_settings(model: Any, loss: Any, optimizer: Any, callback: Any, **counts: Any) -> None:
+    if not isinstance(model, Module):
+        raise TypeError(f"fit: the model is a {type(model).__name__}. Subclass nn.Module.")
+    if not callable(loss):
+        raise TypeError(f"fit: loss is {loss!r}. Pass a function, such as nn.mse.")
+    if not isinstance(optimizer, Optimizer | None):
+        raise TypeError(f"fit: optimizer is {optimizer!r}. Write optim.Adam(model.parameters()).")
+    if not (callback is None or callable(callback)):
+        raise TypeError(f"fit: callback is {callback!r:.60}. Pass one function of the history.")
     for name, count in counts.items():
         if count is not None and not (isinstance(count, (int, np.integer)) and count > 0):
             raise ValueError(f"fit: {name} is {count!r}. Write a whole number of 1 or more.")
 
 
-def check_learnable(loss: Any, optimizer: Optimizer) -> None:
-    """Look at the graph of the first batch."""
-    if not isinstance(loss, Value) or loss.size != 1:
-        found = f"shape {loss.shape}" if isinstance(loss, Value) else type(loss).__name__
-        raise ValueError(f"fit: the loss must be a Value of one number, not {found}. Use .mean().")
-    graph = topological_order(loss)
-    if any(node._call.op is threshold_op for node in graph):
+def checked_data(model: Module, x: Any, y: Any, validation: Any) -> tuple[Data, Data | None]:
+    """The training and the validation data, as arrays of finite numbers with the same columns."""
+    columns = model.input_columns or columns_of(x), columns_of(y)
+    data = _checked_pair(x, y, columns, "")
+    if validation is None:
+        return data, None
+    if not isinstance(validation, (tuple, list)) or len(validation) != 2:
+        raise TypeError("fit: write validation=(x, y), the held-out inputs and their targets.")
+    return data, _checked_pair(validation[0], validation[1], columns, "validation ")
+
+
+def _checked_pair(x: Any, y: Any, columns: tuple[Any, Any], prefix: str) -> Data:
+    inputs = _checked_array(x, columns[0], f"fit: {prefix}x")
+    targets = _checked_array(y, columns[1], f"fit: {prefix}y")
+    if len(inputs) != len(targets):
         raise ValueError(
-            "fit: the threshold activation has no slope to learn from: its derivative is 0, so no "
-            "weight below it would move. Train with 'tanh' or 'sigmoid'."
+            f"fit: {prefix}x has {len(inputs)} examples and {prefix}y has {len(targets)}, but "
+            "their lengths must be the same. Give each example one row of both."
         )
-    if not loss.requires_grad or set(graph).isdisjoint(optimizer.params):
+    both_have_an_index = hasattr(x, "iloc") and hasattr(y, "iloc")
+    if both_have_an_index and not x.index.equals(y.index) and set(x.index) == set(y.index):
         raise ValueError(
-            "fit: the loss depends on none of the optimizer's parameters. They are frozen, or "
-            "another model's, or this is under no_grad. Give the optimizer model.parameters()."
+            f"fit: {prefix}y has the index of {prefix}x in another order, so examples would get "
+            "each other's targets. Pass y.loc[x.index], or y.to_numpy() to go by position."
         )
+    return inputs, targets
+
+
+def _checked_array(data: Any, columns: tuple[str, ...] | None, who: str) -> Array:
+    if columns_of(data) is not None:
+        data = in_column_order(data, columns, who)
+    array = as_numbers(numbers_of(data), who)
+    if not array.ndim or not array.size:
+        lack = "no columns" if array.ndim and len(array) else "no examples"
+        raise ValueError(f"{who} has shape {array.shape}: {lack}. Give each example a row.")
+    if not np.isfinite(array).all():
+        index = np.argwhere(~np.isfinite(array))[0].tolist()
+        found = "NaN" if np.isnan(array[tuple(index)]) else "infinite"
+        raise ValueError(f"{who}{index} is {found}. Drop that example, or fill the entry in.")
+    return np.ascontiguousarray(array)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from ..extras import axes
 
 if TYPE_CHECKING:
@@ -21,8 +23,7 @@ class History:
     @property
     def best_epoch(self) -> int:
         """The index of the lowest validation loss, or with no validation, of the lowest loss."""
-        losses = self.val_loss or self.loss
-        return losses.index(min(losses))
+        return int(np.nanargmin(self.val_loss or self.loss))
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """The loss by epoch, on a log scale if it is positive and spans a factor of ten."""
@@ -31,7 +32,7 @@ class History:
             if losses:
                 marker = "." if len(losses) <= 30 else ""
                 ax.plot(range(1, len(losses) + 1), losses, marker=marker, label=name)
-        every = self.loss + self.val_loss
+        every = list(filter(np.isfinite, self.loss + self.val_loss))
         if every and 0 < 10 * min(every) <= max(every):
             ax.set_yscale("log")
         if self.val_loss:

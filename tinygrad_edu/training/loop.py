@@ -1,22 +1,32 @@
 """`fit`: gradient descent over a data set, one batch at a time."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
 from contextlib import closing
-from typing import Any
+from contextvars import copy_context
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from ..nn import Module, mse
 from ..nn.parameters import Rng
-from ..ops.op import Array
+from ..nn.tables import remember_columns
 from ..optim import Adam, Optimizer
-from .checks import check_counts, checked_data
+from .checks import check_settings, checked_data
 from .history import History
 from .progress import Progress
-from .run import Loss, Run
+from .run import Diverged, Loss, Run
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
+def _in_a_context_of_its_own(f: F) -> F:
+    """Ctrl-C can skip the end of a `with no_grad()` or `np.errstate`. So they act on a copy."""
+    return cast(F, wraps(f)(lambda *args, **options: copy_context().run(f, *args, **options)))
+
+
+@_in_a_context_of_its_own
 def fit(
     model: Module,
     x: Any,
@@ -32,13 +42,15 @@ def fit(
     rng: Rng = None,
     compile: bool = False,
     progress: bool = True,
+    callback: Callable[[History], Any] | None = None,
 ) -> History:
     """Train `model` to lower `loss(model(x), y)`, and leave it in eval mode, ready to predict.
 
     `batch_size=1` is online learning and `None` the full batch. The default optimizer is Adam with
     a rate of 0.01. With `patience`, training stops once that many epochs have passed without a
     better loss on `validation`, and the best weights are restored. A run that diverges raises
-    `FloatingPointError` and keeps its last finite weights.
+    `FloatingPointError` and keeps its last finite weights. `callback(history)` is called after each
+    epoch, and stops the run by returning True.
 
     >>> from tinygrad_edu import nn
     >>> model = nn.MLP([1, 1], rng=0)
@@ -46,46 +58,48 @@ def fit(
     >>> print(f"{model([2]):.2f}")
     [5.00]
     """
-    if not isinstance(model, Module):
-        raise TypeError(f"fit: the model is a {type(model).__name__}. Subclass nn.Module.")
-    if not callable(loss):
-        raise TypeError(f"fit: loss is {loss!r}. Pass a function, such as nn.mse.")
-    if not isinstance(optimizer, Optimizer | None):
-        raise TypeError(f"fit: optimizer is {optimizer!r}. Write optim.Adam(model.parameters()).")
+    check_settings(
+        model, loss, optimizer, callback, epochs=epochs, batch_size=batch_size, patience=patience
+    )
     if patience is not None and validation is None:
         raise ValueError("fit: patience watches the validation loss. Pass validation=(x, y) too.")
-    check_counts(epochs=epochs, batch_size=batch_size, patience=patience)
-    x, y = checked_data((x, y))
-    held_out = None if validation is None else checked_data(validation, "validation ")
-    size, generator = batch_size or len(x), np.random.default_rng(rng)
-
-    history = History()
+    data, held_out = checked_data(model, x, y, validation)
+    count, generator = len(data[0]), np.random.default_rng(rng)
+    size, history = batch_size or count, History()
     run = Run(model, loss, optimizer or Adam(model.parameters(), lr=0.01), compile)
-    best_epoch = 0
-    bar = Progress(epochs * math.ceil(len(x) / size), progress)
-    with run, closing(bar):
+
+    def train(bar: Progress) -> None:
+        remember_columns(model, x)
+        run.begin()
+        lowest, best_epoch = math.inf, -1
         for epoch in range(epochs):
-            total = 0.0
-            for inputs, targets in _batches(x, y, size, generator if shuffle else None):
-                total += run.weight(inputs, x) * run.step(inputs, targets)
-                bar.advance()
-            if held_out:
-                history.val_loss.append(run.evaluate(*held_out))
-            run.end_epoch(total)
-            history.loss.append(total)
-            bar.note = f"loss={total:.4g}"
-            if patience and (epoch == 0 or history.val_loss[-1] < history.val_loss[best_epoch]):
-                run.best, best_epoch = run.epoch_start, epoch
-            elif patience and epoch - best_epoch >= patience:
+            order = generator.permutation(count) if shuffle and size < count else None
+            train_loss, val_loss = run.epoch(data, order, size, held_out, bar)
+            history.loss.append(train_loss)
+            history.val_loss += [val_loss] if held_out else []
+            bar.note = f"loss={train_loss:.4g}"
+            if patience and val_loss < lowest:  # which NaN never is
+                run.best, lowest, best_epoch = run.latest, val_loss, epoch
+            if callback and run.call_back(callback, history):
                 break
+            if patience and epoch - best_epoch >= patience:
+                break
+        if patience and not run.best:
+            raise Diverged(
+                f"fit: the validation loss was {val_loss} after every epoch, so none is the best. "
+                "Look for a validation example on which the model or the loss is not defined."
+            )
+
+    try:
+        try:
+            with closing(Progress(epochs * math.ceil(count / size), progress)) as bar:
+                train(bar)
+        except Exception as error:
+            run.note_failure(error)
+            raise
+        finally:
+            run.finish()
+    except KeyboardInterrupt:  # it may have come in the middle of finish()
+        run.finish()
+        raise
     return history
-
-
-def _batches(x: Array, y: Array, size: int, rng: np.random.Generator | None) -> Iterator[Any]:
-    order = rng.permutation(len(x)) if rng and size < len(x) else None
-    for start in range(0, len(x), size):
-        if order is None:
-            yield x[start : start + size], y[start : start + size]
-        else:
-            chosen = order[start : start + size]
-            yield x.take(chosen, axis=0), y.take(chosen, axis=0)

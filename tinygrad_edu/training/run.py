@@ -1,8 +1,11 @@
-"""The steps of one training run, and the state in which each kind of ending leaves the model."""
+"""The steps of one training run, and the state in which each kind of ending leaves the model.
+
+After every step the run takes a Snapshot of the weights, the optimizer and the running statistics.
+However it ends, it goes back to one of those, so all three are always at one and the same step.
+"""
 
 from __future__ import annotations
 
-import copy
 import math
 from collections.abc import Callable
 from typing import Any
@@ -11,15 +14,20 @@ import numpy as np
 
 from .. import compiler, nn
 from ..engine import no_grad
+from ..engine.value import clock
 from ..ops.op import Array
 from ..optim import Optimizer
-from .checkpoint import Checkpoint, arrays_of
-from .checks import check_learnable
+from .checks import Data
+from .first_batch import check_first_batch
+from .history import History
+from .progress import Progress
+from .snapshot import Snapshot, parts_of
 
 Loss = Callable[[Any, Any], Any]
 VALIDATION_BATCH = 1024
 _BY_EXAMPLE = (nn.mse, nn.half_squared_error, nn.cross_entropy, nn.binary_cross_entropy_with_logits)
-RUNAWAY = 1e12  # a loss that grows by this factor has diverged, though it is still finite
+RUNAWAY, HARMLESS = 1e10, 1e6  # a loss has diverged if it grows by the first, to above the second
+LARGE_ARRAY, LONG_LIST = 10_000, 100  # too much to save at every step for nothing
 
 
 class Diverged(FloatingPointError):
@@ -29,102 +37,158 @@ class Diverged(FloatingPointError):
 class Run:
     def __init__(self, model: nn.Module, loss: Loss, optimizer: Optimizer, compile: bool) -> None:
         self.model, self.loss, self.optimizer = model, loss, optimizer
+        self.objective = lambda x, y: loss(model(x), y)  # all that a compiled step must watch
         self.backprop = compiler.compile(self.objective) if compile else self.eager
+        self.steps, self.epochs, self.first_loss, self.bad_input = 0, 0, 0.0, False
+        self.layers = {layer: (layer.parameters(), layer.modules()) for layer in model.modules()}
         self.params = list(dict.fromkeys([*model.parameters(), *optimizer.params]))
-        self.modules = model.modules()
-        self.stateful = model if arrays_of(model) else None
-        self.steps, self.epochs, self.first_loss = 0, 0, 0.0
-        self.best: Checkpoint | None = None  # with early stopping, the weights to end on
-        self.epoch_start = Checkpoint(self.params, self.stateful)
-        self.last_good = Checkpoint(self.params)
+        self.start = Snapshot([*parts_of(model, self.params), vars(optimizer)])
+        self.latest = self.last_finite = self.start  # the second is known to have a finite loss
+        self.best: Snapshot | None = None  # with patience, the state to end on
 
-    def objective(self, x: Array, y: Array) -> Any:
-        return self.loss(self.model(x), y)
+    def begin(self) -> None:
+        in_eval_mode = {layer for layer in self.layers if not layer.training}
+        self.frozen_but_training = self.frozen_layers() - in_eval_mode
+        self.model.train()
+        self.modes = [layer.training for layer in self.layers]
+        self.resting = self.frozen_layers() - self.frozen_but_training
+        self.clear_gradients()
 
-    def eager(self, x: Array, y: Array) -> float:
-        loss = self.objective(x, y)
-        if not self.steps:
-            check_learnable(loss, self.optimizer)
-        if math.isfinite(number := loss.item()):
-            loss.backward()
-        return number
+    def epoch(
+        self, data: Data, order: Array, size: int, held_out: Data | None, bar: Progress
+    ) -> tuple[float, float]:
+        """Train once on each example, in `order`. Returns the training and validation losses."""
+        with np.errstate(over="ignore", invalid="ignore"):  # Diverged says it better
+            self.set_training(True)
+            loss = self.run_steps(*data, order, size, bar)
+            self.set_training(False)
+            self.check_growth(loss, data)
+            val_loss = self.evaluate(*held_out) if held_out else math.nan
+        self.epochs += 1
+        return loss, val_loss
+
+    def run_steps(self, x: Array, y: Array, order: Array, size: int, bar: Progress) -> float:
+        total = 0.0
+        for start in range(0, len(x), size):
+            if order is None:
+                inputs, targets = x[start : start + size], y[start : start + size]
+            else:
+                chosen = order[start : start + size]
+                inputs, targets = x.take(chosen, axis=0), y.take(chosen, axis=0)
+            total += self.share(inputs, x) * self.step(inputs, targets)
+            bar.advance()
+        return total
 
     def step(self, x: Array, y: Array) -> float:
-        self.optimizer.zero_grad()
         loss = self.backprop(x, y) if self.steps else self.eager(x, y)
         self.steps += 1
         if not math.isfinite(loss):
             raise self.diverged(f"the loss is {loss}")
-        self.last_good.renew()
-        self.optimizer.step()
+        self.last_finite = self.latest
+        try:
+            self.optimizer.step()
+        except FloatingPointError as error:
+            raise self.diverged("a gradient or an update is not finite") from error
+        self.optimizer.zero_grad()
+        if self.steps == 1:
+            self.first_loss, self.latest = loss, Snapshot(self.changing_parts())
+        else:
+            self.latest = self.latest.retaken()
         return loss
 
+    def eager(self, x: Array, y: Array) -> float:
+        began = clock()
+        predictions = self.model(x)
+        loss = self.loss(predictions, y)
+        if not self.steps:
+            check_first_batch(self.model, self.optimizer, x, predictions, loss, began)
+        if math.isfinite(number := loss.item()):
+            loss.backward()
+        return number
+
+    def changing_parts(self) -> list[Any]:
+        """What to save at each step: not a vocabulary, nor a large table that stayed as it was."""
+        parts = parts_of(*self.layers, *self.params, longest=LONG_LIST)
+        parts = [x for x in parts if _is_worth_saving(x)] + [vars(x) for x in self.layers]
+        for x, saved in zip(self.start.parts, self.start.saved):
+            if isinstance(x, np.ndarray) and not np.array_equal(x, saved):
+                parts.append(x)
+        return [*{id(x): x for x in parts}.values(), vars(self.optimizer)]
+
     def evaluate(self, x: Array, y: Array) -> float:
-        self.set_training([False] * len(self.modules))
         with no_grad():
             starts = range(0, len(x), VALIDATION_BATCH)
             batches = [slice(start, start + VALIDATION_BATCH) for start in starts]
             if self.loss in _BY_EXAMPLE:  # so that only one batch's predictions are held at a time
-                loss = sum(
-                    self.weight(y[b], y) * self.objective(x[b], y[b]).item() for b in batches
-                )
-            else:
-                parts = [self.model(x[b]) for b in batches]
-                loss = self.loss(parts[0] if len(parts) == 1 else np.concatenate(parts), y).item()
-        self.set_training([True] * len(self.modules))
-        return loss
+                return sum(self.share(y[b], y) * self.objective(x[b], y[b]).item() for b in batches)
+            parts = [self.model(x[b]) for b in batches]
+            return self.loss(parts[0] if len(parts) == 1 else np.concatenate(parts), y).item()
 
-    def weight(self, batch: Array, whole: Array) -> float:
+    def share(self, batch: Array, whole: Array) -> float:
         """The lectures' E is a sum over the examples; every other loss is taken as a mean."""
         return 1 if self.loss is nn.half_squared_error else len(batch) / len(whole)
 
-    def set_training(self, flags: list[bool]) -> None:
-        # Behind __setattr__, which would make the compiled step trace again after each validation.
-        for module, flag in zip(self.modules, flags):
-            vars(module)["training"] = flag
+    def call_back(self, callback: Callable[[History], Any], history: History) -> bool:
+        """Whether to stop. The callback may set the rate, change weights, and freeze or thaw."""
+        answer = callback(history)
+        self.resting = self.frozen_layers() - self.frozen_but_training
+        self.clear_gradients()
+        self.latest = self.latest.retaken()
+        return answer is True or answer is np.True_
 
-    def end_epoch(self, loss: float) -> None:
-        now = Checkpoint(self.params, self.stateful)
-        self.first_loss = self.first_loss if self.epochs else loss
-        if not now.is_finite():
-            raise self.diverged("a weight is not finite")
-        if loss > RUNAWAY * max(abs(self.first_loss), 1):
-            raise self.diverged(f"the loss has grown from {self.first_loss:.3g} to {loss:.3g}")
-        self.epoch_start, self.epochs = now, self.epochs + 1
+    def frozen_layers(self) -> set[nn.Module]:
+        """Each layer that has parameters, all of them frozen, and the layers within it."""
+        frozen: set[nn.Module] = set()
+        for params, within in self.layers.values():
+            if params and not any(p.requires_grad for p in params):
+                frozen.update(within)
+        return frozen
+
+    def set_training(self, training: bool) -> None:
+        for layer, mode in zip(self.layers, self.modes):
+            vars(layer)["training"] = training and mode and layer not in self.resting
+
+    def clear_gradients(self) -> None:
+        for p in self.params:
+            p.grad = None
+
+    def check_growth(self, loss: float, data: Data) -> None:
+        if loss > max(RUNAWAY * abs(self.first_loss), HARMLESS):
+            # The first batch may have been an easy one, so score the first weights on all the data.
+            self.start.restore()
+            self.set_training(False)
+            self.first_loss = max(abs(self.first_loss), abs(self.evaluate(*data)))
+            self.latest.restore()
+            self.set_training(False)
+            if loss > RUNAWAY * self.first_loss:
+                raise self.diverged(f"the loss has grown from {self.first_loss:.3g} to {loss:.3g}")
 
     def diverged(self, symptom: str) -> Diverged:
-        kept = "best" if self.best else "last finite"
+        self.latest = self.last_finite
+        cure = f"Lower the learning rate, which is {self.optimizer.lr:g}, or"
+        if self.steps == 1:
+            cure = "No weight has moved yet, so look for a log, root or division at 0, or"
         return Diverged(
             f"fit: training diverged at step {self.steps} (epoch {self.epochs + 1}): {symptom}. "
-            f"The model keeps its {kept} weights. Lower the learning rate, which is "
-            f"{self.optimizer.lr:g}, or scale the data to about 1."
+            f"The model keeps its {'best' if self.best else 'last finite'} weights. {cure} scale "
+            "the data to about 1."
         )
 
-    def __enter__(self) -> None:
-        self.was_training = [module.training for module in self.modules]
-        self.grads = [p._grad if p._has_grad() else None for p in self.params]
-        self.packs = list(map(copy.copy, self.optimizer._packs))
-        self.model.train()
-        self.numpy_errors = np.seterr(over="ignore", invalid="ignore")  # Diverged says it better
+    def note_failure(self, error: Exception) -> None:
+        # Bad input shows itself in the first epoch, when each example is first used.
+        self.bad_input = not self.epochs and not isinstance(error, Diverged)
 
-    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
-        np.seterr(**self.numpy_errors)
+    def finish(self) -> None:
+        """Go back to one whole step. If this is interrupted, calling it again completes it."""
+        if self.bad_input:
+            return self.start.restore()
+        (self.best or self.latest).restore()
+        self.clear_gradients()
         self.model.eval()
-        self.optimizer.zero_grad()
-        if isinstance(error, Diverged):
-            self.epoch_start.restore()
-            if self.last_good.is_finite():
-                self.last_good.restore()
-            self.optimizer.reset()  # its averages are infinite too
-        elif isinstance(error, Exception) and not self.epochs:
-            # Bad input shows itself in the first epoch, when each example is first used.
-            self.epoch_start.restore()
-            self.optimizer._packs = self.packs
-            for p, grad in zip(self.params, self.grads):
-                p.grad = grad
-            for module, flag in zip(self.modules, self.was_training):
-                module.training = flag
-        elif error is not None:  # Ctrl-C may come in the middle of a step
-            self.last_good.restore()
-        if self.best and (error is None or isinstance(error, Diverged)):
-            self.best.restore()
+
+
+def _is_worth_saving(x: Any) -> bool:
+    if isinstance(x, (list, dict)):  # a list of running means is, and a log of losses is not
+        items = x.values() if isinstance(x, dict) else x
+        return any(isinstance(item, (np.ndarray, np.generic)) for item in items)
+    return not isinstance(x, np.ndarray) or x.size <= LARGE_ARRAY

@@ -8,16 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from .engine.arrays import sealed
-from .engine.mode import refuse_on_tape
-from .engine.packing import Pack, flat, grouped
-from .engine.value import Value
-from .ops.op import Array
-from .ops.reductions import length
+from ..engine import Value
+from ..engine.arrays import sealed
+from ..engine.mode import refuse_on_tape
+from ..ops.op import Array
+from ..ops.reductions import length
+from .packing import Pack, State, due_gradient, flat, grouped
 
 __all__ = ["SGD", "Adam", "AdamW", "Optimizer", "clip_grad_norm"]
-
-State = dict[str, Any]
 
 
 class Optimizer:
@@ -26,7 +24,7 @@ class Optimizer:
     A step leaves out each parameter that is frozen, or that has had no gradient since `zero_grad`.
     """
 
-    _packs: list[Pack]
+    _states: dict[Pack, State]  # a step makes a new dict, so `fit` can go back to an old one
 
     def __init__(self, params: Iterable[Value], lr: float) -> None:
         self.params = _leaves(params, type(self).__name__)
@@ -50,19 +48,38 @@ class Optimizer:
         self._lr = _checked("lr", lr)
 
     def step(self) -> None:
+        """Update every parameter, or none. A step that would leave NaN or infinity is refused."""
         refuse_on_tape("An optimizer's step", "Take it outside the compiled function.")
-        updates = []
-        for pack in self._packs:
-            weights, grads = pack.due()
+        states, weights = self._states.copy(), {}
+        for pack in states:
+            grads = [g for g in map(due_gradient, pack.params) if g is not None]
             if len(grads) == len(pack.params):
-                w, state = pack.joined(weights), pack.state.copy()
-                new = self.update(w, flat(grads), state).reshape(w.shape)
-                updates.append((pack, sealed(np.asarray(new, w.dtype)), state))
+                w, state = pack.weights(), states[pack].copy()
+                new = np.asarray(self.update(w, flat(grads), state).reshape(w.shape), w.dtype)
+                if not _stays_finite(w, new, state):
+                    raise self._not_finite()
+                weights[pack], states[pack] = sealed(new), state
             elif grads:  # from now on, its two parts keep separate counts of their steps
-                self._packs = [part for whole in self._packs for part in whole.split()]
+                parts = (whole.split(state) for whole, state in self._states.items())
+                self._states = {pack: state for part in parts for pack, state in part.items()}
                 return Optimizer.step(self)
-        for pack, new, state in updates:  # only now, so that an error above changes nothing
-            pack.store(new, state)
+        try:
+            self._store(weights, states)
+        except BaseException:  # Ctrl-C came when only some parameters had moved
+            self._store(weights, states)
+            raise
+
+    def _store(self, weights: dict[Pack, Array], states: dict[Pack, State]) -> None:
+        for pack, new in weights.items():
+            pack.store(new)
+        self._states = states
+
+    def _not_finite(self) -> FloatingPointError:
+        cause = "the update is not finite. Lower the learning rate, or scale the data to about 1"
+        for i, g in enumerate(map(due_gradient, self.params)):
+            if g is not None and not np.isfinite(g).all():
+                cause = f"parameter {i}'s gradient is not finite. Look for a log or a division at 0"
+        return FloatingPointError(f"{type(self).__name__}: {cause}. The step was not taken.")
 
     def zero_grad(self) -> None:
         refuse_on_tape("zero_grad()", "Call it outside the compiled function.")
@@ -73,7 +90,16 @@ class Optimizer:
         """Forget the momentum and any other state."""
         # These updates treat each entry alike, so they can take many small parameters at once.
         together = type(self).update in (SGD.update, Adam.update)
-        self._packs = [Pack(group, {}) for group in grouped(self.params, together)]
+        self._states = {Pack(group): {} for group in grouped(self.params, together)}
+
+    def __getstate__(self) -> dict[str, Any]:
+        states = [(pack.params, state) for pack, state in self._states.items()]
+        return vars(self) | {"_states": states}
+
+    def __setstate__(self, stored: dict[str, Any]) -> None:
+        vars(self).update(stored)
+        old = [(pack.params, pack.state) for pack in vars(self).pop("_packs", [])]  # from 0.1
+        self._states = {Pack(params): state for params, state in old or stored["_states"]}
 
 
 class SGD(Optimizer):
@@ -128,7 +154,7 @@ class Adam(Optimizer):
         v = state["v"] = state.get("v", 0) * b2 + g * g * (1 - b2)
         # Both averages start at 0, and dividing by 1 - b**t takes that bias out of them. Applied to
         # the rate and to eps, the correction costs no pass over the arrays.
-        root = math.sqrt(1 - b2**t)
+        root = (1 - b2**t) ** 0.5
         return m * (-self.lr * root / (1 - b1**t)) / (np.sqrt(v) + self.eps * root) + w
 
 
@@ -168,6 +194,15 @@ def clip_grad_norm(params: Iterable[Value], max_norm: float) -> float:
         for p in graded:
             p.grad = p._grad * scale
     return norm
+
+
+def _stays_finite(w: Array, new: Array, state: State) -> bool:
+    arrays = [x for x in state.values() if isinstance(x, (np.ndarray, np.floating))]
+    # A sum of squares is finite only if each entry is, and it is the quickest way to ask.
+    if all(math.isfinite(np.vdot(x, x)) for x in (new, *arrays)):
+        return True
+    # A weight that was set to -inf, as a mask, may stay there.
+    return np.all(np.isfinite(new) | (new == w)) and all(np.isfinite(x).all() for x in arrays)
 
 
 def _leaves(params: Any, who: str) -> list[Value]:

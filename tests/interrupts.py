@@ -1,0 +1,38 @@
+"""Ctrl-C, pressed at each place in turn."""
+
+import contextvars
+import itertools
+import sys
+
+
+def interrupted_everywhere(make, work, stride=1, where=""):
+    """Yield each `make()` after Ctrl-C stopped `work` on it: at the first call or line, the next...
+
+    Only files whose path matches one of the words in `where` count, if it has any.
+    """
+    for place in itertools.count(0, stride):
+        thing, places = make(), itertools.count()
+
+        def trace(frame, event, arg, place=place, places=places):
+            path = frame.f_code.co_filename
+            if where and not any(word in path for word in where.split()):
+                return None
+            if frame.f_code.co_name == "<genexpr>":  # Python drops what is raised as it closes one
+                return None
+            if event in ("call", "line") and next(places) == place:
+                raise KeyboardInterrupt
+            return trace
+
+        context, tracer = contextvars.copy_context(), sys.gettrace()
+        before = dict(context)
+        try:
+            sys.settrace(trace)
+            context.run(work, thing)
+        except KeyboardInterrupt:
+            pass
+        finally:
+            sys.settrace(tracer)
+        assert dict(context) == before  # which holds the recording mode and NumPy's error state
+        if next(places) <= place:
+            return
+        yield thing

@@ -1,0 +1,163 @@
+"""However a run ends, the weights, the optimizer and the running statistics are at one step."""
+
+import contextlib
+
+import numpy as np
+import pytest
+
+import tinygrad_edu as tg
+from tests.interrupts import interrupted_everywhere
+from tinygrad_edu import nn, optim
+
+X = np.array([[-1.0], [1.0], [0.5], [2.0]])  # the first batch leaves the running mean at 0
+
+
+class Net(nn.Module):
+    """It has state of every kind: written in place, assigned anew, in a list, and random."""
+
+    def __init__(self):
+        self.norm, self.drop = nn.BatchNorm1d(1), nn.Dropout(0.1, rng=0)
+        self.mean, self.means, self.bank = np.zeros(1), [np.zeros(1)], np.zeros(20_000)
+
+    def forward(self, x):
+        if self.training:
+            self.mean = 0.5 * self.mean + x.max()
+            self.means[0] = self.means[0] + 1
+            self.bank += 1
+        return self.drop(self.norm(x))
+
+
+def start(lr=0.1):
+    model = Net()
+    return model, optim.SGD(model.parameters(), lr, momentum=0.9)
+
+
+def step(model, optimizer, batch):
+    optimizer.zero_grad()
+    nn.mse(model.train()(batch), 3 * batch).backward()
+    optimizer.step()
+
+
+def fingerprint(model, optimizer):
+    """Everything that the model holds after one more step, in which the momentum shows too."""
+    step(model, optimizer, X)
+    return (*(x.flat[0] for x in model.state_dict().values()), model.drop.rng.random())
+
+
+def after(steps, lr=0.1):
+    model, optimizer = start(lr)
+    for i in range(steps):
+        step(model, optimizer, X.reshape(2, 2, 1)[i % 2])
+    return fingerprint(model, optimizer)
+
+
+def fit(pair, **options):
+    options = {"epochs": 2, "batch_size": 2, "shuffle": False} | options
+    return tg.fit(pair[0], X, 3 * X, optimizer=pair[1], **options)
+
+
+@pytest.mark.parametrize(
+    "stride, where", [(7, "training optim"), pytest.param(1, "", marks=pytest.mark.slow)]
+)
+def test_ctrl_c_leaves_one_whole_step_wherever_it_lands(stride, where):
+    def work(pair):
+        fit(pair, validation=(X, X), callback=lambda history: None)
+
+    ends = [fingerprint(*pair) for pair in interrupted_everywhere(start, work, stride, where)]
+    whole = [after(steps) for steps in range(5)]
+    reached = [whole.index(end) for end in ends]
+    assert reached == sorted(reached) and set(reached) == set(range(5))
+
+
+@pytest.mark.parametrize("stride", [11, pytest.param(1, marks=pytest.mark.slow)])
+def test_with_patience_ctrl_c_leaves_the_best_step(stride):
+    def work(pair):
+        fit(pair, validation=(X, -X), patience=9)  # the first epoch is the best
+
+    ends = interrupted_everywhere(start, work, stride, "training")
+    whole = [after(steps) for steps in range(3)]
+    reached = [whole.index(fingerprint(*pair)) for pair in ends]
+    assert reached == sorted(reached) and reached[-1] == 2
+
+
+def test_early_stopping_takes_the_optimizer_back_with_the_weights():
+    fit(pair := start(), epochs=50, validation=(X, -X), patience=3)
+    assert fingerprint(*pair) == after(2)
+
+
+def test_a_diverged_run_ends_on_the_last_step_with_a_finite_loss():
+    losses = iter([1, 1, 1, np.inf])
+    with pytest.raises(FloatingPointError, match="step 4"):
+        fit(pair := start(), loss=lambda a, t: nn.mse(a, t) * next(losses))
+    assert fingerprint(*pair) == after(2)
+
+
+def test_bad_input_puts_back_the_statistics_and_the_gradients():
+    model, _ = pair = start()
+    model.norm.weight.grad = 7
+    with pytest.raises(ValueError):
+        fit(pair, validation=(X, np.ones((4, 2))))
+    assert model.norm.weight.grad == 7 and fingerprint(*pair) == after(0)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_nan_gradient_of_a_finite_loss_is_divergence():
+    model = nn.Linear(1, 1, rng=0)
+    before = model.weight.item()
+    with pytest.raises(FloatingPointError, match="step 1.*gradient"):
+        tg.fit(model, X, X, lambda a, t: np.sqrt(a - a).sum())
+    assert model.weight.item() == before
+
+
+def scripted(losses):
+    """A loss that trains as usual, and gives these numbers in validation."""
+    losses = iter(losses)
+    return lambda a, t: nn.mse(a, t) if a.requires_grad else 0 * a.sum() + next(losses)
+
+
+def test_nan_is_never_the_best():
+    loss = scripted([np.nan, 2, np.nan, 3, np.nan])
+    history = fit(pair := start(), loss=loss, epochs=9, validation=(X, X), patience=3)
+    assert (history.best_epoch, len(history.loss)) == (1, 5)
+    assert fingerprint(*pair) == after(4)
+    with pytest.raises(FloatingPointError, match="none is the best"):
+        fit(start(), loss=scripted([np.nan] * 2), validation=(X, X), patience=3)
+
+
+@pytest.mark.parametrize("steps, diverges", [(5, False), (7, True)])
+def test_ten_billion_times_the_first_loss_is_divergence_even_within_one_epoch(steps, diverges):
+    model = nn.Linear(1, 1, bias=False, init=lambda rng, shape: np.full(shape, 0.1))
+    optimizer = optim.SGD(model.parameters(), 5.5)  # each step multiplies the loss by 100
+    with pytest.raises(FloatingPointError) if diverges else contextlib.nullcontext():
+        tg.fit(model, [[1]] * steps, [[0]] * steps, nn.mse, optimizer, 1, 1)
+
+
+def test_an_easy_first_batch_does_not_make_the_rest_look_diverged():
+    history = tg.fit(nn.Linear(1, 1), [[0], [1]], [[0], [1e8]], batch_size=1, shuffle=False)
+    assert history.loss[-1] < history.loss[0]
+
+
+def frozen(layer):
+    for p in layer.parameters():
+        p.requires_grad = False
+    return layer
+
+
+def test_a_frozen_layer_in_eval_mode_stays_so_with_its_children():
+    backbone = frozen(nn.Sequential(nn.Linear(1, 1), nn.BatchNorm1d(1, affine=False))).eval()
+    adapting, trained = frozen(nn.BatchNorm1d(1)), nn.BatchNorm1d(1).eval()
+    plain = nn.BatchNorm1d(1, affine=False).eval()
+    model = nn.Sequential(backbone, adapting, trained, plain)
+    tg.fit(model, X, X, epochs=3, validation=(X, X))
+    counts = [norm.num_batches_tracked for norm in (backbone[1], adapting, trained, plain)]
+    assert counts == [0, 3, 3, 3]
+
+
+def test_a_callback_may_thaw_a_layer():
+    norm = frozen(nn.BatchNorm1d(1)).eval()
+
+    def thaw(history):
+        norm.weight.requires_grad = len(history.loss) >= 2
+
+    tg.fit(nn.Sequential(norm, nn.Linear(1, 1, rng=0)), X, X, epochs=5, callback=thaw)
+    assert norm.num_batches_tracked == 3 and norm.weight.item() != 1

@@ -1,0 +1,125 @@
+"""Slips that would train the wrong thing in silence are named, and their look-alikes allowed."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import tinygrad_edu as tg
+from tinygrad_edu import Value, nn, optim
+
+X = np.random.default_rng(0).normal(size=(20, 2))
+LABELS = (X[:, 0] > 0).astype(int)
+TABLE, TARGETS = pd.DataFrame(X, columns=["a", "b"]), pd.DataFrame(2 * X, columns=["c", "d"])
+GLOBAL_LAYER = nn.Linear(2, 2, rng=1)
+
+
+def fit(model, x=X, y=X, **options):
+    return tg.fit(model, x, y, epochs=2, rng=0, **options)
+
+
+def test_an_optimizer_that_holds_a_replaced_layer_is_refused():
+    model = nn.MLP([2, 3, 2], rng=0)
+    optimizer = optim.Adam(model.parameters())
+    model.layers[1] = nn.Linear(3, 2)
+    with pytest.raises(ValueError, match="no longer matches.*'layers.1."):
+        fit(model, optimizer=optimizer)
+
+
+def test_a_layer_that_the_model_uses_but_does_not_hold_is_refused():
+    class Leaky(nn.Linear):
+        def forward(self, x):
+            return GLOBAL_LAYER(super().forward(x))
+
+    with pytest.raises(ValueError, match="neither trained nor saved"):
+        fit(Leaky(2, 2))
+
+
+def test_one_part_may_train_alone():
+    model = nn.MLP([2, 3, 2], rng=0)
+    before = model.state_dict()
+    fit(model, optimizer=optim.Adam(model.layers[1].parameters()))
+    moved = [name for name, w in model.state_dict().items() if (w != before[name]).any()]
+    assert moved == ["layers.1.weight", "layers.1.bias"]
+
+
+def test_a_loss_may_use_another_network_and_an_optimizer_may_serve_two():
+    model, critic, other = (nn.Linear(2, 2, rng=seed) for seed in range(3))
+    optimizer = optim.SGD(model.parameters() + other.parameters(), 0.1)
+    history = fit(model, loss=lambda a, t: nn.mse(critic(a), critic(t)), optimizer=optimizer)
+    assert history.loss[1] < history.loss[0]
+
+
+def test_a_value_made_in_forward_is_no_parameter():
+    class FromZero(nn.Linear):
+        def forward(self, x):
+            return Value(np.zeros(2)) + super().forward(Value(x))
+
+    assert fit(FromZero(2, 2, rng=0)) == fit(nn.Linear(2, 2, rng=0))
+
+
+@pytest.mark.parametrize(
+    "last, loss, y",
+    [
+        (nn.softmax, nn.cross_entropy, LABELS),
+        (lambda z: nn.softmax(z)[:, None], nn.cross_entropy, LABELS[:, None]),
+        (nn.Sigmoid(), nn.cross_entropy, LABELS),
+        (lambda z: nn.sigmoid(z)[:, 0], nn.binary_cross_entropy_with_logits, LABELS),
+        (nn.sigmoid, lambda a, t: 2 * nn.binary_cross_entropy_with_logits(a, t), X > 0),
+    ],
+)
+def test_probabilities_given_to_a_loss_on_logits_are_refused(last, loss, y):
+    with pytest.raises(ValueError, match="takes logits.*Remove the (softmax|sigmoid)"):
+        fit(nn.Sequential(nn.Linear(2, 2), last), y=y, loss=loss)
+
+
+@pytest.mark.parametrize("last", [nn.log_softmax, lambda z: 10 * nn.sigmoid(z)])
+def test_other_logits_are_allowed(last):
+    history = fit(nn.Sequential(nn.Linear(2, 2, rng=0), last), y=LABELS, loss=nn.cross_entropy)
+    assert history.loss[1] < history.loss[0]
+
+
+@pytest.mark.parametrize("activation", ["tanh", "sigmoid"])
+def test_a_net_that_starts_saturated_on_unscaled_features_gets_a_warning(activation):
+    with pytest.warns(UserWarning, match="Scale the features") as caught:
+        fit(nn.MLP([2, 8, 2], activation, rng=0), X * [1, 500])
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+@pytest.mark.filterwarnings("error")
+def test_other_nets_get_none():
+    fit(nn.MLP([2, 8, 2], rng=0))
+    fit(nn.MLP([2, 8, 2], "relu", rng=0), 500 * X)
+    fit(nn.Sequential(nn.BatchNorm1d(2), nn.MLP([2, 8, 2], rng=0)), 500 * X)
+
+
+def test_columns_are_put_in_order_by_name_in_validation_and_in_a_later_fit():
+    def losses(x, y):
+        model = nn.Linear(2, 2, rng=0)
+        return fit(model, TABLE, TARGETS, validation=(x, y)), fit(model, x, TARGETS)
+
+    assert losses(TABLE[["b", "a"]], TARGETS[["d", "c"]]) == losses(TABLE, TARGETS)
+
+
+@pytest.mark.parametrize(
+    "changes, message",
+    [
+        ({"validation": (TARGETS, TARGETS)}, "validation x.*Missing: ..a"),
+        ({"validation": (TABLE, TABLE)}, "validation y.*Missing: ..c"),
+        ({"y": TARGETS[::-1]}, "index of x in another order"),
+        ({"validation": (TABLE[::-1], TARGETS)}, "index of validation x"),
+        ({"x": TABLE[[]]}, "no columns"),
+        ({"x": X[:, :0]}, "no columns"),
+        ({"y": TARGETS[["c"]]}, "targets"),
+    ],
+)
+def test_a_table_that_would_be_misread_is_refused(changes, message):
+    model = nn.Linear(2, 2)
+    with pytest.raises(ValueError, match=message):
+        fit(model, **{"x": TABLE, "y": TARGETS} | changes)
+    assert model.input_columns is None
+
+
+def test_rows_with_unrelated_indexes_go_by_position():
+    x, y = TABLE[5:], TARGETS[5:]
+    renumbered = fit(nn.Linear(2, 2, rng=0), x.reset_index(drop=True), y)
+    assert renumbered == fit(nn.Linear(2, 2, rng=0), x, y)
