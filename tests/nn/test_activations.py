@@ -24,6 +24,16 @@ def test_the_stable_functions_are_right_at_any_input(ours, scipys):
     assert np.isfinite(tg.jacobian(ours)(EXTREME)).all()
 
 
+def test_a_state_that_cannot_be_reached_adds_nothing_to_any_derivative_of_logsumexp():
+    def total(x):
+        states = nn.logsumexp(x + np.array([[-np.inf, -np.inf], [0, 1]]), axis=1)
+        return nn.logsumexp(states)
+
+    x, chances = np.zeros(2), scipy.special.softmax([0, 1])
+    np.testing.assert_allclose(tg.grad(total)(x), chances)
+    np.testing.assert_allclose(tg.hessian(total)(x), np.diag(chances) - np.outer(chances, chances))
+
+
 def test_the_threshold_is_plus_one_from_zero_on():
     np.testing.assert_equal(nn.threshold([-1e-300, 0, 2, np.nan]), [-1, 1, 1, np.nan])
 

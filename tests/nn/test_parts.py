@@ -26,6 +26,7 @@ class Part(NamedTuple):
 
 
 PARTS = [
+    Part("Linear", (4, 2), [(3, 4)]),
     Part("ReLU", (), [(3, 4)]),
     Part("Tanh", (), [(3, 4)]),
     Part("Sigmoid", (), [(3, 4)]),
@@ -40,15 +41,28 @@ PARTS = [
     Part("BatchNorm1d", (3,), [(5, 3)], training=True),
     Part("BatchNorm1d", (3,), [(2, 3, 4)]),
     Part("BatchNorm1d", (3, 0.1, None, False), [(2, 3, 4)], training=True),
+    Part("BatchNorm2d", (3,), [(2, 3, 4, 2)]),
+    Part("BatchNorm2d", (3,), [(1, 3, 4, 2)], training=True),
     Part("Conv2d", (2, 3, 3), [(2, 2, 5, 4)]),
     Part("Conv2d", (2, 3, (3, 2), (2, 1), (1, 2)), [(2, 2, 6, 4)]),
     Part("Conv2d", (2, 1, 1, 3), [(2, 5, 5)], {"bias": False}),
     Part("MaxPool2d", (2,), [(2, 3, 5, 4)]),
     Part("MaxPool2d", (3, 2, 1), [(2, 1, 6, 5)]),
     Part("MaxPool2d", ((1, 2), (2, 3)), [(2, 4, 6)]),
+    Part("MaxPool2d", (6,), [(2, 2, 13, 7)]),
+    Part("MaxPool2d", ((7, 5), (2, 1), (3, 1)), [(2, 6, 5)]),
+    Part("AvgPool2d", (2,), [(2, 3, 5, 4)]),
+    Part("AvgPool2d", (3, 2, 1), [(2, 1, 6, 5)]),
+    Part("AvgPool2d", ((7, 4), (2, 5), (3, 1)), [(2, 6, 9)]),
+    Part("GRUCell", (3, 4), [(2, 3)]),
+    Part("GRUCell", (3, 4), [(2, 3), (2, 4)]),
+    Part("GRUCell", (3, 4, False), [(3,), (4,)]),
     Part("LSTMCell", (3, 4), [(2, 3)]),
     Part("LSTMCell", (3, 4), [(2, 3), (2, 4), (2, 4)]),
     Part("LSTMCell", (3, 4, False), [(3,), (4,), (4,)]),
+    Part("leaky_relu", None, [(3, 4)]),
+    Part("leaky_relu", None, [(3, 4)], {"negative_slope": 1.5}),
+    Part("silu", None, [(3, 4)]),
     Part("gelu", None, [(3, 4)]),
     Part("gelu", None, [()]),
     Part("gelu", None, [(3, 4)], {"approximate": "tanh"}),
@@ -56,8 +70,19 @@ PARTS = [
     Part(ATTENTION, None, QKV, {"is_causal": True, "scale": 0.7}),
     Part(ATTENTION, None, [*QKV, MASK]),
     Part(ATTENTION, None, [*QKV, PENALTY]),
+    Part(ATTENTION, None, [*QKV, MASK[:1]]),
+    Part(ATTENTION, None, [*QKV, (2, 1, 4)]),
 ]
-TAKE_DTYPE = ("Embedding", "LayerNorm", "BatchNorm1d", "Conv2d", "LSTMCell")
+TAKE_DTYPE = (
+    "Linear",
+    "Embedding",
+    "LayerNorm",
+    "BatchNorm1d",
+    "BatchNorm2d",
+    "Conv2d",
+    "GRUCell",
+    "LSTMCell",
+)
 
 
 def each(parts):

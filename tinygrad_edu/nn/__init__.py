@@ -3,17 +3,19 @@
 from .activations import (
     Gaussian,
     identity,
+    leaky_relu,
     log_softmax,
     logsumexp,
     relu,
     sigmoid,
+    silu,
     softmax,
     softplus,
     tanh,
     threshold,
 )
 from .attention import scaled_dot_product_attention
-from .convolution import Conv2d, MaxPool2d
+from .convolution import AvgPool2d, Conv2d, MaxPool2d
 from .embedding import Embedding
 from .functional import functional_call
 from .gating import gelu
@@ -21,16 +23,19 @@ from .layers import Dropout, Flatten, ReLU, Sequential, Sigmoid, Tanh
 from .linear import MLP, Linear
 from .losses import binary_cross_entropy_with_logits, cross_entropy, half_squared_error, mse
 from .module import Module
-from .normalization import BatchNorm1d, LayerNorm
-from .recurrent import LSTMCell
+from .normalization import BatchNorm1d, BatchNorm2d, LayerNorm
+from .recurrent import GRUCell, LSTMCell
 
 __all__ = [
     "MLP",
+    "AvgPool2d",
     "BatchNorm1d",
+    "BatchNorm2d",
     "Conv2d",
     "Dropout",
     "Embedding",
     "Flatten",
+    "GRUCell",
     "Gaussian",
     "LSTMCell",
     "LayerNorm",
@@ -47,12 +52,14 @@ __all__ = [
     "gelu",
     "half_squared_error",
     "identity",
+    "leaky_relu",
     "log_softmax",
     "logsumexp",
     "mse",
     "relu",
     "scaled_dot_product_attention",
     "sigmoid",
+    "silu",
     "softmax",
     "softplus",
     "tanh",

@@ -31,7 +31,19 @@ def relu(x: Array) -> Array:
     return selection.relu(x)
 
 
-threshold_op = Op("threshold", lambda x: np.where(x >= 0, 1, np.sign(x)), elementwise.level)
+def leaky_relu(x: Array, negative_slope: float = 0.01) -> Array:
+    """x where it is positive, and `negative_slope` * x elsewhere."""
+    x = as_input(x, "leaky_relu")
+    return np.where(x > 0, x, x * as_input(negative_slope, "leaky_relu", x))
+
+
+def silu(x: Array) -> Array:
+    """x * sigmoid(x), a smooth relu that is also called swish."""
+    x = as_input(x, "silu")
+    return x * sigmoid(x)
+
+
+threshold_op = Op("threshold", lambda x: np.where(x >= 0, 1, np.sign(x)), elementwise.zero_rule)
 
 
 def threshold(x: Array) -> Array:
@@ -84,10 +96,21 @@ def softplus(x: Array) -> Array:
     return np.logaddexp(0.0, as_input(x, "softplus"))
 
 
-# Subtracting the greatest entry changes none of the three results below, and keeps exp below 1.
+# Subtracting the greatest entry changes none of the results below, and keeps exp below 1.
 def _softmax(x: Array, axis: Axis) -> Array:
     powers = np.exp(x - x.max(axis=axis, keepdims=True))
     return powers / powers.sum(axis=axis, keepdims=True)
+
+
+def _masked_softmax(x: Array, allowed: Array, axis: Axis) -> Array:
+    """The softmax of the `allowed` entries. If they are all -inf, it is zeros and not 0 / 0."""
+    x = np.where(allowed, x, -np.inf)
+    powers = np.exp(x - x.max(axis=axis, keepdims=True, initial=np.finfo(x.dtype).min))
+    return powers / np.maximum(powers.sum(axis=axis, keepdims=True), 1)  # others hold an exp(0)
+
+
+def _softmax_rule(g: Array, y: Array, *inputs: Array, axis: Axis) -> Array:
+    return y * (g - (g * y).sum(axis=axis, keepdims=True))
 
 
 def _log_softmax(x: Array, axis: Axis) -> Array:
@@ -103,9 +126,8 @@ def _logsumexp(x: Array, axis: Axis, keepdims: bool) -> Array:
         return top + np.log(powers.sum(axis=axis, keepdims=keepdims))
 
 
-softmax_op = Op(
-    "softmax", _softmax, lambda g, y, x, axis: y * (g - (g * y).sum(axis=axis, keepdims=True))
-)
+softmax_op = Op("softmax", _softmax, _softmax_rule)
+masked_softmax = Op("masked_softmax", _masked_softmax, _softmax_rule, None)
 log_softmax_op = Op(
     "log_softmax",
     _log_softmax,
@@ -114,7 +136,9 @@ log_softmax_op = Op(
 logsumexp_op = Op(
     "logsumexp",
     _logsumexp,
-    lambda g, y, x, axis, keepdims: aligned(g, x, axis, keepdims) * softmax(x, axis),
+    lambda g, y, x, axis, keepdims: (
+        aligned(g, x, axis, keepdims) * masked_softmax(x, True, axis=axis)
+    ),
 )
 
 

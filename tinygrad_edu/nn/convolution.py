@@ -1,59 +1,24 @@
-"""Convolution and pooling. Both slide a window over an image, so both start with `unfold`.
+"""Convolution and pooling: layers that slide a window over an image."""
 
-Inside, images are (channels, height, width, batch). With the batch last, every slice of an image is
-made of long runs of memory, which NumPy copies and adds many times faster.
-"""
-
+import math
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from ..engine.value import Value
-from ..ops.op import Array, Op, Question, Selection, Shape
+from ..ops.op import Array, Question, Selection, Shape
 from .inputs import as_input, check_sizes, misfit
 from .module import Module
 from .parameters import Init, Rng, drawn, glorot, parameter
+from .windows import bands, convolve, unfold
 
 Size = int | tuple[int, int]
-
-
-def _framed(shape: Shape, padding: Shape, fill: float, dtype: Any) -> tuple[Array, Array]:
-    """A blank image with a border, and a view of the part inside the border."""
-    (channels, height, width, batch), (top, left) = shape, padding
-    frame = np.full((channels, height + 2 * top, width + 2 * left, batch), fill, dtype)
-    return frame, frame[:, top : top + height, left : left + width]
-
-
-def _windows(image: Array, kernel: Shape, stride: Shape, writeable: bool = False) -> Array:
-    """A view (channels, *kernel, rows, columns, batch) of every place where the window stops."""
-    view = sliding_window_view(image, kernel, axis=(1, 2), writeable=writeable)
-    return view[:, :: stride[0], :: stride[1]].transpose(0, 4, 5, 1, 2, 3)
-
-
-def _unfold(x: Array, kernel: Shape, stride: Shape, padding: Shape, fill: float = 0) -> Array:
-    if any(padding) or not x.flags.c_contiguous:
-        frame, inside = _framed(x.shape, padding, fill, x.dtype)
-        inside[...], x = x, frame
-    return _windows(x, kernel, stride).copy()
-
-
-def _fold(patches: Array, shape: Shape, kernel: Shape, stride: Shape, padding: Shape) -> Array:
-    frame, inside = _framed(shape, padding, 0, patches.dtype)
-    windows = _windows(frame, kernel, stride, writeable=True)
-    for i, j in np.ndindex(kernel):  # one at a time, since the windows may overlap
-        windows[:, i, j] += patches[:, i, j]
-    return inside
-
-
-# One copies pixels out into patches, and the other adds them back: each is the other's derivative.
-unfold: Op = Op("unfold", _unfold, lambda g, y, x, fill=0, **how: fold(g, shape=x.shape, **how))
-fold: Op = Op("fold", _fold, lambda g, y, patches, shape, **how: unfold(g, **how))
+WIDE = 32  # from this many pixels on, it is quicker to search each window by itself
 
 
 def first_maximum(patches: Array, top: Array) -> Array:
     """A mask of the first entry of each patch that equals `top`, or is NaN."""
-    winners = (patches == top[:, None, None]) | np.isnan(patches)
+    winners = np.equal(patches, top[:, None, None], order="C") | np.isnan(patches, order="C")
     undecided = np.ones(top.shape, bool)
     for i, j in np.ndindex(patches.shape[1:3]):
         winners[:, i, j] &= undecided
@@ -64,13 +29,26 @@ def first_maximum(patches: Array, top: Array) -> Array:
 _first_maximum = Question(first_maximum)
 max_pool = Selection(
     "max_pool",
-    lambda patches: patches.max(axis=(1, 2)),
+    lambda patches: patches.copy().max(axis=(1, 2)),  # the copy has longer runs
     lambda g, y, patches: g[:, None, None] * _first_maximum(patches, y),
 )
 
 
+def winning_pixels(x: Array, kernel: Shape, stride: Shape, padding: Shape) -> Array:
+    """For each window on the planes `x` (n, height, width, 1), the flat index of its maximum."""
+    patches = unfold(x, kernel=kernel, stride=stride, padding=padding, fill=-np.inf)
+    parts = (np.moveaxis(patches[band], (1, 2), (4, 5)) for band in bands(patches))
+    best = np.hstack([p.reshape(*p.shape[:3], math.prod(kernel)).argmax(-1) for p in parts])
+    (plane, row, column), (i, j) = np.indices(best.shape, sparse=True), np.divmod(best, kernel[1])
+    place = plane, row * stride[0] - padding[0] + i, column * stride[1] - padding[1] + j
+    return np.ravel_multi_index(place, x.shape[:3], mode="clip")  # padding wins if all is -inf
+
+
+_winning_pixels = Question(winning_pixels)
+
+
 class _Sliding(Module):
-    """What Conv2d and MaxPool2d share: a window, and how it moves."""
+    """What convolution and pooling share: a window, and how it moves."""
 
     def __init__(self, kernel_size: Size, stride: Size, padding: Size) -> None:
         self.kernel_size = self._pair("kernel_size", kernel_size, least=1)
@@ -86,15 +64,21 @@ class _Sliding(Module):
             )
         return tuple(map(int, pair))
 
-    def _patches(self, x: Array, fill: float) -> Array:
-        """Images (batch, channels, height, width), or one image, cut into patches."""
+    def _images(self, x: Any, like: Array = None) -> Array:
+        """`x` as images (batch, channels, height, width), or one image, that the window fits."""
+        x = as_input(x, type(self).__name__, like)
         least = [max(k - 2 * p, 1) for k, p in zip(self.kernel_size, self.padding)]
         if x.ndim not in (3, 4) or x.shape[-2] < least[0] or x.shape[-1] < least[1]:
             wanted = f"(batch, channels, height, width), at least {least[0]} by {least[1]} pixels"
             raise misfit(type(self).__name__, x, wanted, "Add the missing axis, or padding.")
-        x = x[..., None] if x.ndim == 3 else x.transpose(1, 2, 3, 0)
-        how = {"kernel": self.kernel_size, "stride": self.stride, "padding": self.padding}
-        return unfold(x, fill=fill, **how)
+        return x
+
+    def _window(self) -> dict[str, Shape]:
+        return {"kernel": self.kernel_size, "stride": self.stride, "padding": self.padding}
+
+
+def _batch_last(x: Array) -> Array:
+    return x[..., None] if x.ndim == 3 else x.transpose(1, 2, 3, 0)
 
 
 def _laid_out_like(x: Array, y: Array) -> Array:
@@ -129,30 +113,50 @@ class Conv2d(_Sliding):
         self.bias = parameter(np.zeros(out_channels), "bias", dtype) if bias else None
 
     def forward(self, x: Any) -> Value:
-        x, (outputs, inputs, *_) = as_input(x, "Conv2d", self.weight), self.weight.shape
-        if x.shape[-3:-2] != (inputs,):
+        x, inputs = self._images(x, self.weight), self.weight.shape[1]
+        if x.shape[-3] != inputs:
             fix = "Pass x[:, None] for grey images, or x.transpose(0, 3, 1, 2) if colour is last."
             raise misfit("Conv2d", x, f"(batch, {inputs}, height, width)", fix)
-        # With one patch to a column, a convolution is a matrix product.
-        patches, filters = self._patches(x, fill=0), self.weight.reshape(outputs, -1)
-        y = filters @ patches.reshape(filters.shape[1], -1)
-        if self.bias is not None:
-            y = y + self.bias[:, None]
-        return _laid_out_like(x, y.reshape(outputs, *patches.shape[3:]))
+        y = convolve(_batch_last(x), self.weight, **self._window())
+        return _laid_out_like(x, y if self.bias is None else y + self.bias[:, None, None, None])
 
 
-class MaxPool2d(_Sliding):
+class _Pool(_Sliding):
+    def __init__(self, kernel_size: Size, stride: Size | None = None, padding: Size = 0) -> None:
+        super().__init__(kernel_size, kernel_size if stride is None else stride, padding)
+        if any(2 * p > k for p, k in zip(self.padding, self.kernel_size)):
+            name = type(self).__name__
+            raise ValueError(f"{name}: padding is {padding}. Write half the kernel, or less.")
+
+
+class MaxPool2d(_Pool):
     """The greatest pixel in each window. At a tie, the first gets the gradient.
 
     >>> MaxPool2d(2)([[[1, 2, 5, 6], [4, 3, 8, 7]]])
     array([[[4., 8.]]])
     """
 
-    def __init__(self, kernel_size: Size, stride: Size | None = None, padding: Size = 0) -> None:
-        super().__init__(kernel_size, kernel_size if stride is None else stride, padding)
-        if any(2 * p > k for p, k in zip(self.padding, self.kernel_size)):
-            raise ValueError(f"MaxPool2d: padding is {padding}. Write half the kernel, or less.")
+    def forward(self, x: Any) -> Array:
+        x, how = self._images(x), self._window()
+        if math.prod(self.kernel_size) < WIDE:
+            patches = unfold(_batch_last(x), fill=-np.inf, **how)
+            return _laid_out_like(x, max_pool(patches))
+        planes = x.reshape(-1, *x.shape[-2:], 1)
+        y = planes.ravel()[_winning_pixels(planes, **how)]
+        return y.reshape(x.shape[:-2] + y.shape[1:])
+
+
+class AvgPool2d(_Pool):
+    """The mean of each window, in which padding counts as zeros.
+
+    >>> AvgPool2d(2)([[[1, 2, 5, 6], [4, 3, 8, 7]]])
+    array([[[2.5, 6.5]]])
+    """
 
     def forward(self, x: Any) -> Array:
-        x = as_input(x, "MaxPool2d")
-        return _laid_out_like(x, max_pool(self._patches(x, fill=-np.inf)))
+        x = self._images(x)
+        y = x.reshape(-1, *x.shape[-2:], 1)
+        for size, step, border in zip(self.kernel_size, self.stride, self.padding):  # down, across
+            y = unfold(y, kernel=(size, 1), stride=(step, 1), padding=(border, 0))
+            y = np.einsum("nijrcb->ncrb", y) / size  # over a short axis, quicker than mean
+        return y.reshape(x.shape[:-2] + y.shape[1:3])

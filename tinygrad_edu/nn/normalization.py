@@ -7,20 +7,35 @@ import numpy as np
 
 from ..engine.mode import refuse_on_tape
 from ..ops.op import Array, Op, Shape, numbers_of
+from ..ops.reductions import count
+from ..ops.shape import SHORT_SUM
 from .inputs import as_input, check_fraction, check_sizes, misfit
 from .module import Module
 from .parameters import parameter
 
 
+def _mean(x: Array, axis: Shape) -> Array:
+    if count(x, axis) <= SHORT_SUM:
+        return x.mean(axis, keepdims=True)
+    # NumPy adds rows one by one, and a float32 total of millions has no digits left for the next.
+    return x.mean(axis, np.float64, keepdims=True).astype(x.dtype)
+
+
+def _centred(x: Array, axis: Shape) -> tuple[Array, Array]:
+    """`x` less its mean, and its variance."""
+    x = x - _mean(x, axis)
+    return x, _mean(x * x, axis)
+
+
 def _standardize(x: Array, axis: Shape, eps: float) -> Array:
-    x = x - x.mean(axis, keepdims=True)
-    return x / np.sqrt((x * x).mean(axis, keepdims=True) + eps)
+    x, variance = _centred(x, axis)
+    return x / np.sqrt(variance + eps)
 
 
 def _standardize_rule(g: Array, y: Array, x: Array, axis: Shape, eps: float) -> Array:
     # Shifting or stretching x leaves y as it is, so those two directions are taken out of g.
-    shift, stretch = g.mean(axis, keepdims=True), (g * y).mean(axis, keepdims=True)
-    return (y * -stretch + g - shift) / np.sqrt(x.var(axis, keepdims=True) + eps)
+    shift, stretch = _mean(g, axis), _mean(g * y, axis)
+    return (y * -stretch + g - shift) / np.sqrt(_centred(x, axis)[1] + eps)
 
 
 standardize = Op("standardize", _standardize, _standardize_rule)
@@ -61,16 +76,14 @@ class LayerNorm(Module):
         return y if self.bias is None else y + self.bias
 
 
-class BatchNorm1d(Module):
-    """Standardizes each feature of (batch, features) or (batch, features, length) over the batch.
+class _BatchNorm(Module):
+    """Training standardizes with the batch's statistics, and keeps running ones for `eval()`.
 
-    Training also keeps running statistics, which `eval()` uses in place of the batch's.
-    With `momentum=None` they are plain averages over all batches.
-
-    >>> norm = BatchNorm1d(1)
-    >>> print(f"{norm([[10], [30]]).T:.2f}", norm.running_mean)
-    [[-1.00 1.00]] [2.]
+    With `momentum=None` those are plain averages. A batch that holds a NaN is left out of them.
     """
+
+    _ranks: Shape  # how many axes an input may have
+    _layout: str
 
     def __init__(
         self,
@@ -81,9 +94,10 @@ class BatchNorm1d(Module):
         *,
         dtype: Any = np.float64,
     ) -> None:
-        check_sizes("BatchNorm1d", num_features)
-        check_fraction("BatchNorm1d", "momentum", momentum or 0)
-        check_fraction("BatchNorm1d", "eps", eps)
+        name = type(self).__name__
+        check_sizes(name, num_features)
+        check_fraction(name, "momentum", momentum or 0)
+        check_fraction(name, "eps", eps)
         self.eps, self.momentum = float(eps), momentum
         self.weight = parameter(np.ones(num_features), "weight", dtype) if affine else None
         self.bias = parameter(np.zeros(num_features), "bias", dtype) if affine else None
@@ -92,10 +106,10 @@ class BatchNorm1d(Module):
         self.num_batches_tracked = np.array(0, np.int64)
 
     def forward(self, x: Any) -> Array:
-        x, size = as_input(x, "BatchNorm1d", self.running_mean), len(self.running_mean)
-        if x.ndim not in (2, 3) or x.shape[1] != size:
-            wanted = f"(batch, {size}) or (batch, {size}, length)"
-            raise misfit("BatchNorm1d", x, wanted, "For one example, pass x[None].")
+        name, size = type(self).__name__, len(self.running_mean)
+        x = as_input(x, name, self.running_mean)
+        if x.ndim not in self._ranks or x.shape[1] != size:
+            raise misfit(name, x, self._layout.format(size), "For one example, pass x[None].")
         x = x.swapaxes(1, -1)  # with the features last, they broadcast
         if self.training:
             axis = tuple(range(x.ndim - 1))
@@ -107,14 +121,35 @@ class BatchNorm1d(Module):
         return y.swapaxes(1, -1)
 
     def _track(self, x: Array, axis: Shape) -> None:
-        refuse_on_tape("BatchNorm1d in training", "Train without compile, or call model.eval().")
-        if x.size < 2 * x.shape[-1]:
+        name, n = type(self).__name__, count(x, axis)
+        refuse_on_tape(f"{name} in training", "Train without compile, or call model.eval().")
+        if n < 2:
             raise ValueError(
-                "BatchNorm1d: a batch of one example has no variance. Call model.eval() to "
+                f"{name}: a batch of one example has no variance. Call model.eval() to "
                 "predict; to train, choose a batch size that leaves no example over on its own."
             )
-        # In place, since setting an attribute would make every compiled function trace again.
+        mean, variance = _mean(x, axis).ravel(), _centred(x, axis)[1].ravel() * (n / (n - 1))
+        if not np.isfinite(variance).all():
+            return  # this batch's output shows its NaN; an average would keep it for ever
         self.num_batches_tracked[...] += 1
         rate = 1 / self.num_batches_tracked if self.momentum is None else self.momentum
-        self.running_mean[...] = (1 - rate) * self.running_mean + rate * x.mean(axis)
-        self.running_var[...] = (1 - rate) * self.running_var + rate * x.var(axis, ddof=1)
+        for running, new in (self.running_mean, mean), (self.running_var, variance):
+            old = np.where(np.isfinite(running), running, new)  # a NaN may have come from a file
+            running[...] = (1 - rate) * old + rate * new
+
+
+class BatchNorm1d(_BatchNorm):
+    """Standardizes each feature of (batch, features) or (batch, features, length) over the batch.
+
+    >>> norm = BatchNorm1d(1)
+    >>> print(f"{norm([[10], [30]]).T:.2f}", norm.running_mean)
+    [[-1.00 1.00]] [2.]
+    """
+
+    _ranks, _layout = (2, 3), "(batch, {0}) or (batch, {0}, length)"
+
+
+class BatchNorm2d(_BatchNorm):
+    """Standardizes each channel of (batch, channels, height, width) over the batch and pixels."""
+
+    _ranks, _layout = (4,), "(batch, {0}, height, width)"

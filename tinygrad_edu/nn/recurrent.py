@@ -1,4 +1,4 @@
-"""The long short-term memory cell."""
+"""Recurrent cells. Each takes one step in time, and gates decide what its state keeps."""
 
 from typing import Any
 
@@ -13,7 +13,52 @@ from .module import Module
 from .parameters import Init, Rng, drawn, glorot, parameter
 
 
-class LSTMCell(Module):
+class _Cell(Module):
+    _gates: int
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        *,
+        init: Init = glorot,
+        dtype: Any = np.float64,
+        rng: Rng = None,
+    ) -> None:
+        check_sizes(type(self).__name__, input_size, hidden_size)
+        rng, rows = np.random.default_rng(rng), self._gates * hidden_size
+        self.weight_ih = drawn("weight_ih", (rows, input_size), init, rng, dtype)
+        self.weight_hh = drawn("weight_hh", (rows, hidden_size), init, rng, dtype)
+        self.bias_ih = parameter(np.zeros(rows), "bias_ih", dtype) if bias else None
+        self.bias_hh = parameter(np.zeros(rows), "bias_hh", dtype) if bias else None
+
+    def _checked(self, x: Any, state: Any, parts: int, wanted: str) -> list[Array]:
+        """`x` and each part of the state, which is zeros if it is None."""
+        name, width = type(self).__name__, self.weight_ih.shape[1]
+        x = as_input(x, name, self.weight_ih)
+        if x.ndim not in (1, 2) or x.shape[-1] != width:
+            step = f"one step in time, ({width},) or (batch, {width})"
+            raise misfit(name, x, step, "Loop over the steps: state = cell(x_t, state).")
+        shape = (*x.shape[:-1], self.weight_hh.shape[1])
+        if state is None:
+            state = [np.zeros(shape)] * parts
+        elif parts == 1 or not isinstance(state, (tuple, list)):
+            state = [state]
+        state = [as_input(part, name, self.weight_hh) for part in state]
+        if (shapes := [part.shape for part in state]) != [shape] * parts:
+            raise ValueError(
+                f"{name}: the state has shapes {shapes}, but an input of shape {x.shape} needs "
+                f"{wanted} {shape}. Pass what the last step returned, or None."
+            )
+        return [x, *state]
+
+    def _split(self, gates: Array) -> list[Array]:
+        n = self.weight_hh.shape[1]
+        return [gates[..., i * n : (i + 1) * n] for i in range(self._gates)]
+
+
+class LSTMCell(_Cell):
     """One step in time: from x (batch, in) and the state (h, c), each (batch, hidden), to the next.
 
     The state starts at zero, and the batch axis may be left out. The weights' rows are those of the
@@ -26,44 +71,28 @@ class LSTMCell(Module):
     (5, 8)
     """
 
-    def __init__(
-        self,
-        input_size: int,
-        hidden_size: int,
-        bias: bool = True,
-        *,
-        init: Init = glorot,
-        dtype: Any = np.float64,
-        rng: Rng = None,
-    ) -> None:
-        check_sizes("LSTMCell", input_size, hidden_size)
-        rng, rows = np.random.default_rng(rng), 4 * hidden_size
-        self.weight_ih = drawn("weight_ih", (rows, input_size), init, rng, dtype)
-        self.weight_hh = drawn("weight_hh", (rows, hidden_size), init, rng, dtype)
-        self.bias_ih = parameter(np.zeros(rows), "bias_ih", dtype) if bias else None
-        self.bias_hh = parameter(np.zeros(rows), "bias_hh", dtype) if bias else None
+    _gates = 4
 
     def forward(self, x: Any, hx: Any = None) -> tuple[Value, Value]:
-        x, h, c = self._checked(x, hx)
+        x, h, c = self._checked(x, hx, 2, "the pair (h, c), each")
         gates = affine(x, self.weight_ih, self.bias_ih) + affine(h, self.weight_hh, self.bias_hh)
-        n = h.shape[-1]
-        write, keep, candidate, show = (gates[..., i * n : (i + 1) * n] for i in range(4))
+        write, keep, candidate, show = self._split(gates)
         c = sigmoid(keep) * c + sigmoid(write) * tanh(candidate)
         return sigmoid(show) * tanh(c), c
 
-    def _checked(self, x: Any, hx: Any) -> list[Array]:
-        x, width = as_input(x, "LSTMCell", self.weight_ih), self.weight_ih.shape[1]
-        if x.ndim not in (1, 2) or x.shape[-1] != width:
-            wanted = f"one step in time, ({width},) or (batch, {width})"
-            raise misfit("LSTMCell", x, wanted, "Loop over the steps: state = cell(x_t, state).")
-        shape = (*x.shape[:-1], self.weight_hh.shape[1])
-        if hx is None:
-            hx = [np.zeros(shape)] * 2
-        parts = hx if isinstance(hx, (tuple, list)) else [hx]
-        state = [as_input(part, "LSTMCell", self.weight_hh) for part in parts]
-        if (shapes := [part.shape for part in state]) != [shape, shape]:
-            raise ValueError(
-                f"LSTMCell: the state has shapes {shapes}, but an input of shape {x.shape} needs "
-                f"the pair (h, c), each {shape}. Pass what the last step returned, or None."
-            )
-        return [x, *state]
+
+class GRUCell(_Cell):
+    """Like `LSTMCell`, but the state is h alone, and the rows are reset, update and candidate.
+
+    >>> GRUCell(3, 8, rng=0)(np.ones((5, 3))).shape
+    (5, 8)
+    """
+
+    _gates = 3
+
+    def forward(self, x: Any, hx: Any = None) -> Value:
+        x, h = self._checked(x, hx, 1, "one array h of shape")
+        reset_x, keep_x, new_x = self._split(affine(x, self.weight_ih, self.bias_ih))
+        reset_h, keep_h, new_h = self._split(affine(h, self.weight_hh, self.bias_hh))
+        candidate = tanh(new_x + sigmoid(reset_x + reset_h) * new_h)
+        return candidate + sigmoid(keep_x + keep_h) * (h - candidate)
