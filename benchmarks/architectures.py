@@ -1,8 +1,8 @@
-"""A training step of the examples' conv net, LSTM and GPT; and saving and loading weights."""
+"""A training step of the examples' conv net, LSTM and GPT; large layers; saving and loading weights."""
 
-import functools
 import os
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -44,7 +44,7 @@ def problems(dtype):
         "LSTM, 128 wide, 32 × 50 steps": (LSTM(dtype), peers.lstm, steps, labels[:32]),
         "GPT, 2 × 128 wide, 16 × 64 tokens": (
             GPT(65, context=64, width=128, heads=4, layers=2, dtype=dtype),
-            functools.partial(peers.gpt, heads=4, layers=2),
+            partial(peers.gpt, heads=4, layers=2),
             ids[:, :-1],
             ids[:, 1:],
         ),
@@ -73,6 +73,50 @@ def training_steps():
             check_agreement(grads | {"ours": [p.grad for p in model.parameters()]}, rtol)
             rows[f"{title}, {np.dtype(dtype)}"] = race(steps, seconds=3, rounds=5)
     print_ratios("one SGD step", rows)
+
+
+def large_layers():
+    """Pooling over wide windows, attention over a long text, and 7 by 7 convolutions."""
+
+    def layer(name, *args, **options):
+        ours, theirs = getattr(nn, name)(*args, **options), getattr(torch.nn, name)(*args)
+        theirs.load_state_dict({k: torch.tensor(x) for k, x in ours.state_dict().items()})
+        return ours, theirs
+
+    def attention(is_causal):
+        functions = nn, torch.nn.functional
+        return [partial(f.scaled_dot_product_attention, is_causal=is_causal) for f in functions]
+
+    conv = partial(layer, "Conv2d", dtype=np.float32)
+    images, text = [(16, 16, 64, 64)], [(1, 4, 2000, 64)] * 3
+    works = {
+        "MaxPool2d(16), 16 × 16 × 64 × 64": (layer("MaxPool2d", 16), images),
+        "MaxPool2d(64), the same": (layer("MaxPool2d", 64), images),
+        "AvgPool2d(16), the same": (layer("AvgPool2d", 16), images),
+        "AvgPool2d(64), the same": (layer("AvgPool2d", 64), images),
+        "Conv2d(16, 16, 7, padding=3), the same": (conv(16, 16, 7, 1, 3), images),
+        "Conv2d(3, 64, 7, 2, 3), 8 × 3 × 224 × 224": (conv(3, 64, 7, 2, 3), [(8, 3, 224, 224)]),
+        "attention, 4 heads × 2,000 × 64": (attention(False), text),
+        "causal attention, the same": (attention(True), text),
+    }
+
+    def gradients(f, leaves):
+        for leaf in leaves:
+            leaf.grad = None
+        y = f(*leaves)
+        (y * y).sum().backward()
+        return [np.asarray(leaf.grad) for leaf in leaves]
+
+    rows, rng = {}, np.random.default_rng(0)
+    for title, ((f, g), shapes) in works.items():
+        arrays = [rng.standard_normal(shape, np.float32) for shape in shapes]
+        steps = {
+            "ours": partial(gradients, f, [tg.Value(x) for x in arrays]),
+            "PyTorch": partial(gradients, g, [torch.tensor(x, requires_grad=True) for x in arrays]),
+        }
+        check_agreement({name: step() for name, step in steps.items()}, 1e-3)
+        rows[title] = race(steps, seconds=1, rounds=3)
+    print_ratios("forward and backward, float32", rows)
 
 
 def files(width, folder):
@@ -106,6 +150,7 @@ def main():
     threads = torch.get_num_threads()
     with threadpool_limits(threads), tempfile.TemporaryDirectory() as folder:
         training_steps()
+        large_layers()
         print_ratios("float32 weights", files(128, folder) | files(2048, folder))
 
 

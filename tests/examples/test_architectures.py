@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_equal
 
+import tinygrad_edu as tg
 from tests.helpers import ROOT, absent, example, peer
 from tinygrad_edu import nn, optim
 
@@ -92,6 +93,63 @@ def test_the_gpt_with_distilgpt2s_weights_is_the_model_of_transformers():
     optimizer = optim.SGD(model.parameters(), lr=0.01)
     before, after = (lesson["step"](model, optimizer, ids) for _ in range(2))
     assert after < before == pytest.approx(loss.item(), rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("updates", "share"), [(300, 0.8), pytest.param(2000, 0.5, marks=pytest.mark.slow)]
+)
+def test_meta_learning_finds_weights_that_one_step_fits_to_a_new_wave(updates, share):
+    lesson = example("architectures/meta_learning.py")
+    plain, meta = (lesson["error_on_new_waves"](lesson["train"](n, updates), 1) for n in (0, 1))
+    assert meta < share * plain
+
+
+def test_the_meta_gradient_runs_through_the_inner_gradient():
+    lesson, net = example("architectures/meta_learning.py"), nn.MLP([1, 3, 1], rng=0)
+    task = lesson["wave"](np.random.default_rng(0))
+    tg.gradcheck(lambda: lesson["error_after"](2, net, *task), wrt=net.parameters())
+
+
+def pytorchs_resnet(weights, photos):
+    torch = peer("torch")
+    functional = torch.nn.functional
+
+    def layer(x, conv, norm, stride):
+        kernel = weights[f"{conv}.weight"]
+        x = functional.conv2d(x, kernel, stride=stride, padding=kernel.shape[-1] // 2)
+        names = "running_mean", "running_var", "weight", "bias"
+        return functional.batch_norm(x, *(weights[f"{norm}.{name}"] for name in names))
+
+    x = (photos - torch.tensor([0.485, 0.456, 0.406])) / torch.tensor([0.229, 0.224, 0.225])
+    x = functional.max_pool2d(layer(x.permute(0, 3, 1, 2), "conv1", "bn1", 2).relu(), 3, 2, 1)
+    for block in (f"layer{i}.{j}" for i in range(1, 5) for j in range(2)):
+        shrinks = f"{block}.downsample.0.weight" in weights
+        y = layer(x, f"{block}.conv1", f"{block}.bn1", 2 if shrinks else 1).relu()
+        if shrinks:
+            x = layer(x, f"{block}.downsample.0", f"{block}.downsample.1", 2)
+        x = (x + layer(y, f"{block}.conv2", f"{block}.bn2", 1)).relu()
+    return functional.linear(x.mean((2, 3)), weights["fc.weight"], weights["fc.bias"])
+
+
+@pytest.mark.slow
+def test_the_pretrained_resnet_has_pytorchs_logits_and_input_gradient():
+    torch, hub = peer("torch"), peer("huggingface_hub")
+    lesson = example("architectures/resnet.py")
+    model, photos = lesson["pretrained"](), lesson["sample_photos"]()
+    weights = peer("safetensors.torch").load_file(hub.hf_hub_download(*lesson["WEIGHTS"]))
+    pixels = torch.tensor(photos, requires_grad=True)
+    expected = pytorchs_resnet(weights, pixels)
+    expected.amax(1).sum().backward()
+
+    logits, gradient = lesson["look"](model, photos)
+    assert logits.dtype == np.float32
+    assert_allclose(logits, expected.detach(), atol=1e-4)
+    # By length, since rounding may tip a relu or a maximum the other way at a few pixels.
+    assert np.linalg.norm(gradient - pixels.grad.numpy()) < 0.01 * np.linalg.norm(gradient)
+
+    votes = model.votes(photos).data
+    pagoda, flower = (v[..., best] for v, best in zip(votes, logits.argmax(axis=1)))
+    assert pagoda.max() == pagoda[1:6, :4].max() and flower.max() == flower[1:6, 1:6].max()
 
 
 def swept(n_jobs):

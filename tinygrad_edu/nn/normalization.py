@@ -98,7 +98,7 @@ class _BatchNorm(Module):
         check_sizes(name, num_features)
         check_fraction(name, "momentum", momentum or 0)
         check_fraction(name, "eps", eps)
-        self.eps, self.momentum = float(eps), momentum
+        self.eps, self.momentum = float(eps), None if momentum is None else float(momentum)
         self.weight = parameter(np.ones(num_features), "weight", dtype) if affine else None
         self.bias = parameter(np.zeros(num_features), "bias", dtype) if affine else None
         self.running_mean = np.zeros(num_features, dtype)
