@@ -1,4 +1,4 @@
-"""A training step of the examples' conv net, LSTM and GPT; large layers; saving and loading weights."""
+"""A training step of the examples' conv net, LSTM and GPT; large layers; and weight files."""
 
 import os
 import tempfile

@@ -39,7 +39,8 @@ def winning_pixels(x: Array, kernel: Shape, stride: Shape, padding: Shape) -> Ar
     patches = unfold(x, kernel=kernel, stride=stride, padding=padding, fill=-np.inf)
     parts = (np.moveaxis(patches[band], (1, 2), (4, 5)) for band in bands(patches))
     best = np.hstack([p.reshape(*p.shape[:3], math.prod(kernel)).argmax(-1) for p in parts])
-    (plane, row, column), (i, j) = np.indices(best.shape, sparse=True), np.divmod(best, kernel[1])
+    plane, row, column = np.ix_(*map(range, best.shape))
+    i, j = np.divmod(best, kernel[1])
     place = plane, row * stride[0] - padding[0] + i, column * stride[1] - padding[1] + j
     return np.ravel_multi_index(place, x.shape[:3], mode="clip")  # padding wins if all is -inf
 

@@ -4,6 +4,7 @@ Here images are (channels, height, width, batch). With the batch last, every sli
 made of long runs of memory, which NumPy copies and adds many times faster.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -67,6 +68,12 @@ def _convolve(x: Array, weight: Array, **how: Any) -> Array:
 
 
 def _image_gradient(g: Array, weight: Array, shape: Shape, **how: Any) -> Array:
+    border = tuple(k - 1 - p for k, p in zip(how["kernel"], how["padding"]))
+    if how["stride"] == (1, 1) and min(border) >= 0 and len(g) <= 2 * shape[0]:
+        # This is a convolution with the weights flipped, and copying patches beats adding them.
+        return _convolve(
+            g, weight[..., ::-1, ::-1].swapaxes(0, 1).copy(), **how | {"padding": border}
+        )
     frame, inside = _framed(shape, how["padding"], 0, np.result_type(g, weight))
     patches = _patches(frame, how["kernel"], how["stride"], writeable=True)
     for band in bands(patches):
@@ -75,10 +82,9 @@ def _image_gradient(g: Array, weight: Array, shape: Shape, **how: Any) -> Array:
 
 
 def _weight_gradient(g: Array, x: Array, **how: Any) -> Array:
-    patches, size = unfold(x, **how), (len(g), len(x), *how["kernel"])
-    rows = int(np.prod(size[1:]))
-    parts = (patches[b].reshape(rows, -1) @ g[b].reshape(len(g), -1).T for b in bands(patches))
-    return np.reshape(np.transpose(sum(parts)), size)
+    patches, size = unfold(x, **how), len(x) * math.prod(how["kernel"])
+    parts = (patches[b].reshape(size, -1) @ g[b].reshape(len(g), -1).T for b in bands(patches))
+    return np.transpose(sum(parts)).reshape(len(g), *patches.shape[:3])
 
 
 # sum(g * convolve(x, w)) is linear in each of g, x and w. These three ops are its three
