@@ -2,7 +2,8 @@
 
 from .boundary import plot_boundary
 from .explanation import explain
+from .film import animate
 from .gradients import plot_gradients
 from .subjects import draw
 
-__all__ = ["draw", "explain", "plot_boundary", "plot_gradients"]
+__all__ = ["animate", "draw", "explain", "plot_boundary", "plot_gradients"]

@@ -10,6 +10,7 @@ import numpy as np
 from .. import nn
 from ..engine import no_grad
 from ..extras import axes, extra
+from ..nn.tables import columns_of, in_column_order
 from ..ops.op import Array
 from .numerals import plain
 
@@ -27,44 +28,46 @@ def plot_boundary(model: Callable[[Any], Any], x: Any, y: Any, ax: Axes | None =
     class numbers (n,) or one-hot rows. For an MLP, a strip shows what each unit of the first hidden
     layer computes, and a dashed line where its net input is 0.
     """
-    x, y = _plain(x), _plain(y)
-    if x.ndim != 2 or x.shape[1] != 2 or not len(x) or y.shape[:1] != x.shape[:1] or y.ndim > 2:
-        raise ValueError(
-            f"plot_boundary: x has shape {x.shape} and y {y.shape}. Pass n points in the plane, "
-            "(n, 2), and the class of each, (n,)."
-        )
-    if not (np.isfinite(x).all() and np.isfinite(y).all()):
-        raise ValueError("plot_boundary: the data holds NaN or infinity. Drop those rows.")
-    margin = 0.15 * np.where(np.ptp(x, axis=0) > 0, np.ptp(x, axis=0), 1)
-    sides = np.linspace(x.min(axis=0) - margin, x.max(axis=0) + margin, GRID).T
-    grid = np.stack(np.meshgrid(*sides), axis=-1).reshape(-1, 2)
-    outputs = _predictions(model, np.concatenate([x, grid]))
-    y = y.reshape(len(y), -1)
-    scores, classes, names = (_two_classes if outputs.shape[1] == 1 else _many_classes)(outputs, y)
-    scores = scores[len(x) :].reshape(GRID, GRID, -1)
-
-    ax = axes(ax, "plot_boundary")
-    colors = extra("matplotlib", "plot_boundary").colormaps["tab10" if len(names) < 11 else "tab20"]
-    for k, name in enumerate(names):
-        color = colors(k % colors.N)
-        lead = scores[..., k] - np.delete(scores, k, axis=-1).max(axis=-1)
-        if (lead > 0).any():
-            ax.contourf(*sides, lead, [0, np.inf], colors=[color], alpha=0.22)
-        _zero_line(ax, sides, lead, colors="black", linewidths=1.5)
-        ax.scatter(*x[classes == k].T, color=color, edgecolors="white", zorder=3, label=name)
-    ax.set(xlim=sides[0, [0, -1]], ylim=sides[1, [0, -1]], xlabel="$x_0$", ylabel="$x_1$")
-    beside: Any = {"loc": "lower left", "bbox_to_anchor": (1, 0)}  # where it hides no point
-    ax.legend(title="class", fontsize="small", frameon=False, borderpad=0, handlelength=1, **beside)
+    who = "plot_boundary"
+    x, y = examples(model, x, y, who)
+    if x.shape[1:] != (2,):
+        raise ValueError(f"{who}: x has shape {x.shape}. Pass n points in the plane, (n, 2).")
+    sides, grid = grid_around(x, GRID)
+    outputs = predictions(model, np.concatenate([x, grid]), who)
+    if np.isnan(outputs).any():
+        raise ValueError(f"{who}: the model returns NaN in this part of the plane.")
+    classes = Classes(outputs, y, who)
+    ax = axes(ax, who)
+    classes.draw_regions(ax, sides, outputs[len(x) :])
+    classes.draw_points(ax, sides, x)
     if isinstance(model, nn.MLP) and len(model.layers) > 1:
         _hidden_units(ax, model, sides, grid)
     return ax
 
 
-def _plain(x: Any) -> Array:
-    return plain(x, "plot_boundary")
+def examples(model: Any, x: Any, y: Any, who: str) -> tuple[Array, Array]:
+    """`x` with its columns in the model's order, and `y` as a matrix."""
+    if columns_of(x) is not None:
+        x = in_column_order(x, getattr(model, "input_columns", None), who)
+    x, y = plain(x, who), plain(y, who)
+    if not (x.ndim and x.size) or y.shape[:1] != x.shape[:1] or y.ndim > 2:
+        raise ValueError(
+            f"{who}: x has shape {x.shape} and y {y.shape}. Pass n points in the plane, "
+            "(n, 2), and the class of each, (n,)."
+        )
+    if not (np.isfinite(x).all() and np.isfinite(y).all()):
+        raise ValueError(f"{who}: the data holds NaN or infinity. Drop those rows.")
+    return x, y.reshape(len(y), -1)
 
 
-def _predictions(model: Callable[[Any], Any], points: Array) -> Array:
+def grid_around(x: Array, count: int) -> tuple[Array, Array]:
+    """`count` places along each feature, and every combination of them, shaped like rows of `x`."""
+    margin = 0.15 * np.where(np.ptp(x, axis=0) > 0, np.ptp(x, axis=0), 1)
+    sides = np.linspace(x.min(axis=0) - margin, x.max(axis=0) + margin, count).reshape(count, -1).T
+    return sides, np.stack(np.meshgrid(*sides), axis=-1).reshape(-1, *x.shape[1:])
+
+
+def predictions(model: Callable[[Any], Any], points: Array, who: str) -> Array:
     """(points, outputs), in eval mode: Dropout would blur them, and BatchNorm learn from them."""
     modules = model.modules() if isinstance(model, nn.Module) else []
     training = [module for module in modules if module.training]
@@ -72,45 +75,65 @@ def _predictions(model: Callable[[Any], Any], points: Array) -> Array:
         for module in training:
             module.training = False
         with no_grad():
-            outputs = _plain(model(points))
+            outputs = plain(model(points), who)
     finally:
         for module in training:
             module.training = True
-    if outputs.shape[:1] != points.shape[:1] or np.isnan(outputs).any():
+    if outputs.shape[:1] != points.shape[:1]:
         raise ValueError(
-            f"plot_boundary: for {len(points)} points the model returned NaN or the wrong shape, "
-            f"{outputs.shape}. Pass a model that maps a batch (n, 2) to numbers (n, outputs)."
+            f"{who}: for {len(points)} points the model returned shape {outputs.shape}. Pass a "
+            "model that maps a batch of n points to numbers (n, outputs)."
         )
     return outputs.reshape(len(points), -1)
 
 
-def _two_classes(outputs: Array, y: Array) -> tuple[Array, Array, list[str]]:
-    """A score for each class at each point, the class of each example, and the classes' names."""
-    targets = np.unique(y)
-    if len(targets) != 2 or y.shape[1] != 1:
-        raise ValueError(
-            f"plot_boundary: one output tells two classes apart, but y has {len(targets)} "
-            f"different values in shape {y.shape}. Pass one of two labels for each point, or "
-            "give the model an output per class."
-        )
-    level, seen = targets.mean(), outputs[: len(y)]
-    # For the labels 0 and 1, the output may be a logit. It is, if that reading fits them better.
-    is_logit = np.linalg.norm(nn.sigmoid(seen) - y) < np.linalg.norm(seen - y)
-    if targets.tolist() == [0, 1] and outputs.min() < 0 and is_logit:
-        level = 0
-    scores = np.hstack([np.full_like(outputs, level), outputs])
-    return scores, y[:, 0] == targets[1], [f"{target:g}" for target in targets]
+class Classes:
+    """How to read a model's outputs as the classes in `y`. `outputs` begins with those for `y`."""
 
+    def __init__(self, outputs: Array, y: Array, who: str) -> None:
+        count = outputs.shape[1]
+        if count == 1:
+            self.names = np.unique(y)
+            if len(self.names) != 2 or y.shape[1] != 1:
+                raise ValueError(
+                    f"{who}: one output tells two classes apart, but y has {len(self.names)} "
+                    f"different values in shape {y.shape}. Pass one of two labels for each point, "
+                    "or give the model an output per class."
+                )
+            self.labels, self.cut, seen = y[:, 0], self.names.mean(), outputs[: len(y)]
+            # For the labels 0 and 1, the output may be a logit. It is, if that fits them better.
+            is_logit = np.linalg.norm(nn.sigmoid(seen) - y) < np.linalg.norm(seen - y)
+            if self.names.tolist() == [0, 1] and outputs.min() < 0 and is_logit:
+                self.cut = 0
+        else:
+            self.names = np.arange(count)
+            self.labels = y.argmax(axis=1) if y.shape[1] == count else y[:, 0]
+            if y.shape[1] not in (1, count) or not np.isin(self.labels, self.names).all():
+                raise ValueError(
+                    f"{who}: the model has {count} outputs, which y does not fit. Pass whole "
+                    f"numbers from 0 to {count - 1}, or one-hot rows (n, {count})."
+                )
+        palette = extra("matplotlib", who).colormaps["tab10" if count <= 10 else "tab20"]
+        self.colors = [palette(k % palette.N) for k in range(len(self.names))]
 
-def _many_classes(outputs: Array, y: Array) -> tuple[Array, Array, list[str]]:
-    count = outputs.shape[1]
-    classes = y.argmax(axis=1) if y.shape[1] == count else y[:, 0]
-    if y.shape[1] not in (1, count) or not np.isin(classes, range(count)).all():
-        raise ValueError(
-            f"plot_boundary: the model has {count} outputs, which y does not fit. Pass whole "
-            f"numbers from 0 to {count - 1}, or one-hot rows (n, {count})."
-        )
-    return outputs, classes, [str(k) for k in range(count)]
+    def draw_regions(self, ax: Axes, sides: Array, outputs: Array) -> None:
+        """Tint the grid by the class that wins in `outputs`, with a line between classes."""
+        if outputs.shape[1] == 1:
+            outputs = np.hstack([np.full_like(outputs, self.cut), outputs])
+        scores = outputs.reshape(sides.shape[1], sides.shape[1], -1)
+        for k, color in enumerate(self.colors):
+            lead = scores[..., k] - np.delete(scores, k, axis=-1).max(axis=-1)
+            if (lead > 0).any():
+                ax.contourf(*sides, lead, [0, np.inf], colors=[color], alpha=0.22)
+            _zero_line(ax, sides, lead, colors="black", linewidths=1.5)
+
+    def draw_points(self, ax: Axes, sides: Array, x: Array) -> None:
+        for name, color in zip(self.names, self.colors):
+            points = x[self.labels == name].T
+            ax.scatter(*points, color=color, edgecolors="white", zorder=3, label=f"{name:g}")
+        ax.set(xlim=sides[0, [0, -1]], ylim=sides[1, [0, -1]], xlabel="$x_0$", ylabel="$x_1$")
+        style: Any = {"fontsize": "small", "frameon": False, "borderpad": 0, "handlelength": 1}
+        ax.legend(title="class", loc="lower left", bbox_to_anchor=(1, 0), **style)  # hides no point
 
 
 def _zero_line(ax: Axes, sides: Array, heights: Array, **style: Any) -> None:
@@ -123,7 +146,8 @@ def _hidden_units(ax: Axes, model: nn.MLP, sides: Array, grid: Array) -> None:
     with no_grad():
         net_input = model.layers[0](grid)
         nets, activations = (
-            _plain(v).T.reshape(-1, GRID, GRID) for v in (net_input, model.activation(net_input))
+            plain(v, "plot_boundary").T.reshape(-1, GRID, GRID)
+            for v in (net_input, model.activation(net_input))
         )
     count = min(len(nets), MOST_UNITS)
     columns = min(max(count, 5), UNITS_IN_A_ROW)

@@ -36,7 +36,7 @@ class History:
         if every and 0 < 10 * min(every) <= max(every):
             ax.set_yscale("log")
         if self.val_loss:
-            ax.legend()
+            ax.legend(loc="upper right")
         ax.set(xlabel="epoch", ylabel="loss")
         ax.locator_params(axis="x", integer=True)
         return ax

@@ -15,6 +15,7 @@ import numpy as np
 from .. import compiler, nn
 from ..engine import no_grad
 from ..engine.value import clock
+from ..nn.listening import current_listeners
 from ..ops.op import Array
 from ..optim import Optimizer
 from .checks import Data
@@ -38,6 +39,7 @@ class Run:
     def __init__(self, model: nn.Module, loss: Loss, optimizer: Optimizer, compile: bool) -> None:
         self.model, self.loss, self.optimizer = model, loss, optimizer
         self.objective = lambda x, y: loss(model(x), y)  # all that a compiled step must watch
+        compile = compile and not current_listeners()  # tg.watch would not hear a compiled step
         self.backprop = compiler.compile(self.objective) if compile else self.eager
         self.steps, self.epochs, self.first_loss, self.bad_input = 0, 0, 0.0, False
         self.layers = {layer: (layer.parameters(), layer.modules()) for layer in model.modules()}

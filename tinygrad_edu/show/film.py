@@ -1,0 +1,167 @@
+"""A film of a training run: what the model computes, beside its loss, epoch by epoch."""
+
+from __future__ import annotations
+
+import base64
+import io
+import json
+from collections.abc import Callable
+from pathlib import Path
+from string import Template
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..extras import extra
+from ..files import FilePath, write_whole
+from ..nn import Module
+from ..ops.op import Array
+from ..training import History
+from ..training.snapshot import Snapshot
+from .boundary import Classes, examples, grid_around, predictions
+from .drawing import suffix_of
+
+MOST_FRAMES, MOST_POINTS = 60, 500
+
+
+class Frame(NamedTuple):
+    epoch: int
+    loss: float
+    val_loss: float
+    outputs: Array  # at the examples, and then at the grid
+
+
+def animate(model: Module, x: Any, y: Any) -> Film:
+    """A callback for `fit` that films `model`: its curve over `x` (n, 1), or its classes on (n, 2).
+
+    >>> from tinygrad_edu import fit, nn
+    >>> model, x, y = nn.MLP([1, 4, 1], rng=0), [[-1], [0], [1]], [[1], [0], [1]]
+    >>> film = animate(model, x, y)
+    >>> history = fit(model, x, y, epochs=20, callback=film)
+    >>> film
+    <Film of 20 epochs: call .save("run.gif") or .save("run.html")>
+    """
+    if not isinstance(model, Module):
+        raise TypeError(f"animate: the model is a {type(model).__name__}. Pass an nn.Module.")
+    x, y = examples(model, x, y, "animate")
+    if x.shape[1:] not in ((), (1,), (2,)):
+        raise ValueError(
+            f"animate: x has shape {x.shape}, and only one or two features can be drawn. For a "
+            "wider model, use tg.watch and history.plot()."
+        )
+    extra("matplotlib", "animate")  # so that its lack shows before the run, and not after
+    return Film(model, x, y)
+
+
+class Film:
+    """Pass it to `fit` as the callback, then `save` it. In a notebook, it shows itself."""
+
+    def __init__(self, model: Module, x: Array, y: Array) -> None:
+        spread = np.linspace(0, len(x) - 1, min(len(x), MOST_POINTS)).round().astype(int)
+        shown = np.lexsort(y.T)[spread]  # evenly over the classes
+        self._model, self._x, self._y = model, x[shown], y[shown]
+        self._sides, self._grid = grid_around(x, 100 if x.shape[1:] == (2,) else 300)
+        self._latest, self._state = Frame(0, np.nan, np.nan, None), Snapshot.of(model)
+        self._frames, self._gap = [self._filmed(self._latest)], 0.04
+        self._classes(self._frames[0])
+
+    def __call__(self, history: History) -> None:
+        epoch, val_loss = self._latest.epoch + 1, (history.val_loss or [np.nan])[-1]
+        self._latest = Frame(epoch, history.loss[-1], val_loss, None)
+        self._state = self._state.retaken()  # in case this epoch proves to be the last
+        # Learning slows down, so the film speeds up: a frame is due when the run has grown by 4%.
+        if epoch >= self._frames[-1].epoch * (1 + self._gap):
+            self._frames.append(self._filmed(self._latest))
+        if len(self._frames) > MOST_FRAMES:
+            self._frames, self._gap = self._frames[::2], 2 * self._gap
+
+    def _filmed(self, frame: Frame) -> Frame:
+        outputs = predictions(self._model, np.concatenate([self._x, self._grid]), "animate")
+        return frame._replace(outputs=np.nan_to_num(outputs).clip(-1e30, 1e30).astype(np.float32))
+
+    def _all_frames(self) -> list[Frame]:
+        if self._frames[-1].epoch == self._latest.epoch:
+            return self._frames
+        now = self._state.retaken()
+        try:
+            self._state.restore()
+            return [*self._frames, self._filmed(self._latest)]
+        finally:
+            now.restore()
+
+    def _classes(self, frame: Frame) -> Classes | None:
+        """None if the model fits a curve to `y`."""
+        is_curve = len(self._sides) == 1 and frame.outputs.shape[1] == self._y.shape[1]
+        return None if is_curve else Classes(frame.outputs, self._y, "animate")
+
+    def _stage(self, ax: Any, last: Frame) -> Callable[[Array], Any]:
+        """Draw the examples, and return what draws the outputs on the grid."""
+        classes, sides = self._classes(last), self._sides
+        if classes and len(sides) == 2:
+            classes.draw_points(ax, sides, self._x)
+            return lambda outputs: classes.draw_regions(ax, sides, outputs)
+        targets = classes.labels if classes else self._y
+        ax.plot(self._x, targets, "o", color="C0", markeredgecolor="white")
+        ax.margins(y=0.2)
+        ax.set(xlim=sides[0, [0, -1]], ylim=ax.get_ylim(), xlabel="$x$", ylabel="$y$")
+        return lambda y: ax.plot(sides[0], y.argmax(axis=1) if classes else y, color="C3", lw=2.5)
+
+    def _pictures(self) -> list[Any]:
+        """A Pillow image of each frame."""
+        frames, image = self._all_frames(), extra("PIL.Image", "animate")
+        figure = extra("matplotlib.figure", "animate").Figure((7.2, 3.4), 130, layout="constrained")
+        canvas = extra("matplotlib.backends.backend_agg", "animate").FigureCanvasAgg(figure)
+        left, right = (half.subplots() for half in figure.subfigures(1, 2))
+        draw_outputs = self._stage(left, frames[-1])
+        epochs, *losses = np.array([frame[:3] for frame in frames]).T
+        History(*(x[1:].tolist() if np.isfinite(x).any() else [] for x in losses)).plot(right)
+        for line in right.lines:
+            line.set(xdata=epochs[1:], marker="o", markevery=[-1])
+        right.set(xlim=(0, 1.05 * max(epochs[-1], 1)), ylim=right.get_ylim(), title="loss")
+        if epochs[-1] > 1000:
+            right.set(xlim=(1, 1.5 * epochs[-1]), xscale="log")
+        left.set_title("epoch 0")
+        figure.draw_without_rendering()
+        figure.set_layout_engine("none")  # or the axes would shift from frame to frame
+        pictures, fixed = [], {*left.lines, *left.collections}
+        for i, frame in enumerate(frames):
+            for artist in {*left.lines, *left.collections} - fixed:
+                artist.remove()
+            draw_outputs(frame.outputs[len(self._x) :])
+            for line, loss in zip(right.lines, losses):
+                line.set(data=(epochs[: i + 1], loss[: i + 1]))
+            left.set_title(f"epoch {frame.epoch:,}")
+            right.set_title(f"loss {frame.loss:.3g}" if i else "loss")
+            canvas.draw()
+            pictures.append(image.fromarray(np.array(canvas.buffer_rgba())[..., :3]).quantize(128))
+        return pictures
+
+    def _gif(self) -> bytes:
+        first, *others = self._pictures()
+        times = [100] * len(others) + [2000]  # milliseconds
+        return _encoded(first, "gif", save_all=True, append_images=others, duration=times, loop=0)
+
+    def _page(self) -> bytes:
+        frames = [_address(_encoded(picture, "png"), "png") for picture in self._pictures()]
+        template = Path(__file__).with_name("film.html").read_text(encoding="utf-8")
+        return Template(template).substitute(frames=json.dumps(frames)).encode()
+
+    def save(self, path: FilePath) -> None:
+        """Write a .gif, or one .html file with a slider that needs no network."""
+        is_gif = suffix_of(path, ".gif", ".html") == ".gif"
+        write_whole(path, self._gif() if is_gif else self._page())
+
+    def _repr_html_(self) -> str:
+        return f'<img alt="A film of the training run" src="{_address(self._gif(), "gif")}">'
+
+    def __repr__(self) -> str:
+        return f'<Film of {self._latest.epoch} epochs: call .save("run.gif") or .save("run.html")>'
+
+
+def _encoded(picture: Any, format: str, **options: Any) -> bytes:
+    picture.save(file := io.BytesIO(), format, **options)
+    return file.getvalue()
+
+
+def _address(data: bytes, format: str) -> str:
+    return f"data:image/{format};base64,{base64.b64encode(data).decode()}"
