@@ -18,6 +18,7 @@ def works(rows, torch):
     return {
         "arithmetic": (lambda x: (x * x - x) / (x + 2),),
         "tanh, exp, log": (lambda x: x.tanh().exp().log(),),
+        "x**3": (lambda x: x**3,),
         "maximum": (lambda x: np.maximum(x, x[0]), lambda x: torch.maximum(x, x[0])),
         "where": (lambda x: np.where(mask, x, 0.0), lambda x: torch.where(t_mask, x, 0.0)),
         "clip": (lambda x: x.clip(0.95, 1.05),),
@@ -41,6 +42,18 @@ def works(rows, torch):
             lambda x: np.linalg.solve(square, x.T),
             lambda x: torch.linalg.solve(t_square, x.T),
         ),
+        **{
+            f"det of {n} × {n} matrices": (
+                lambda x, n=n: np.linalg.det(x[:, : n * n].reshape(-1, n, n)),
+                lambda x, n=n: torch.linalg.det(x[:, : n * n].reshape(-1, n, n)),
+            )
+            for n in (2, 3, 4, 6)
+        },
+        "eigenvalues": (
+            lambda x: np.linalg.eigvalsh(x.T @ x),
+            lambda x: torch.linalg.eigvalsh(x.T @ x),
+        ),
+        "singular values": (np.linalg.svdvals, torch.linalg.svdvals),
         "for row in v, stack": (
             lambda x: np.stack([row * 2 for row in x]),
             lambda x: torch.stack([row * 2 for row in x]),

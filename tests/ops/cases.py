@@ -8,12 +8,16 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from scipy import special
 
 from tests.ops.draw import call
 from tinygrad_edu import nn
 from tinygrad_edu.nn.linear import linear, unbiased
 from tinygrad_edu.ops.cumulative import product_of_others, recurrence
+from tinygrad_edu.ops.determinants import cofactors
+from tinygrad_edu.ops.special import polygamma
+from tinygrad_edu.ops.undefined import multiply_no_nan, times_direction
 
 
 class Case(NamedTuple):
@@ -26,12 +30,12 @@ CASES = {}
 
 
 def row(names="", **references):
-    """`names` are NumPy's. Any other function is given as name=(function, reference)."""
+    """`names` are NumPy's, or begin with "special.". Others are name=(function, reference)."""
 
     def add(draw):
         for name in names.split():
-            if hasattr(np, name.partition(".")[0]):  # unstack came with NumPy 2.1
-                function = operator.attrgetter(name)(np)
+            if name != "unstack" or hasattr(np, name):  # it came with NumPy 2.1
+                function = operator.attrgetter(name)(scipy if name[:8] == "special." else np)
                 CASES[f"{name}-{draw.__name__}"] = Case(function, draw, function)
         for name, (function, reference) in references.items():
             CASES[f"{name}-{draw.__name__}"] = Case(function, draw, reference)
@@ -45,6 +49,8 @@ def row(names="", **references):
 
 @row("negative positive conjugate real absolute fabs square exp exp2 expm1 sin cos sinh cosh tanh")
 @row("arctan arcsinh deg2rad radians rad2deg degrees sign floor ceil trunc fix rint copy ravel")
+@row("sinc special.expit special.log_expit special.erf special.erfc special.erfcx special.expm1")
+@row("special.ndtr special.log_ndtr")
 def anywhere(d):
     return call(d.array())
 
@@ -61,6 +67,8 @@ def activation(d):
 
 
 @row("sqrt log log2 log10 log1p arccosh")
+@row("special.gamma special.rgamma special.gammaln special.loggamma special.gammasgn")
+@row("special.digamma special.entr special.log1p")
 def positive(d):
     return call(d.array(low=1.1, high=4))
 
@@ -75,17 +83,53 @@ def below_one(d):
     return call(d.array(low=-0.9, high=0.9))
 
 
+@row("special.logit special.ndtri special.erfinv special.erfcinv")
+def probability(d):
+    return call(d.array(low=0.1, high=0.9))
+
+
+@row("special.beta special.betaln special.xlogy special.xlog1py special.rel_entr float_power")
+def positive_pair(d):
+    return call(*d.arrays(2, low=0.5))
+
+
+@row("special.gammainc special.gammaincc")
+def shape_and_limit(d):
+    return call(np.float32(d.one(2.5, 1)), d.array(low=0.1))
+
+
+@row(polygamma=(polygamma, lambda n, x: special.polygamma(n, x).astype(x.dtype)))
+def order_and_point(d):
+    return call(d.one(1, 0, 2), d.array(low=0.5))
+
+
+@row("special.betainc")
+def shapes_and_limit(d):
+    return call(np.float32(d.one(2.5, 1)), np.float32(0.5), d.array(low=0.1, high=0.9))
+
+
 @row("round around")
 def decimals(d):
     return call(d.array(), d.integer(-1, 1))
 
 
 @row("add subtract multiply maximum minimum logaddexp hypot arctan2")
+@row("fmax fmin logaddexp2 copysign heaviside subtract.outer")
 def pair(d):
     return call(*d.arrays(2))
 
 
-@row("divide mod floor_divide")
+@row(times_direction=(times_direction, lambda g, x, length: g * x / length))
+def along_a_length(d):
+    return call(*d.arrays(3, low=0.5))
+
+
+@row(multiply_no_nan=(multiply_no_nan, np.multiply))
+def factors(d):
+    return call(*d.arrays(2))
+
+
+@row("divide mod fmod floor_divide")
 def quotient(d):
     a, b = d.shapes(2)
     return call(d.numbers(*a), d.numbers(*b, **d.one({"low": 0.5}, {"high": -0.5})))
@@ -112,6 +156,19 @@ def condition(d):
     return call(d.mask(mask), d.numbers(*a), d.one(d.numbers(*b), 0.0))
 
 
+@row("select")
+def conditions(d):
+    first, second, *shapes = d.shapes(5)
+    a, b, default = (d.numbers(*shape) for shape in shapes)
+    return call([d.mask(first), d.mask(second)], [a, b], d.one(default, 0))
+
+
+@row("fmax fmin")
+def one_missing(d):
+    a, b = d.numbers(2, 4)
+    return call(np.where([1, 0, 0, 0], np.nan, a), np.where([0, 1, 0, 0], np.nan, b))
+
+
 @row("clip")
 def bounds(d):
     x, low, high = d.arrays(3)
@@ -131,7 +188,13 @@ def sorted_axis(d):
     return call(x, d.axis_or_none(x))
 
 
-@row("tril triu diag")
+@row("partition")
+def partitioned(d):
+    x = d.array(ndim=(2, 1, 3), least=2)
+    return call(x, d.one(1, -1, (0, 1)), d.axis_or_none(x))
+
+
+@row("tril triu diag diagflat")
 def offset(d):
     return call(d.array(ndim=(2, 1)), d.integer(-4, 4))
 
@@ -186,6 +249,30 @@ def deleted(d):
     return call(x, d.one(0, [0, -1], slice(1, None, 2)), d.axis_or_none(x))
 
 
+@row("insert")
+def inserted(d):
+    x = d.numbers(3, 2)
+    return call(x, *d.one((1, d.numbers(2), 0), ([0, 2, 2], d.numbers()), (-1, d.numbers(3), 1)))
+
+
+@row("compress")
+def compressed(d):
+    x = d.array(ndim=(2, 1))
+    axis = d.axis_or_none(x)
+    return call(d.mask(np.size(x, axis)), x, axis)
+
+
+@row("lib.stride_tricks.sliding_window_view")
+def windows(d):
+    return call(d.numbers(3, 4), *d.one((2, -1), ((2, 3),)))
+
+
+@row("apply_along_axis")
+def row_by_row(d):
+    x = d.array(ndim=(2, 3, 1), least=1)
+    return call(d.one(np.sum, np.cumsum, np.diag), d.axis(x), x)
+
+
 @row("pad")
 def margins(d):
     x = d.array(ndim=(2, 1, 3), least=1)
@@ -209,15 +296,21 @@ def permuted(d):
     return call(x, d.one(d.order(x.ndim), None))
 
 
-@row("swapaxes moveaxis")
+@row("swapaxes moveaxis rollaxis")
 def two_axes(d):
     x = d.array(ndim=(3, 2, 1))
     return call(x, d.axis(x), d.axis(x))
 
 
-@row("matrix_transpose fliplr flipud")
+@row("matrix_transpose fliplr flipud linalg.matrix_transpose linalg.diagonal linalg.trace")
 def matrices(d):
     return call(d.array(ndim=(2, 3)))
+
+
+@row("rot90")
+def turned(d):
+    x = d.array(ndim=(2, 3))
+    return call(x, d.one(1, 2, -1, 0), d.order(x.ndim)[:2])
 
 
 @row("flip")
@@ -255,6 +348,11 @@ def grid(d):
 @row("astype")
 def to_float64(d):
     return call(d.array(ndim=(2, 1)), np.float64)
+
+
+@row("resize")
+def resized(d):
+    return call(d.array(least=1), d.shape())
 
 
 @row("tile")
@@ -366,7 +464,7 @@ def masked(d):
     return call(x, d.one(1, None), keepdims=d.flag(), where=np.array([True, True, False, True]))
 
 
-@row("nansum nanmean nanvar nanstd")
+@row("nansum nanprod nanmax nanmin nanmean nanvar nanstd")
 def with_nans(d):
     x = d.numbers(4, 4)
     x[range(4), d.rng.permutation(4)] = np.nan
@@ -381,8 +479,32 @@ def weighted(d):
     return call(x, axes, weights, keepdims=d.flag())
 
 
+@row("quantile percentile")
+def quantiles(d):
+    x = d.array(least=1)
+    q = d.one(0.3, 1, np.float32([0.25, 0]), np.float32([[0.5]]))
+    return call(x, q, d.axes(x), keepdims=d.flag())
+
+
+@row("cov corrcoef")
+def observations(d):
+    shape = d.one((3, 4), (4,))
+    return call(d.numbers(*shape), d.one(None, d.numbers(*shape)), d.flag())
+
+
+@row("bincount")
+def bins(d):
+    n = d.size(1)
+    return call(d.rng.integers(3, size=n), d.numbers(n), minlength=d.one(0, 5))
+
+
+@row("add.reduce multiply.reduce maximum.reduce minimum.reduce add.accumulate multiply.accumulate")
+def first_axis(d):
+    return call(d.array(ndim=(2, 1), least=1), *d.one((), (-1,)))
+
+
 @row("cumsum cumprod")
-def running(d):
+def cumulative(d):
     x = d.array(ndim=(2, 1, 0))
     return call(x, d.axis_or_none(x))
 
@@ -416,6 +538,22 @@ def differences(d):
     return call(x, d.one(1, 2, 1 if ends else 0), d.axis(x), **ends)  # order 0 ignores the ends
 
 
+@row("ediff1d")
+def flat_differences(d):
+    return call(d.array(), d.one(None, d.numbers(2)), d.one(d.numbers(), None))
+
+
+def rising(d, size):
+    return np.cumsum(d.numbers(size, low=0.3, high=1)).astype(np.float32).astype(float)
+
+
+@row("gradient")
+def spaced(d):
+    steps = d.one((rising(d, 3), rising(d, 4)), (), (d.numbers(low=0.5),), (2, rising(d, 4)))
+    options = {} if len(steps) == 2 else {"axis": d.one(None, -1)}
+    return call(d.numbers(3, 4), *steps, edge_order=d.one(2, 1), **options)
+
+
 @row("trapezoid")
 def samples(d):
     y = d.array(ndim=(2, 1, 3))
@@ -426,7 +564,7 @@ def samples(d):
 # Products and linear algebra
 
 
-@row("matmul")
+@row("matmul linalg.matmul")
 def chained(d):
     (left, right), n = d.shapes(2), d.size()
     return call(d.numbers(*d.one((*left, 2, n), (n,))), d.numbers(*d.one((*right, n, 3), (n,))))
@@ -439,9 +577,19 @@ def dotted(d):
     return call(d.numbers(*a), d.numbers(*b))
 
 
-@row("inner vecdot cross")
+@row("inner vecdot cross linalg.vecdot linalg.cross")
 def last_axes(d):
     return call(*(d.numbers(*shape[-2:], 3) for shape in d.shapes(2)))
+
+
+@row("linalg.multi_dot")
+def three_factors(d):
+    return call([d.numbers(*d.one((2, 3), (3,))), d.numbers(3, 4), d.numbers(*d.one((4, 2), (4,)))])
+
+
+@row("linalg.outer")
+def two_vectors(d):
+    return call(d.numbers(d.size()), d.numbers(d.size()))
 
 
 @row("vdot")
@@ -450,12 +598,12 @@ def equal_sizes(d):
     return call(a, d.numbers(*a.shape[::-1]))
 
 
-@row("tensordot")
+@row("tensordot linalg.tensordot")
 def paired_axes(d):
     a = d.array(ndim=(3, 2, 1))
     count, order = d.integer(0, a.ndim), d.order(a.ndim)
     if d.flag():
-        return call(a, d.numbers(*a.shape[a.ndim - count :], 2), count)
+        return call(a, d.numbers(*a.shape[a.ndim - count :], 2), axes=count)
     b = d.numbers(2, *(a.shape[i] for i in order[:count]))
     return call(a, b, axes=(order[:count], list(range(-count, 0))))
 
@@ -499,6 +647,27 @@ def polynomial(d):
     return call(d.numbers(d.size(1)), d.array())
 
 
+@row("vander")
+def powers(d):
+    return call(d.numbers(d.size(1)), d.one(None, 2), d.flag())
+
+
+@row("polyfit")
+def fitted(d):
+    return call(rising(d, 5), d.numbers(5, *d.one((), (2,))), d.one(2, 1))
+
+
+@row("interp")
+def between_points(d):
+    n = d.size(1)
+    return call(d.array(low=0, high=3), rising(d, n), d.numbers(n), d.one(None, -1))
+
+
+@row("linspace logspace")
+def evenly_spaced(d):
+    return call(*d.arrays(2, high=1), d.size(), d.flag())
+
+
 @row("linalg.inv linalg.det linalg.slogdet")
 def invertible(d):
     return call(d.invertible(*d.shape(ndim=(0, 1)), size=d.one(d.size(), 5)))
@@ -520,6 +689,48 @@ def either_triangle(d):
     n = d.size()
     a = d.numbers(*d.shape(ndim=(0, 1)), n, n, low=-0.5, high=0.5)
     return call(np.where(np.eye(n), 3.0, a), upper=d.flag())
+
+
+def adjugate_transposed(a):
+    return np.linalg.det(a) * np.linalg.inv(a).T
+
+
+@row(cofactors=(lambda a: cofactors(a, np.linalg.det(a)), adjugate_transposed))
+def small_or_large(d):
+    return call(d.invertible(size=d.one(2, 9, 1)) / 4)
+
+
+def separated(d, rows, columns, stacks=(0, 1)):
+    """Matrices whose eigenvalues and singular values are well apart from each other and from 0."""
+    a = d.numbers(*d.shape(ndim=stacks, least=1), rows, columns, low=0.05, high=0.2)
+    return (a + np.eye(rows, columns) * np.arange(columns, 0, -1)).astype(np.float32).astype(float)
+
+
+@row("linalg.eigh linalg.eigvalsh")
+def one_triangle(d):
+    n = d.size(1)
+    return call(separated(d, n, n), d.one("L", "U"))
+
+
+@row("linalg.svdvals linalg.pinv linalg.qr linalg.cond")
+def rectangular(d):
+    return call(separated(d, d.size(1), d.size(1)))
+
+
+@row("linalg.svd")
+def thin_or_full(d):
+    rows, columns = d.size(1), d.size(1)
+    return call(separated(d, rows, columns), abs(rows - columns) < 2 and d.flag())
+
+
+@row("linalg.lstsq")
+def underdetermined(d):
+    return call(separated(d, 3, d.one(4, 3), stacks=(0,)), d.numbers(3, *d.one((), (2,))))
+
+
+@row("linalg.matrix_norm")
+def of_singular_values(d):
+    return call(separated(d, d.size(1), d.size(1)), ord=d.one(2, "nuc", -2), keepdims=d.flag())
 
 
 ORDERS = (2, 1, 3, 0.5, 0, -1, np.inf, -np.inf)

@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 import pytest
+from scipy import special
 
 from tests.helpers import ROOT
 from tinygrad_edu import Value, ops
@@ -30,6 +31,11 @@ def names(heading):
 def test_the_functions_listed_are_those_that_accept_a_value(heading, functions):
     too_new = set() if hasattr(np, "unstack") else {"unstack"}
     assert {operator.attrgetter(name)(np) for name in names(heading) - too_new} == set(functions)
+
+
+def test_the_special_functions_listed_are_those_that_accept_a_value():
+    ufuncs = {f for f in ops.special_functions() if isinstance(f, np.ufunc)}
+    assert {getattr(special, name) for name in names("SciPy's special functions")} == ufuncs
 
 
 def test_the_methods_listed_are_those_of_a_value():

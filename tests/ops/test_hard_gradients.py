@@ -279,9 +279,23 @@ def test_a_small_singular_matrix_has_its_cofactors_as_gradient(check):
     check(det, ([[0]], [[1]]))
 
 
-def test_a_large_singular_matrix_is_refused_by_name(gradients):
-    with pytest.raises(np.linalg.LinAlgError, match="det.*singular"):
-        gradients(det, np.ones((5, 5)))
+def test_a_large_singular_matrix_has_them_too(check):
+    check(det, (np.diag([0, *[2] * 9]), np.diag([512, *[0] * 9])))
+
+
+def test_the_log_of_a_singular_determinant_is_refused_by_name(gradients):
+    with pytest.raises(np.linalg.LinAlgError, match="slogdet.*singular"):
+        gradients(lambda a: np.linalg.slogdet(a).logabsdet, np.ones((5, 5)))
+
+
+def test_a_nan_that_is_passed_on_gets_the_gradient(check):
+    for f in (nn.relu, lambda x: np.maximum(0, x), lambda x: np.minimum(x, 9).clip(0, 9)):
+        check(f, ([nan, -1, 1], [1, 0, 1]))
+    check(lambda c: np.nanmean(nn.relu(c * np.array([nan, 3, -5]))), (1.0, 1.5))
+
+
+def test_a_state_that_cannot_be_reached_sends_no_nan(check):
+    check(lambda x: np.logaddexp(np.logaddexp(x - inf, x - inf), 3 * x), (1.0, 3))
 
 
 @pytest.mark.parametrize(

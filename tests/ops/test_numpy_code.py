@@ -41,8 +41,9 @@ SPELLINGS = """
     np.average(pixels, weights=v); np.average(m, 1, mask); np.trapezoid(v, [0, 1, 3])
 """
 REFUSED = """
-    np.sinc(v); np.linalg.eigh(m @ m.T); np.linalg.norm(m, 2); np.pad(m, 1, "mean"); m.ravel("K")
-    np.add.reduce(v); np.add(v, 1, where=mask); np.sum(m, 0, None, None, True); np.cross(m.T, m.T)
+    np.i0(v); np.linalg.eig(m @ m.T); np.linalg.qr(m, "raw"); np.pad(m, 1, "mean"); m.ravel("K")
+    np.subtract.reduce(v); np.add(v, 1, where=mask); np.sum(m, 0, None, None, True)
+    np.cross(m.T, m.T)
     np.average(m, returned=True); np.pad(m, 1, constant_values=s); np.full_like(v, s)
 """
 MISTAKES = """
@@ -50,6 +51,8 @@ MISTAKES = """
     np.pad(v, 1.5); np.take(v, [0], mode="nearest"); np.take_along_axis(m, pixels, 1)
     np.take_along_axis(v, mask, 0); np.where(mask, v); np.block([[v], v]); np.convolve(v, v, "all")
     np.average(m, weights=v); np.linalg.matrix_power(m, 2); np.meshgrid(v, v, indexing="yx")
+    np.linalg.norm(v, "nuc"); np.select([mask], [v, v]); np.gradient(m, v); np.gradient(m[:1])
+    np.quantile(v, 50); np.cov(t); np.interp(s, v, v[1:])
 """
 
 

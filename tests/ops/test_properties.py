@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, note, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy import special
 
 import tinygrad_edu as tg
 from tests.ops.cases import CASES
@@ -148,8 +149,10 @@ def test_function_obeys_every_law(name, data):
 
 
 def test_every_numpy_function_has_a_case():
-    tested = {case.function for case in CASES.values()}
-    assert [f.__name__ for f in ops.DIFFERENTIABLE if f not in tested] == []
+    tested = {case.function for case in CASES.values()} | {special.polygamma}  # not a ufunc
+    assert [
+        f.__name__ for f in (*ops.DIFFERENTIABLE, *ops.special_functions()) if f not in tested
+    ] == []
 
 
 def test_every_op_has_a_case(monkeypatch):

@@ -1,9 +1,10 @@
-"""Running sums and products along an axis, and differences, which undo a running sum."""
+"""Cumulative sums and products along an axis, and differences, which undo a cumulative sum."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from .indexing import along, flat_if_none
 from .op import Array, Op, shaped
@@ -47,7 +48,8 @@ recurrence = Op(
 def _cumprod_rule(g: Array, y: Array, x: Array, axis: int) -> Array:
     # y[i] = x[i] * y[i-1] is such a recurrence. This divides by nothing, so zeros do no harm.
     g, y, x = (array.swapaxes(axis, -1) for array in (g, y, x))
-    return (_backwards(g, x) * shifted(y, 1)).swapaxes(axis, -1)
+    later = _backwards(g, x)  # may overflow where the gradient would not, and then it is unknown
+    return (np.where(np.isinf(later), np.nan, later) * shifted(y, 1)).swapaxes(axis, -1)
 
 
 def _before(x: Array) -> Array:
@@ -108,6 +110,37 @@ def diff(
     for _ in range(n):
         a = along(a, slice(1, None), axis) - along(a, slice(-1), axis)
     return a
+
+
+def ediff1d(ary: Array, to_end: Array = None, to_begin: Array = None) -> Array:
+    parts = (to_begin, np.diff(np.ravel(ary)), to_end)
+    return np.concatenate([np.ravel(part) for part in parts if part is not None])
+
+
+def gradient(f: Array, *spacings: Array, axis: Any = None, edge_order: int = 1) -> Any:
+    f = shaped(f)
+    axes = normalize_axis_tuple(range(f.ndim) if axis is None else axis, f.ndim)
+    if len(spacings) != len(axes):
+        if len(spacings) > 1 or any(map(np.ndim, spacings)):
+            raise TypeError(f"gradient: give one spacing, or one for each of the {len(axes)} axes.")
+        spacings = (spacings or (1.0,)) * len(axes)
+    if edge_order not in (1, 2) or any(f.shape[i] <= edge_order for i in axes):
+        raise ValueError("gradient: edge_order must be 1 or 2, and each axis longer than that.")
+    slopes = [
+        _slopes(f.swapaxes(i, -1), h, edge_order).swapaxes(i, -1) for i, h in zip(axes, spacings)
+    ]
+    return slopes[0] if len(axes) == 1 else tuple(slopes)
+
+
+def _slopes(f: Array, spacing: Array, edge_order: int) -> Array:
+    """Along the last axis, the slope of the parabola through each point and its neighbours."""
+    steps = np.diff(spacing) if np.ndim(spacing) else spacing * np.ones(f.shape[-1] - 1, f.dtype)
+    chords = np.diff(f) / steps
+    bends = np.diff(chords) / (steps[:-1] + steps[1:])
+    first, last = chords[..., :1], chords[..., -1:]
+    if edge_order == 2:
+        first, last = first - bends[..., :1] * steps[0], last + bends[..., -1:] * steps[-1]
+    return np.concatenate([first, chords[..., :-1] + bends * steps[:-1], last], axis=-1)
 
 
 def trapezoid(y: Array, x: Array = None, dx: Array = 1.0, axis: int = -1) -> Array:

@@ -8,7 +8,8 @@ import operator
 
 import numpy as np
 
-from .op import Array, Op
+from .op import Array, Op, shaped
+from .undefined import direction, times_direction
 
 LOG_2, LOG_10 = math.log(2), math.log(10)
 
@@ -19,6 +20,7 @@ multiply = Op("multiply", operator.mul, lambda g, y, a, b: g * b, lambda g, y, a
 # Dividing twice avoids b**2, which overflows long before the gradient does.
 divide = Op("divide", operator.truediv, lambda g, y, a, b: g / b, lambda g, y, a, b: -g * y / b)
 mod = Op("mod", operator.mod, lambda g, y, a, b: g, lambda g, y, a, b: -g * (a // b))
+fmod = Op("fmod", np.fmod, lambda g, y, a, b: g, lambda g, y, a, b: -g * np.rint((a - y) / b))
 negative = Op("negative", operator.neg, lambda g, y, x: -g)
 positive = conjugate = Op("positive", operator.pos, lambda g, y, x: g)
 reciprocal = Op("reciprocal", np.reciprocal, lambda g, y, x: -g * y * y)
@@ -28,10 +30,16 @@ sqrt = Op("sqrt", np.sqrt, lambda g, y, x: g / (2 * y))
 cbrt = Op("cbrt", np.cbrt, lambda g, y, x: g / (3 * y**2))
 
 
+def _fixed_power(x: Array, n: float) -> Array:
+    if n in (3, 4, 5, 6) and np.size(x) > 100:  # products take a tenth of the time of pow
+        return _fixed_power(x, n - 1) * x
+    return x**n
+
+
 def _power_rule(g: Array, y: Array, x: Array, n: float) -> Array:
     if n == 0:
         return np.zeros_like(g)
-    return g * n * (x if n == 2 else x ** (n - 1))
+    return g * n * (x if n == 2 else fixed_power(x, n=n - 1))
 
 
 def _as_precise(x: Array, y: Array) -> Array:
@@ -49,12 +57,16 @@ def _exponent_rule(g: Array, y: Array, a: Array, b: Array) -> Array:
     return g * y * np.log(np.where(a == 0, 1, _as_precise(a, y)))
 
 
-fixed_power = Op("power", lambda x, n: x**n, _power_rule)
+fixed_power: Op = Op("power", _fixed_power, _power_rule)
 any_power = Op("power", operator.pow, _base_rule, _exponent_rule)
 
 
 def power(a: Array, b: Array) -> Array:
     return fixed_power(a, n=b) if type(b) in (int, float) else any_power(a, b)
+
+
+def float_power(a: Array, b: Array) -> Array:
+    return power(shaped(a).astype(np.float64), shaped(b).astype(np.float64))
 
 
 exp = Op("exp", np.exp, lambda g, y, x: g * y)
@@ -72,11 +84,18 @@ def _sigmoid(x: Array) -> Array:
 
 
 sigmoid = Op("sigmoid", _sigmoid, lambda g, y, x: g * y * (1 - y))
+# Of two impossible events, both get the slope 0, where -inf - -inf would give NaN.
 logaddexp = Op(
     "logaddexp",
     np.logaddexp,
-    lambda g, y, a, b: g * sigmoid(a - b),
-    lambda g, y, a, b: g * sigmoid(b - a),
+    lambda g, y, a, b: g * sigmoid(a - np.where(y == -np.inf, 0, b)),
+    lambda g, y, a, b: g * sigmoid(b - np.where(y == -np.inf, 0, a)),
+)
+logaddexp2 = Op(
+    "logaddexp2",
+    np.logaddexp2,
+    lambda g, y, a, b: g * sigmoid((a - np.where(y == -np.inf, 0, b)) * LOG_2),
+    lambda g, y, a, b: g * sigmoid((b - np.where(y == -np.inf, 0, a)) * LOG_2),
 )
 
 sin = Op("sin", np.sin, lambda g, y, x: g * np.cos(x))
@@ -88,6 +107,16 @@ tanh = Op("tanh", np.tanh, lambda g, y, x: g * (1 - y**2))
 deg2rad = radians = Op("deg2rad", np.deg2rad, lambda g, y, x: np.deg2rad(g))
 rad2deg = degrees = Op("rad2deg", np.rad2deg, lambda g, y, x: np.rad2deg(g))
 
+
+def sinc(x: Array) -> Array:
+    # Near 0 the slopes of sin(t) / t lose their digits to cancellation, so its series stands in.
+    t = np.pi * x
+    near = np.abs(t) < 0.5
+    small, large = np.where(near, t, 0), np.where(near, 1, t)
+    series = sum((-small * small) ** k / math.factorial(2 * k + 1) for k in range(8))
+    return np.where(near, series, np.sin(large) / large)
+
+
 # Factoring 1 - x**2 keeps its digits near 1, and hypot keeps 1 + x**2 from overflowing.
 arcsin = Op("arcsin", np.arcsin, lambda g, y, x: g / np.sqrt((1 - x) * (1 + x)))
 arccos = Op("arccos", np.arccos, lambda g, y, x: -g / np.sqrt((1 - x) * (1 + x)))
@@ -96,17 +125,11 @@ arcsinh = Op("arcsinh", np.arcsinh, lambda g, y, x: g / np.hypot(1, x))
 arccosh = Op("arccosh", np.arccosh, lambda g, y, x: g / np.sqrt(x - 1) / np.sqrt(x + 1))
 arctanh = Op("arctanh", np.arctanh, lambda g, y, x: g / ((1 - x) * (1 + x)))
 
-
-def direction(x: Array, length: Array) -> Array:
-    """x / length, the gradient of a Euclidean length; 0 where the length is 0."""
-    return x / np.where(length == 0, np.inf, length)
-
-
 hypot = Op(
     "hypot",
     np.hypot,
-    lambda g, y, a, b: g * direction(a, y),
-    lambda g, y, a, b: g * direction(b, y),
+    lambda g, y, a, b: times_direction(g, a, y),
+    lambda g, y, a, b: times_direction(g, b, y),
 )
 
 
@@ -134,6 +157,8 @@ ceil = Op("ceil", np.ceil, zero_rule)
 trunc = fix = Op("trunc", np.trunc, zero_rule)
 rint = Op("rint", np.rint, zero_rule)
 floor_divide = Op("floor_divide", operator.floordiv, zero_rule, zero_rule)
+copysign = Op("copysign", np.copysign, lambda g, y, a, b: g * np.sign(a) * np.sign(y), zero_rule)
+heaviside = Op("heaviside", np.heaviside, zero_rule, lambda g, y, x, at_zero: g * (x == 0))
 _round = Op("round", np.round, zero_rule)
 
 

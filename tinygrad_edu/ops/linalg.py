@@ -1,14 +1,18 @@
 """The functions of `np.linalg`. Like NumPy's, they take stacks of matrices."""
 
+import functools
 import operator
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from .op import Array, Op, Question, no_rule, shaped
+from . import products, shape
+from .op import Array, Op, Question, shaped
 from .products import as_rows, is_large_beside
 from .reductions import Axis, aligned, axes_of, in_rows, length
 from .shape import detach, sum_to
+from .undefined import undefined_where
 
 _inv = Op("inv", np.linalg.inv, lambda g, y, a: -y.mT @ g @ y.mT)
 _solve = Op(
@@ -30,76 +34,49 @@ def solve(a: Array, b: Array) -> Array:
     return _solve(a, b[:, None])[..., 0] if b.ndim == 1 else _solve(a, b)
 
 
-def _log_det_rule(g: Array, y: Array, a: Array) -> Array:
-    try:
-        return g[..., None, None] * np.linalg.inv(a).mT
-    except np.linalg.LinAlgError:
-        raise np.linalg.LinAlgError(
-            "det, slogdet: the matrix is singular, and the gradient needs its inverse. Add a small "
-            "multiple of np.eye, or write the determinant out in the matrix's entries."
-        ) from None
+def _pinv_rule(g: Array, y: Array, a: Array, rcond: Any) -> Array:
+    # The rule of inv, and a term for each way in which a matrix can fail to be invertible.
+    tall, wide = g.mT @ y @ y.mT, y.mT @ y @ g.mT
+    return -y.mT @ g @ y.mT + (tall - a @ (y @ tall)) + (wide - wide @ y @ a)
 
 
-def _det_rule(g: Array, y: Array, a: Array) -> Array:
-    size = a.shape[-1]
-    if not 1 <= size <= 4:
-        return _log_det_rule(g * y, y, a)
-    # The cofactors need no inverse, so a singular matrix has them too. But they take time n**5.
-    rest = np.array([np.delete(np.arange(size), i) for i in range(size)])
-    minors = a[..., rest[:, None, :, None], rest[:, None, :]]
-    signs = (-1) ** np.indices((size, size)).sum(axis=0)
-    return g[..., None, None] * signs.astype(a.dtype) * det(minors)
+_rank = Question(np.linalg.matrix_rank)
+_pinv = Op("pinv", np.linalg.pinv, _pinv_rule)
 
 
-_det = Op("det", np.linalg.det, _det_rule)
-_log_det = Op("slogdet", lambda a: np.linalg.slogdet(a).logabsdet, _log_det_rule)
+def pinv(a: Array, rcond: Any = None, *, rtol: Any = None) -> Array:
+    a, cutoff = shaped(a), rtol if rcond is None else rcond
+    y = _pinv(a, rcond=cutoff)
+    if cutoff is None:
+        return y
+    # The rule holds if the singular values that were cut off are 0, but for rounding.
+    truncated = _rank(a, rtol=cutoff) < _rank(a)
+    return undefined_where(y, truncated[..., None, None])
 
 
-def det(a: Array) -> Array:
-    return _det(a)
-
-
-def sign_of_det(a: Array) -> Array:
-    return np.linalg.slogdet(a).sign
-
-
-_sign = Question(sign_of_det)
-
-
-class SlogdetResult(NamedTuple):
-    sign: Array
-    logabsdet: Array
-
-
-def slogdet(a: Array) -> SlogdetResult:
-    return SlogdetResult(_sign(a), _log_det(a))
-
-
-def _cholesky_rule(g: Array, y: Array, a: Array) -> Array:
-    # NumPy reads the lower triangle alone, so each entry there also stands for its mirror image.
-    size = a.shape[-1]
-    lower = np.tri(size, dtype=a.dtype) - np.eye(size, dtype=a.dtype) / 2
-    inverse = np.linalg.inv(y)
-    s = inverse.mT @ (y.mT @ g * lower) @ inverse
-    return (s + s.mT) * lower
-
-
-_cholesky = Op("cholesky", np.linalg.cholesky, _cholesky_rule)
-
-
-def cholesky(a: Array, *, upper: bool = False) -> Array:
-    return _cholesky(a.mT).mT if upper else _cholesky(a)
+def lstsq(a: Array, b: Array, rcond: Any = None) -> tuple[Array, Array, Array, Array]:
+    a, b = shaped(a), shaped(b)
+    (rows, columns), s = a.shape, np.linalg.svdvals(a)
+    if rcond is None or rcond < 0:
+        rcond = np.finfo(s.dtype).eps * (max(rows, columns) if rcond is None else 1)
+    x, rank = np.linalg.pinv(a, rcond) @ b, _rank(a, rtol=rcond)
+    residuals = np.atleast_1d(((a @ x - b) ** 2).sum(axis=0))
+    return x, residuals if rows > columns == rank else residuals[:0], rank.astype(np.intc), s
 
 
 def norm(x: Array, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> Array:
     axes = axes_of(x, axis)
     if ord is None or (ord, len(axes)) in ((2, 1), ("fro", 2)):
         return length(x, axis=axis, keepdims=keepdims)
+    if len(axes) == 2 and ord in (2, -2, "nuc"):  # the largest or smallest singular value, or all
+        s = np.linalg.svdvals(np.moveaxis(x, axes, (-2, -1)))
+        y = norm(s, 1 if ord == "nuc" else ord * np.inf, -1)
+        return aligned(y, x, axes) if keepdims else y
     if len(axes) == 2 and ord in (1, -1, np.inf, -np.inf):  # the extreme column or row sum
         x = np.abs(x).sum(axis=axes[0 if abs(ord) == 1 else 1], keepdims=True)
         ord = ord * np.inf
     elif len(axes) != 1 or isinstance(ord, str):
-        raise no_rule(f"np.linalg.norm with ord={ord!r} over {len(axes)} axes")
+        raise ValueError(f"norm: there is no norm of order {ord!r} over {len(axes)} axes.")
     if ord == np.inf:
         return np.abs(x).max(axis=axes, keepdims=keepdims, initial=None if x.size else 0)
     if ord == -np.inf:
@@ -139,3 +116,27 @@ def matrix_power(a: Array, n: int) -> Array:
         return a if n else a**0 * np.eye(a.shape[-1], dtype=a.dtype)
     root = matrix_power(a, n // 2)
     return root @ root @ a if n % 2 else root @ root
+
+
+def cond(x: Array, p: Any = None) -> Array:
+    if p in (None, 2, -2):
+        s = np.linalg.svdvals(x)
+        return s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
+    return matrix_norm(x, ord=p) * matrix_norm(inv(x), ord=p)
+
+
+def multi_dot(arrays: Sequence[Array]) -> Array:
+    return functools.reduce(np.dot, arrays)
+
+
+# np.linalg has its own names for some functions. Only the last two differ: they take the last axes.
+matmul, outer, cross, vecdot = products.matmul, products.outer, products.cross, products.vecdot
+tensordot, matrix_transpose = products.tensordot, shape.matrix_transpose
+
+
+def diagonal(x: Array, *, offset: int = 0) -> Array:
+    return np.diagonal(x, offset, -2, -1)
+
+
+def trace(x: Array, *, offset: int = 0, dtype: Any = None) -> Array:
+    return np.trace(x, offset, -2, -1, dtype)

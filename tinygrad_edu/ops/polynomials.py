@@ -1,8 +1,8 @@
-"""Polynomials. Convolution, which slides one array along another, multiplies two of them."""
+"""Polynomials and interpolation. Convolution, a sliding dot product, multiplies polynomials."""
 
 import numpy as np
 
-from .op import Array, Op, shaped
+from .op import Array, Op, operand, shaped
 
 # y[i] = a[i : i + len(v)] @ v, wherever v fits inside a. Each rule is such a slide again.
 _slide: Op = Op(
@@ -33,3 +33,43 @@ def polyval(p: Array, x: Array) -> Array:
     for coefficient in shaped(p):
         y = y * x + coefficient
     return y
+
+
+def vander(x: Array, N: int | None = None, increasing: bool = False) -> Array:
+    powers = np.arange(len(x) if N is None else N)
+    return x[:, None] ** (powers if increasing else powers[::-1])
+
+
+def polyfit(x: Array, y: Array, deg: int) -> Array:
+    powers = np.vander(x, deg + 1)
+    scale = np.linalg.norm(powers, axis=0)  # columns of equal length lose fewer digits
+    return ((np.linalg.pinv(powers / scale) @ shaped(y)).T / scale).T
+
+
+def interp(x: Array, xp: Array, fp: Array, left: Array = None, right: Array = None) -> Array:
+    """Straight lines between the points. At a point, the slope is that of the line to its right."""
+    x, xp, fp = (shaped(v).astype(np.float64) for v in (x, xp, fp))
+    if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:
+        raise ValueError(f"interp: xp has shape {xp.shape} and fp {fp.shape}. Pass equal vectors.")
+    i = np.clip(np.searchsorted(xp, x, side="right") - 1, 0, max(len(xp) - 2, 0))
+    ends = i.ravel(), np.minimum(i.ravel() + 1, len(xp) - 1)
+    x0, x1, f0, f1 = (np.take_along_axis(v, k, 0).reshape(x.shape) for v in (xp, fp) for k in ends)
+    y = np.where(x0 == x1, f1, f0 + (f1 - f0) * (x - x0) / np.where(x0 == x1, 1, x1 - x0))
+    y = np.where(x < xp[0], fp[0] if left is None else left, y)
+    return np.where(x > xp[-1], fp[-1] if right is None else right, y)
+
+
+def linspace(
+    start: Array, stop: Array, num: int = 50, endpoint: bool = True, retstep: bool = False
+) -> Array:
+    start, stop = operand(start), operand(stop)
+    t, step = np.linspace(0, 1, num, endpoint, True, np.result_type(start, stop, 1.0))
+    t = t.reshape(-1, *[1] * max(np.ndim(start), np.ndim(stop)))
+    y = np.where(t == 1, stop, start + t * (stop - start))
+    return (y, float(step) * (stop - start)) if retstep else y
+
+
+def logspace(
+    start: Array, stop: Array, num: int = 50, endpoint: bool = True, base: float = 10.0
+) -> Array:
+    return base ** linspace(start, stop, num, endpoint)

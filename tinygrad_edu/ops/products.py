@@ -101,8 +101,9 @@ def trace(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any 
     return np.diagonal(a, offset, axis1, axis2).sum(axis=-1, dtype=dtype)
 
 
-def vecdot(a: Array, b: Array) -> Array:
-    return matmul(shaped(a)[..., None, :], shaped(b)[..., None])[..., 0, 0]
+def vecdot(a: Array, b: Array, *, axis: int = -1) -> Array:
+    a, b = np.moveaxis(a, axis, -1), np.moveaxis(b, axis, -1)
+    return matmul(a[..., None, :], b[..., None])[..., 0, 0]
 
 
 def kron(a: Array, b: Array) -> Array:

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from .cumulative import in_dtype, product_of_others
-from .elementwise import direction
 from .op import Array, Op, Recorder, Selection, Shape
+from .undefined import times_direction
 
 Axis = int | tuple[int, ...] | None
 
@@ -62,7 +62,7 @@ def _extreme_rule(g: Array, y: Array, x: Array, axis: Axis, keepdims: bool) -> A
 
 def _ranked(x: Array, rank: int) -> Array:
     """The entry that sorting the last axis would put at `rank`."""
-    return np.where(np.isnan(x).any(axis=-1), np.nan, np.partition(x, rank)[..., rank])
+    return np.where(np.isnan(x).any(axis=-1), np.nan, np.partition(np.asarray(x), rank)[..., rank])
 
 
 def _prod_rule(g: Array, y: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
@@ -84,7 +84,7 @@ def _length(x: Array, axis: Axis, keepdims: bool) -> Array:
 
 
 def _length_rule(g: Array, y: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
-    return aligned(g, x, axis, keepdims) * direction(x, aligned(y, x, axis, keepdims))
+    return times_direction(aligned(g, x, axis, keepdims), x, aligned(y, x, axis, keepdims))
 
 
 summed = Op("sum", lambda x, **how: x.sum(**how), _sum_rule)

@@ -1,15 +1,19 @@
 """Ops that choose between entries. At a kink they follow PyTorch."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
-from .op import Array, Selection
+from .op import Array, Question, Selection
 
-relu = Selection("relu", lambda x: np.maximum(x, 0), lambda g, y, x: g * (x > 0))
+# A NaN is passed on, so it gets the gradient: x > 0 would give it 0, and hide it.
+relu = Selection("relu", lambda x: np.maximum(x, 0), lambda g, y, x: g * (y != 0))
 
 
 def _victory(a: Array, b: Array) -> Array:
-    """1 where `a` is the greater, and a half at a tie."""
-    return (a > b) + np.float32(0.5) * (a == b)  # float32 widens nothing
+    """1 where `a` is the greater or either is NaN, and a half at a tie."""
+    return np.logical_not(a <= b) + np.float32(0.5) * (a == b)  # float32 widens nothing
 
 
 maximum = Selection(
@@ -40,6 +44,22 @@ def where(condition: Array, *branches: Array) -> Array:
     return _where(condition, *branches) if branches else np.nonzero(condition)
 
 
+def fmax(a: Array, b: Array) -> Array:
+    return maximum(_where(np.isnan(a), b, a), _where(np.isnan(b), a, b))
+
+
+def fmin(a: Array, b: Array) -> Array:
+    return minimum(_where(np.isnan(a), b, a), _where(np.isnan(b), a, b))
+
+
+def select(condlist: Sequence[Array], choicelist: Sequence[Array], default: Array = 0) -> Array:
+    if len(condlist) != len(choicelist):
+        raise ValueError("select: give as many choices as conditions.")
+    for condition, choice in zip(condlist[::-1], choicelist[::-1]):  # so the first one wins
+        default = _where(condition, choice, default)
+    return default
+
+
 def nan_to_num(
     x: Array, *, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Array:
@@ -52,7 +72,7 @@ def nan_to_num(
 _clip = Selection(
     "clip",
     np.clip,
-    lambda g, y, x, low, high: g * ((low <= x) & (x <= high)),
+    lambda g, y, x, low, high: g * np.logical_not((x < low) | (x > high)),
     lambda g, y, x, low, high: g * ((x < low) & (low <= high)),
     lambda g, y, x, low, high: g * ((x > high) | (low > high)),  # of crossed bounds, high wins
 )
@@ -69,6 +89,19 @@ def clip(
 def sort(a: Array, axis: int | None = -1, kind: str | None = None, *, stable: bool = True) -> Array:
     # Always stable, whatever the kind, so that equal entries are credited in their order.
     return np.take_along_axis(a, np.argsort(a, axis=axis, stable=True), axis)
+
+
+def partition_order(a: Array, kth: Any, axis: int | None) -> Array:
+    """The positions that np.partition takes from. np.argpartition may choose another order."""
+    ranks = np.argsort(np.argsort(np.partition(np.asarray(a), kth, axis), axis), axis)
+    return np.take_along_axis(np.argsort(a, axis, stable=True), ranks, axis)
+
+
+_partition_order = Question(partition_order)
+
+
+def partition(a: Array, kth: Any, axis: int | None = -1) -> Array:
+    return np.take_along_axis(a, _partition_order(a, kth=kth, axis=axis), axis)
 
 
 def _lower(m: Array, k: int) -> Array:

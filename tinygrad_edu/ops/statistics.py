@@ -1,4 +1,4 @@
-"""Averages and spreads. They are written in terms of the reductions, and need no rules."""
+"""Averages and spreads. They are written in terms of the reductions."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from .cumulative import in_dtype
-from .op import Array, shaped
-from .reductions import Axis, aligned, averaged, axes_of, count, in_rows, length, ranked, sum
+from .op import Array, Op, operand, shaped
+from .reductions import Axis, aligned, averaged, axes_of, count, in_rows, length, prod, ranked, sum
+from .shape import detach
 
 
 def _counted(a: Array, axis: Axis, keepdims: bool, where: Any) -> Array:
@@ -61,7 +62,16 @@ def _without_nans(reduce: Callable[..., Array]) -> Callable[..., Array]:
     return apply
 
 
-nansum, nanmean, nanvar, nanstd = map(_without_nans, (sum, mean, var, std))
+nansum, nanprod, nanmean, nanvar, nanstd = map(_without_nans, (sum, prod, mean, var, std))
+
+
+def nanmax(a: Array, axis: Axis = None, *, keepdims: bool = False) -> Array:
+    y = np.max(a, axis, keepdims=keepdims, where=~np.isnan(a), initial=-np.inf)
+    return np.where(np.isnan(a).all(axis=axis, keepdims=keepdims), np.nan, y)
+
+
+def nanmin(a: Array, axis: Axis = None, *, keepdims: bool = False) -> Array:
+    return -nanmax(-a, axis, keepdims=keepdims)
 
 
 def average(a: Array, axis: Axis = None, weights: Array = None, *, keepdims: bool = False) -> Array:
@@ -91,3 +101,53 @@ def median(a: Array, axis: Axis = None, *, keepdims: bool = False) -> Array:
     if size and size % 2 == 0:
         y = (ranked(rows, rank=size // 2 - 1) + y) / 2
     return aligned(y, a, axes_of(a, axis)) if keepdims else y
+
+
+def quantile(a: Array, q: Array, axis: Axis = None, *, keepdims: bool = False) -> Array:
+    a, q = shaped(a), operand(q)
+    dtype, q = np.result_type(a, q, 1.0), shaped(q)
+    if not np.all((q >= 0) & (q <= 1)):
+        raise ValueError("quantile: q must be from 0 to 1, or for a percentile from 0 to 100.")
+    ordered = np.moveaxis(np.sort(in_rows(a, axis)), -1, 0)
+    place = q * (len(ordered) - 1)
+    below = np.clip(place, 0, max(len(ordered) - 2, 0)).astype(int)
+    above = np.minimum(below + 1, len(ordered) - 1)
+    fraction = (place - below).astype(dtype).reshape(q.shape + (1,) * (ordered.ndim - 1))
+    low, high = np.take(ordered, below, 0), np.take(ordered, above, 0)
+    y = np.where(np.isnan(ordered[-1]), ordered[-1], low + fraction * (high - low))
+    kept = [1 if i in axes_of(a, axis) else size for i, size in enumerate(a.shape)]
+    return y.reshape(*q.shape, *kept) if keepdims else y
+
+
+def percentile(a: Array, q: Array, axis: Axis = None, *, keepdims: bool = False) -> Array:
+    return quantile(a, operand(q) / 100, axis, keepdims=keepdims)
+
+
+def cov(
+    m: Array, y: Array = None, rowvar: bool = True, bias: bool = False, ddof: int | None = None
+) -> Array:
+    parts = [shaped(x) for x in (m, y) if x is not None]
+    if any(x.ndim > 2 for x in parts):
+        raise ValueError("cov: the data has more than 2 axes. Pass a row for each variable.")
+    rows = np.vstack([x if rowvar else x.T for x in parts]).astype(np.float64)
+    deviations = rows - rows.mean(axis=1, keepdims=True)
+    freedom = max(rows.shape[1] - (int(not bias) if ddof is None else ddof), 0)
+    return np.squeeze(deviations @ deviations.T / freedom)
+
+
+def corrcoef(x: Array, y: Array = None, rowvar: bool = True) -> Array:
+    c = cov(x, y, rowvar)
+    spread = np.sqrt(np.diag(c) if c.ndim else c)
+    r = c / spread[..., None] / spread if c.ndim else c / c
+    return r + detach(
+        np.clip(r, -1, 1) - r
+    )  # rounding may pass 1, and that is no reason to be flat
+
+
+_bincount = Op("bincount", np.bincount, None, lambda g, y, x, weights, minlength: np.take(g, x))
+
+
+def bincount(x: Array, weights: Array = None, minlength: int = 0) -> Array:
+    if weights is None:
+        return np.bincount(np.asarray(x), minlength=minlength)
+    return _bincount(np.asarray(x), weights, minlength=minlength)  # x decides the result's shape

@@ -1,0 +1,55 @@
+"""Functions that only move entries about. Most run NumPy's own on the positions, and then index."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .op import Array, shaped
+
+
+def _positions(a: Array) -> Array:
+    return np.arange(a.size).reshape(a.shape)
+
+
+def _by_positions(function: Callable[..., Array]) -> Callable[..., Array]:
+    return lambda a, *args, **options: np.take(a, function(_positions(a), *args, **options))
+
+
+resize = _by_positions(np.resize)
+sliding_window_view = _by_positions(np.lib.stride_tricks.sliding_window_view)
+
+
+def rot90(m: Array, k: int = 1, axes: Any = (0, 1)) -> Array:
+    for _ in range(k % 4):
+        m = np.flip(m, axes[1]).swapaxes(*axes)
+    return m[...]
+
+
+def rollaxis(a: Array, axis: int, start: int = 0) -> Array:
+    # In an array whose axis i has length i, the new shape spells out the new order.
+    return a.transpose(np.rollaxis(np.empty(range(a.ndim)), axis, start).shape)
+
+
+def compress(condition: Array, a: Array, axis: int | None = None) -> Array:
+    return np.take(a, np.flatnonzero(condition), axis)
+
+
+def diagflat(v: Array, k: int = 0) -> Array:
+    return np.diag(np.ravel(v), k)
+
+
+def insert(arr: Array, obj: Any, values: Array, axis: int | None = None) -> Array:
+    arr, values = shaped(arr), shaped(values)
+    order = np.insert(_positions(arr), obj, arr.size + _positions(values), axis)
+    return np.concatenate([arr, values.astype(arr.dtype)], axis=None)[order]
+
+
+def apply_along_axis(
+    func1d: Callable[..., Array], axis: int, arr: Array, *args: Any, **options: Any
+) -> Array:
+    rows, axis = np.moveaxis(arr, axis, -1), axis % arr.ndim
+    y = np.stack([func1d(rows[i], *args, **options) for i in np.ndindex(rows.shape[:-1])])
+    new = y.ndim - 1  # the axes of each result take the place of the one that was used up
+    y = y.reshape(rows.shape[:-1] + y.shape[1:])
+    return np.moveaxis(y, range(y.ndim - new, y.ndim), range(axis, axis + new))
