@@ -17,7 +17,7 @@ from tinygrad_edu.nn.linear import linear, unbiased
 from tinygrad_edu.ops.cumulative import product_of_others, recurrence
 from tinygrad_edu.ops.determinants import cofactors
 from tinygrad_edu.ops.special import polygamma
-from tinygrad_edu.ops.undefined import multiply_no_nan, times_direction
+from tinygrad_edu.ops.undefined import multiply_no_nan, times_unit_vector
 
 
 class Case(NamedTuple):
@@ -119,7 +119,7 @@ def pair(d):
     return call(*d.arrays(2))
 
 
-@row(times_direction=(times_direction, lambda g, x, length: g * x / length))
+@row(times_unit_vector=(times_unit_vector, lambda g, x, length: g * x / length))
 def along_a_length(d):
     return call(*d.arrays(3, low=0.5))
 

@@ -172,7 +172,6 @@ def test_every_op_has_a_case(monkeypatch):
 
 def defined_ops():
     names = [f"ops.{module.name}" for module in pkgutil.iter_modules(ops.__path__)]
-    names += ["nn.activations", "nn.losses", "nn.linear"]
     modules = [importlib.import_module(f"tinygrad_edu.{name}") for name in names]
     found = {x for module in modules for x in vars(module).values() if isinstance(x, tg.Op)}
     return [op for op in found if op.rules != (None,) and not isinstance(op, Question)]

@@ -29,10 +29,10 @@ def direction(x: Array, length: Array) -> Array:
 
 # g * direction(x, length). The direction jumps at x = 0, so if x moves there, its slope is NaN. The
 # slope 0 would give norm(x)**2 the Hessian 0 at the origin, where it is twice the identity.
-times_direction: Op = Op(
-    "times_direction",
+times_unit_vector: Op = Op(
+    "times_unit_vector",
     lambda g, x, length: g * direction(x, length),
-    lambda h, y, g, x, length: times_direction(h, x, length),
+    lambda h, y, g, x, length: times_unit_vector(h, x, length),
     lambda h, y, g, x, length: multiply_no_nan(h, g / np.where(length == 0, np.nan, length)),
-    lambda h, y, g, x, length: -times_direction(h, y, length),
+    lambda h, y, g, x, length: -times_unit_vector(h, y, length),
 )
