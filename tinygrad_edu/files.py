@@ -13,6 +13,8 @@ def write_whole(path: FilePath, data: bytes) -> None:
     if os.path.exists(target) and not os.path.isfile(target):
         kind = IsADirectoryError if os.path.isdir(target) else OSError
         raise kind(f"{os.fspath(path)} is a folder or a device. Name a file.")
+    if os.path.exists(target):  # a rename asks only the folder's permission, and not the file's
+        os.close(os.open(target, os.O_WRONLY))
     draft = os.path.join(os.path.dirname(target), f".{os.urandom(8).hex()}.tmp")
     try:
         with open(draft, "xb") as file:

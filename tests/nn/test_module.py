@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-import tinygrad_edu as tg
 from tinygrad_edu import Value, nn
 
 
@@ -10,9 +9,6 @@ class Jumble(nn.Module):
         self.first = nn.Linear(2, 2, rng=0)
         self.nest = {"pair": (Value(1.0), [self.first, nn.Linear(1, 1, bias=False, rng=0)])}
         self.mean, self.names = np.zeros(2), np.array(["a"])
-        self.inner, self.detached = self.first.bias * 2, self.first.bias.detach()
-        with tg.no_grad():
-            self.prediction = self.first([1, 2])
         self.first.owner = self
 
 

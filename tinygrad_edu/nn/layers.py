@@ -1,6 +1,8 @@
 """Layers with no parameters of their own."""
 
+import copy
 import math
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -35,14 +37,20 @@ class Sequential(Module):
             setattr(self, str(i), layer)
 
     def __iter__(self) -> Iterator[Layer]:
-        return (layer for name, layer in vars(self).items() if name.isdigit())
+        """As in PyTorch, `model.head = Linear(...)` adds a layer at the end."""
+        return (x for name, x in vars(self).items() if name.isdigit() or isinstance(x, Module))
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
 
     def __getitem__(self, index: int | slice) -> Any:
         layers = list(self)
-        return Sequential(*layers[index]) if isinstance(index, slice) else layers[index]
+        if not isinstance(index, slice):
+            return layers[index]
+        part = Sequential(*layers[index])
+        if self.input_columns and layers[index][:1] == layers[:1]:
+            part.input_columns = self.input_columns
+        return part
 
     def forward(self, x: Any) -> Any:
         for layer in self:
@@ -79,7 +87,7 @@ class Flatten(Module):
     """
 
     def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
-        self.start_dim, self.end_dim = start_dim, end_dim
+        self.start_dim, self.end_dim = operator.index(start_dim), operator.index(end_dim)
 
     def forward(self, x: Any) -> Array:
         x = as_array(x, "Flatten")
@@ -99,7 +107,16 @@ class Dropout(Module):
 
     def __init__(self, p: float = 0.5, *, rng: Rng = None) -> None:
         check_fraction("Dropout", "p", p)
-        self.p, self.rng = p, np.random.default_rng(rng)
+        self.p, self.rng = float(p), np.random.default_rng(rng)
+        self._unseeded = self.rng if rng is None else None
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Dropout":
+        """Copies of one block must not all drop the same entries, unless a seed asks for that."""
+        if getattr(self, "_unseeded", None) is self.rng:
+            memo.setdefault(id(self.rng), np.random.default_rng())
+        twin = memo[id(self)] = copy.copy(self)
+        vars(twin).update(copy.deepcopy(vars(self), memo))
+        return twin
 
     def forward(self, x: Any) -> Array:
         return dropout(as_input(x, "Dropout"), self.p if self.training else 0, self.rng)

@@ -1,52 +1,164 @@
-"""How the parts of a Module are found: by walking its attributes, with no registration."""
+"""How the parts of a Module are found: by walking all that it holds, with no registration."""
 
-from collections.abc import Iterable
+from __future__ import annotations
+
+import inspect
+from collections import deque
+from collections.abc import Iterator, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import lru_cache
+from types import FunctionType, ModuleType
 from typing import Any
-
-import numpy as np
 
 from ..engine.call import LEAF
 from ..engine.value import Value
+from ..optim import Optimizer
+from .holders import children as children
+from .holders import named_by_code, put
+
+PLAIN = {int, float, complex, bool, str, bytes, type(None)}
+_TOOLS = ("logging", "matplotlib", "tqdm", "tinygrad_edu")  # their objects are no part of a model
+_without_members: dict[int, Any] = {}  # such things as a vocabulary: by id, the length and a type
+stand_ins = ContextVar("stand_ins", default=frozenset[int]())  # the weights of a functional_call
 
 
 class Owner:
-    """Something whose attributes are searched. Every Module is one."""
+    """The base of Module."""
 
-
-_SEARCHED = (Owner, Value, np.ndarray, list, tuple, dict)
+    _set_in_forward: Mapping[str, str] = {}  # the role of each such attribute: see recorded.py
 
 
 def is_parameter(x: Any) -> bool:
-    return isinstance(x, Value) and x._call is LEAF
+    """Whether `x` is a leaf that trains, or that has been frozen."""
+    if not isinstance(x, Value):
+        return False
+    return x._call is LEAF or (x.requires_grad and not x._call.parents) or id(x) in stand_ins.get()
+
+
+def is_computed(x: Any) -> bool:
+    return isinstance(x, Value) and bool(x._call.parents) and not is_parameter(x)
 
 
 def is_member(x: Any) -> bool:
-    """Whether `x` is a Module, a parameter or an array of numbers."""
-    if isinstance(x, np.ndarray):
-        return x.dtype.kind in "biuf"
+    """Whether `x` is a Module, a Value, or NumPy's or another library's numbers."""
+    if isinstance(x, (Owner, Value)):
+        return True
+    return hasattr(type(x), "__array__") and getattr(getattr(x, "dtype", 0), "kind", "f") in "biufc"
+
+
+@dataclass(slots=True)
+class Place:
+    """Where `x` is held: under `key`, in what stands at `parent`."""
+
+    x: Any
+    key: Any = None
+    parent: Place | None = None
+    direct: bool = True  # reached through Modules, lists, tuples and dicts alone
+
+    def path(self) -> Iterator[Place]:
+        """This place and those above it."""
+        place: Place | None = self
+        while place:
+            yield place
+            place = place.parent
+
+    @property
+    def name(self) -> str:
+        return ".".join([str(place.key) for place in self.path()][-2::-1])
+
+    def put(self, x: Any) -> None:
+        self.x = x
+        if self.parent and (holder := put(self.parent.x, self.key, x)) is not self.parent.x:
+            self.parent.put(holder)
+
+
+def places(
+    root: Any, every_name: bool = False, quick: bool = False, scalars: bool = False
+) -> list[Place]:
+    """Where each member stands, direct places first.
+
+    A Module or list that is held twice is entered once, unless `every_name` is asked for. A `quick`
+    walk passes over each long container in which the last walk found nothing. With `scalars`,
+    Python's own numbers count as members.
+    """
+    found, entered, long = list[Place](), dict[int, Any](), dict[int, Any]()
+    stack, later = [Place(root)], deque[Place]()
+    while stack or later:
+        place = stack.pop() if stack else later.popleft()
+        x = place.x
+        if is_member(x) or (scalars and type(x) in PLAIN):
+            found.append(place)
+            if not isinstance(x, Owner):
+                continue
+        if isinstance(x, (list, tuple, dict, set)) and len(x) > 1000:
+            long[id(x)] = len(x), type(next(iter(x.values() if isinstance(x, dict) else x)))
+            if quick and _without_members.get(id(x)) == long[id(x)]:
+                continue
+        is_again = id(x) in entered and not isinstance(x, tuple)
+        if is_again and not (every_name and place.direct and _is_new_on_path(place)):
+            continue
+        entered[id(x)] = x
+        inner = within(place, set() if scalars else PLAIN)
+        stack += reversed([child for child in inner if child.direct == place.direct])
+        later += [child for child in inner if child.direct != place.direct]
+    if long:
+        holding = {id(above.x) for place in found for above in place.path()}
+        _without_members.update({key: 0 if key in holding else n for key, n in long.items()})
+    return found
+
+
+def members(owner: Any) -> list[tuple[str, Any]]:
+    """Each member within `owner` once, under a dotted name."""
+    return [(place.name, place.x) for place in first_places(owner)]
+
+
+def first_places(owner: Any) -> list[Place]:
+    first: dict[int, Place] = {}
+    for place in places(owner):
+        first.setdefault(id(place.x), place)
+    return list(first.values())
+
+
+def _is_new_on_path(place: Place) -> bool:
+    return sum(above.x is place.x for above in place.path()) == 1
+
+
+def within(place: Place, skipped: set[type] = PLAIN) -> list[Place]:
+    x = place.x
+    if _is_tool(type(x)):  # but `tg.jit(layer)` still leads to its layer
+        return [Place(getattr(x, "__wrapped__", None), "__wrapped__", place, False)]
+    roles = x._set_in_forward if isinstance(x, Owner) else {}
+    direct = place.direct and isinstance(x, (Owner, list, tuple, dict))
+    inner = [
+        Place(child, key, place, direct)
+        for key, child in children(x)
+        if type(child) not in skipped and roles.get(key) != "activation"
+        if not isinstance(child, (type, ModuleType))
+    ]
+    if isinstance(x, FunctionType) or (isinstance(x, Owner) and not is_ours(type(x))):
+        inner += _from_code(place)
+    return inner
+
+
+def _from_code(place: Place, with_closure: bool = False) -> list[Place]:
+    """Layers and parameters that are globals or class attributes. Other such things are code."""
+    named = named_by_code(place.x) | (dict(children(place.x)) if with_closure else {})
+    found = [Place(x, key, place, False) for key, x in named.items() if _can_train(x)]
+    if isinstance(place.x, Owner) and isinstance(named.get("forward"), FunctionType):
+        found += _from_code(Place(inspect.unwrap(named["forward"]), "forward", place), True)
+    return found
+
+
+def _can_train(x: Any) -> bool:
     return isinstance(x, Owner) or is_parameter(x)
 
 
-def children(x: Any) -> Iterable[tuple[Any, Any]]:
-    if isinstance(x, (list, tuple)):
-        return enumerate(x)
-    return (vars(x) if isinstance(x, Owner) else x if isinstance(x, dict) else {}).items()
+def is_ours(cls: type) -> bool:
+    return cls.__module__.startswith("tinygrad_edu.nn.")
 
 
-def members(owner: Owner, shared: bool = False) -> list[tuple[str, Any]]:
-    """The members within `owner`, by dotted name; with `shared`, under each name that one has."""
-    found: list[tuple[str, Any]] = []
-    seen: set[int] = set()
-
-    def visit(name: str, x: Any, above: tuple[int, ...]) -> None:
-        if id(x) in (above if shared else seen):
-            return
-        seen.add(id(x))
-        if is_member(x):
-            found.append((name, x))
-        for key, child in children(x):
-            if isinstance(child, _SEARCHED):
-                visit(f"{name}.{key}" if name else str(key), child, (*above, id(x)))
-
-    visit("", owner, ())
-    return found
+@lru_cache(256)
+def _is_tool(cls: Any) -> bool:
+    is_from_tool = cls.__module__.partition(".")[0] in _TOOLS and not is_ours(cls)
+    return is_from_tool or issubclass(cls, Optimizer)

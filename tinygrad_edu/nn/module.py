@@ -4,20 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import partial
-from numbers import Real
+from types import FunctionType
 from typing import Any, TypeVar
 
 import numpy as np
 
 from ..engine import trees
-from ..engine.arrays import sealed
-from ..engine.conversion import as_numbers
 from ..engine.mode import current_mode, note_outside_change, refuse_on_tape
 from ..engine.value import Value, clock
-from ..ops.op import numbers_of
 from .listening import current_listeners
-from .members import Owner, is_parameter, members
+from .members import Owner, Place, first_places, is_ours, is_parameter, places
 from .outline import outline
+from .recorded import assigning_roles, check_assignment, running
+from .state import check_not_computed, load, state_of
 from .tables import in_column_order
 
 Self = TypeVar("Self", bound="Module")
@@ -26,8 +25,8 @@ Self = TypeVar("Self", bound="Module")
 class Module(Owner):
     """Subclass this and define `forward`.
 
-    Leaf Values and Modules are found in attributes, and in lists, tuples and dicts there, with no
-    registration. An array attribute is saved with the parameters, but not trained.
+    Leaf Values and Modules are found wherever it holds them, with no registration. Arrays are saved
+    with the parameters, but not trained.
 
     >>> class Scale(Module):
     ...     def __init__(self):
@@ -40,6 +39,12 @@ class Module(Owner):
 
     training: bool = True
     input_columns: tuple[str, ...] | None = None  # of the table that it was fitted on
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        for name in {"forward", "__call__"} & vars(cls).keys():
+            if isinstance(vars(cls)[name], FunctionType) and not is_ours(cls):
+                setattr(cls, name, assigning_roles(vars(cls)[name]))
 
     def forward(self, *args: Any, **options: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} needs a method forward(self, x).")
@@ -71,11 +76,7 @@ class Module(Owner):
             f"Setting {type(self).__name__}.{name}",
             "Build Modules, and set their attributes, outside the compiled function.",
         )
-        if is_parameter(vars(self).get(name)) and isinstance(value, (np.ndarray, list, Real)):
-            raise TypeError(
-                f"{type(self).__name__}.{name} is a parameter, and plain numbers in its place "
-                f"would never be trained. Write .{name}.data = ..., or assign a Value."
-            )
+        check_assignment(self, name, value)
         note_outside_change()
         super().__setattr__(name, value)
 
@@ -84,18 +85,25 @@ class Module(Owner):
 
     def named_parameters(self) -> list[tuple[str, Value]]:
         """Each parameter once, frozen ones too, with a name such as "layers.0.weight"."""
-        return [(name, x) for name, x in members(self) if isinstance(x, Value)]
+        return [(place.name, place.x) for place in self._parameters()]
 
     def parameters(self) -> list[Value]:
-        return [parameter for _, parameter in self.named_parameters()]
+        return [place.x for place in self._parameters()]
+
+    def _parameters(self) -> list[Place]:
+        found = first_places(self)
+        if not running.get():  # within forward, activations have not been given their role yet
+            check_not_computed(found)
+        return [place for place in found if is_parameter(place.x)]
 
     def modules(self) -> list[Module]:
         """This Module and all those within it."""
-        return [x for _, x in members(self) if isinstance(x, Module)]
+        return [place.x for place in first_places(self) if isinstance(place.x, Module)]
 
     def zero_grad(self) -> None:
-        for parameter in self.parameters():
-            parameter.grad = None
+        for place in places(self, quick=True):
+            if is_parameter(place.x):
+                place.x.grad = None
 
     def train(self: Self, mode: bool = True) -> Self:
         """Switch layers such as Dropout to their behaviour in training."""
@@ -107,55 +115,10 @@ class Module(Owner):
     def eval(self: Self) -> Self:
         return self.train(False)
 
-    def _state(self) -> dict[str, Any]:
-        # As in PyTorch, a tied weight stands under each of its names.
-        return {name: x for name, x in members(self, shared=True) if not isinstance(x, Module)}
-
-    def state_dict(self) -> dict[str, np.ndarray[Any, Any]]:
-        """A copy of every parameter and array attribute, by name."""
-        return {name: np.array(numbers_of(x), order="C") for name, x in self._state().items()}
+    def state_dict(self) -> dict[str, Any]:
+        """A copy of every parameter, array, detached Value and NumPy scalar, by name."""
+        return state_of(self)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Take the numbers in `state`, keeping this Module's dtypes. It loads all, or nothing."""
-        targets = self._state()
-        names: dict[int, list[str]] = {}
-        for name, target in targets.items():
-            names.setdefault(id(target), []).append(name)
-        missing = [aliases[0] for aliases in names.values() if state.keys().isdisjoint(aliases)]
-        extra = [name for name in state if name not in targets]
-        if missing or extra:
-            raise ValueError(
-                f"These weights do not fit this {type(self).__name__}. Missing: {missing}. "
-                f"Unexpected: {extra}. Build the model that they came from, or rename the keys."
-            )
-        loaded = [_fitting(targets[aliases[0]], aliases, state) for aliases in names.values()]
-        for target, numbers in loaded:
-            if isinstance(target, Value):
-                target._replace(sealed(numbers))
-            elif target.flags.writeable:
-                target[...] = numbers
-                note_outside_change()
-
-
-def _fitting(target: Any, aliases: list[str], state: Mapping[str, Any]) -> tuple[Any, Any]:
-    """`target`, and the numbers that `state` has for it, if they can be loaded without loss."""
-    name, *others = [alias for alias in aliases if alias in state]
-    numbers = as_numbers(state[name], name)
-    with np.errstate(all="ignore"):
-        converted = numbers.astype(target.dtype, order="C")
-    narrows = not np.can_cast(numbers.dtype, target.dtype)
-    if numbers.shape != target.shape:
-        fault = f"has shape {numbers.shape}, but the model's has {target.shape}"
-    elif narrows and not np.array_equal(np.isfinite(converted), np.isfinite(numbers)):
-        fault = f"holds numbers that do not fit the model's {target.dtype}"
-    elif not all(np.array_equal(numbers, state[x], equal_nan=True) for x in others):
-        fault = f"differs from {others}, but the model ties them together"
-    elif _is_locked(target) and not np.array_equal(converted, target, equal_nan=True):
-        fault = "differs from the model's array, which is read-only"
-    else:
-        return target, converted
-    raise ValueError(f"{name!r} {fault}. Build the model that these weights came from.")
-
-
-def _is_locked(target: Any) -> bool:
-    return isinstance(target, np.ndarray) and not target.flags.writeable
+        load(self, state, may_lack=lambda place: isinstance(place.x, np.generic))  # as PyTorch's do

@@ -6,43 +6,40 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.value import Value
-from .members import Owner, children, is_member
+from .members import Owner, Place, is_member, is_parameter, members, within
 
 
 def outline(model: Owner) -> str:
-    return "\n".join([_heading(model), *_lines(model, "", "  ", {id(model): "the model"})])
+    return "\n".join([_heading(model), *_lines(Place(model), "  ", {id(model): "the model"})])
 
 
-def _lines(owner: Any, path: str, indent: str, seen: dict[int, str]) -> Iterator[str]:
-    for name, x in _parts(owner):
+def _lines(owner: Place, indent: str, seen: dict[int, str], prefix: str = "") -> Iterator[str]:
+    for place in within(owner):
+        x, name = place.x, f"{prefix}{place.key}"
+        if isinstance(x, np.generic) or (id(x) in seen and not is_member(x)):
+            continue
         if id(x) in seen:
             yield f"{indent}{name}: same as {seen[id(x)]}"
         elif is_member(x):
-            seen[id(x)] = path + name
+            seen[id(x)] = place.name
             yield f"{indent}{name}: {_heading(x)}"
-            yield from _lines(x, f"{path}{name}.", indent + "  ", seen)
-        else:
+            if isinstance(x, Owner):
+                yield from _lines(place, indent + "  ", seen)
+        elif callable(x):
             yield f"{indent}{name}: {getattr(x, '__name__', type(x).__name__)}"
-
-
-def _parts(owner: Any, above: tuple[int, ...] = ()) -> Iterator[tuple[str, Any]]:
-    """The members and functions that `owner` holds, itself or through lists, tuples and dicts."""
-    for key, x in children(owner):
-        if is_member(x) or callable(x):
-            yield str(key), x
-        elif id(x) not in above:
-            yield from ((f"{key}.{name}", part) for name, part in _parts(x, (*above, id(x))))
+        elif isinstance(x, (list, tuple, dict)) or members(x):
+            seen[id(x)] = ""
+            yield from _lines(place, indent, seen, f"{name}.")
 
 
 def _heading(x: Any) -> str:
-    if isinstance(x, np.ndarray):
-        return f"{x.shape} {x.dtype}, not trained"
-    if isinstance(x, Value):
+    if is_parameter(x):
         return f"{x.shape} {x.dtype}" + ("" if x.requires_grad else ", frozen")
+    if not isinstance(x, Owner):
+        return f"{np.shape(x)} {getattr(x, 'dtype', type(x).__name__)}, not trained"
     settings = [f"{k}={reprlib.repr(v)}" for k, v in vars(x).items() if _is_setting(k, v)]
     heading = type(x).__name__ + (f"({', '.join(settings)})" if settings else "")
-    parameters = x.parameters()
+    parameters = [p for _, p in members(x) if is_parameter(p)]
     if total := sum(p.size for p in parameters):
         heading += f", {total:,} parameter{'s' * (total > 1)}"
     if frozen := sum(p.size for p in parameters if not p.requires_grad):

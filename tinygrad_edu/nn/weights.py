@@ -1,16 +1,20 @@
 """Weights on disk, as safetensors: named arrays and nothing else, so loading runs no code."""
 
+import json
 import math
-import mmap
 import os
+import zlib
 from typing import Any
 
 import numpy as np
 
 from ..files import FilePath, write_whole
 from ..ops.op import Array
+from .members import Place, is_parameter, members
 from .module import Module
+from .state import load
 
+_VERSION, _CHECKSUM, _EXTRAS = (f"tinygrad_edu.{x}" for x in ("version", "checksum", "extras"))
 _DTYPES = {
     "BOOL": "?",
     "BF16": "<u2",
@@ -24,8 +28,15 @@ def save_weights(model: Module, path: FilePath) -> None:
     from safetensors.numpy import save  # here, to keep `import tinygrad_edu` light
 
     _check_arguments("save_weights", model, path)
+    state = model.state_dict()
+    arrays = {name: x for name, x in state.items() if isinstance(x, np.ndarray)}
+    # What PyTorch would not expect among the tensors goes in the metadata.
+    scalars = {name: [x.dtype.name, x.item()] for name, x in state.items() if name not in arrays}
+    columns = {name: x.input_columns for name, x in _modules(model) if x.input_columns}
+    extras = json.dumps({"scalars": scalars, "columns": columns})
+    metadata = {_VERSION: "1", _EXTRAS: extras, _CHECKSUM: _checksum(arrays, extras)}
     # The layouts are PyTorch's, and Hugging Face's loaders ask to be told so.
-    write_whole(path, save(model.state_dict(), metadata={"format": "pt"}))
+    write_whole(path, save(arrays, metadata={"format": "pt", **metadata}))
 
 
 def load_weights(model: Module, path: FilePath) -> None:
@@ -42,13 +53,45 @@ def load_weights(model: Module, path: FilePath) -> None:
     """
     _check_arguments("load_weights", model, path)
     try:
-        model.load_state_dict(_read(path))
+        _load(model, *_read(path))
     except ValueError as error:
         raise ValueError(f"load_weights: {os.fspath(path)}: {error}") from None
 
 
-def _read(path: FilePath) -> dict[str, Array]:
-    """Views of the file. The library's own readers would copy it twice, or refuse bfloat16."""
+def _load(model: Module, arrays: dict[str, Array], metadata: dict[str, str]) -> None:
+    if _VERSION not in metadata and _CHECKSUM not in metadata:
+        return load(model, arrays, may_lack=_is_left_out_by_others)
+    if (version := metadata.get(_VERSION)) != "1":
+        raise ValueError(f"The file has format {version}, and not 1. Upgrade tinygrad_edu.")
+    if metadata.get(_CHECKSUM) != _checksum(arrays, metadata.get(_EXTRAS, "")):
+        raise ValueError("The file is damaged: its checksum does not match. Copy it again.")
+    extras = json.loads(metadata[_EXTRAS])
+    scalars = {name: np.dtype(dtype).type(x) for name, (dtype, x) in extras["scalars"].items()}
+    load(model, arrays | scalars, may_lack=lambda place: False)
+    for name, module in _modules(model):
+        if (columns := tuple(extras["columns"].get(name, ())) or None) != module.input_columns:
+            module.input_columns = columns
+
+
+def _is_left_out_by_others(place: Place) -> bool:
+    """PyTorch, and our releases up to 0.1.1, save only the parameters and arrays in plain sight."""
+    return not (place.direct and (is_parameter(place.x) or isinstance(place.x, np.ndarray)))
+
+
+def _modules(model: Module) -> list[tuple[str, Module]]:
+    return [(name, x) for name, x in members(model) if isinstance(x, Module)]
+
+
+def _checksum(arrays: dict[str, Array], extras: str) -> str:
+    crc = zlib.crc32(extras.encode())
+    for name, x in sorted(arrays.items()):
+        crc = zlib.crc32(f"{name} {x.dtype.name} {list(x.shape)}".encode(), crc)
+        crc = zlib.crc32(x.astype(x.dtype.newbyteorder("<"), copy=False).data, crc)
+    return f"{crc:08x}"
+
+
+def _read(path: FilePath) -> tuple[dict[str, Array], dict[str, str]]:
+    """The arrays and the metadata. The library's own reader for NumPy would refuse bfloat16."""
     from safetensors import SafetensorError, safe_open
 
     with open(os.path.expanduser(path), "rb") as file:
@@ -59,19 +102,20 @@ def _read(path: FilePath) -> dict[str, Array]:
                 f"The file is truncated, damaged or not safetensors ({error}). Copy it again, or "
                 "if it came from torch.save, use safetensors.torch.save_model(model, path)."
             ) from None
-        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    arrays, start = {}, 8 + int.from_bytes(data[:8], "little")
-    for name in layout.offset_keys():  # the format allows no gap between them
-        entry = layout.get_slice(name)
-        dtype, shape = entry.get_dtype(), entry.get_shape()
-        if dtype not in _DTYPES:
-            raise ValueError(f"{name!r} has the dtype {dtype}, which cannot be read. Use F32.")
-        numbers = np.frombuffer(data, _DTYPES[dtype], math.prod(shape), start)
-        start += numbers.nbytes
-        if dtype == "BF16":  # NumPy has no bfloat16, but it is the upper half of a float32
-            numbers = (numbers.astype(np.uint32) << 16).view(np.float32)
-        arrays[name] = numbers.reshape(shape)
-    return arrays
+        with layout:  # which has the file mapped into memory until it is closed
+            names, metadata = layout.offset_keys(), layout.metadata() or {}
+            entries = [(x.get_dtype(), x.get_shape()) for x in map(layout.get_slice, names)]
+        file.seek(8 + int.from_bytes(file.read(8), "little"))  # no gaps are allowed from here on
+        return {name: _next_array(file, name, *x) for name, x in zip(names, entries)}, metadata
+
+
+def _next_array(file: Any, name: str, dtype: str, shape: list[int]) -> Array:
+    if dtype not in _DTYPES:
+        raise ValueError(f"{name!r} has the dtype {dtype}, which cannot be read. Use F32.")
+    numbers = np.fromfile(file, _DTYPES[dtype], math.prod(shape))
+    if dtype == "BF16":  # NumPy has no bfloat16, but it is the upper half of a float32
+        numbers = (numbers.astype(np.uint32) << 16).view(np.float32)
+    return numbers.reshape(shape)
 
 
 def _check_arguments(who: str, model: Any, path: Any) -> None:

@@ -1,0 +1,65 @@
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import tinygrad_edu as tg
+from tests.helpers import peer
+from tinygrad_edu import nn
+from tinygrad_edu.nn.tables import remember_columns
+
+
+def table(columns):
+    return peer("pandas").DataFrame(np.sin(np.arange(12.0)).reshape(4, 3), columns=columns)
+
+
+def network():
+    return nn.Sequential(nn.Linear(3, 2), nn.Linear(2, 1))
+
+
+def fitted(x):
+    tg.fit(model := network(), x, np.ones((4, 1)), epochs=1)
+    return model
+
+
+@pytest.mark.parametrize("columns", [["a", "größe", ""], [2, 0, 1], [("a", 1), ("a", 2), ("b", 1)]])
+def test_columns_in_any_order_give_one_prediction_also_from_a_pickle_or_a_file(columns, tmp_path):
+    x = table(columns)
+    model, shuffled = fitted(x), x.iloc[:, [2, 0, 1]]
+    expected = model(x.to_numpy()).data
+    tg.save_weights(model, tmp_path / "model")
+    tg.load_weights(loaded := network(), tmp_path / "model")
+    for twin in (model, loaded, pickle.loads(pickle.dumps(model)), nn.Sequential(model), model[:2]):
+        assert_allclose(twin(shuffled).data, expected)
+        assert_allclose(twin(x=shuffled).data, expected)
+        assert_allclose(twin(shuffled.iloc[1]).data, expected[1])
+        assert_allclose(twin([row for _, row in shuffled.iterrows()]).data, expected)
+
+
+@pytest.mark.parametrize(
+    "columns, given, message",
+    [
+        ("abc", "abd", r"Missing: \['c'\]. Unexpected: \['d'\]"),
+        ("abc", "aab", r"Missing: \['c'\]"),
+        ("aab", "aba", "repeated"),
+    ],
+)
+def test_other_columns_are_named(columns, given, message):
+    model = fitted(table(list(columns)))
+    assert model(table(list(columns))).shape == (4, 1)
+    with pytest.raises(ValueError, match=message):
+        model(table(list(given)))
+
+
+def test_a_table_with_no_columns_is_named():
+    x = table(list("abc"))
+    with pytest.raises(ValueError, match="no columns"):
+        fitted(x)(x[[]])
+
+
+def test_remembering_can_be_undone():
+    undo = remember_columns(model := network(), table(list("abc")))
+    assert model.input_columns == ("a", "b", "c")
+    undo()
+    assert model(table(list("xyz"))).shape == (4, 1)
