@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 UNORDERED = (set, frozenset, MappingView, Iterator, type(vars(object)))
-_METHODS = (MethodType, BuiltinMethodType, type([].__eq__))
+_METHODS: Any = (MethodType, BuiltinMethodType, type([].__eq__))
 
 
 def children(x: Any) -> Iterable[tuple[Any, Any]]:
@@ -36,7 +36,7 @@ def children(x: Any) -> Iterable[tuple[Any, Any]]:
             with suppress(ValueError):  # the variable has not been assigned yet
                 found[name] = cell.cell_contents
         return found.items()
-    return (found | {name: getattr(x, name, None) for name in _slots(type(x))}).items()
+    return (found | {name: getattr(x, name, None) for name in _slots(x.__class__)}).items()
 
 
 def named_by_code(x: Any) -> dict[str, Any]:

@@ -126,7 +126,7 @@ def _is_new_on_path(place: Place) -> bool:
 
 def within(place: Place, skipped: set[type] = PLAIN) -> list[Place]:
     x = place.x
-    if _is_tool(type(x)):  # but `tg.jit(layer)` still leads to its layer
+    if _is_tool(x.__class__):  # but `tg.jit(layer)` still leads to its layer
         return [Place(getattr(x, "__wrapped__", None), "__wrapped__", place, False)]
     roles = x._set_in_forward if isinstance(x, Owner) else {}
     direct = place.direct and isinstance(x, (Owner, list, tuple, dict))
