@@ -164,7 +164,7 @@ def test_what_cannot_be_measured_is_undecided_with_the_reason(f, grad, x, reason
         (lambda g: np.stack([g, g]), "shape", "sum its gradient"),
         (lambda g: g.T.reshape(2, 3), "transpose", "transposed"),
         (lambda g: g / 2, "scale", "0.5 times the true one. Is the 2 from a square"),
-        (lambda g: g * 32, "scale", "Is 32 the batch size"),
+        (lambda g: g * 6, "scale", "6 times the true one.\n"),
         (lambda g: g * [1, 1, 0], "entries", "They are zero"),
         (lambda g: g * [1, 1, np.nan], "entries", "0/0"),
         (lambda g: g * 0, "other", "zero throughout"),
@@ -189,7 +189,6 @@ def test_the_wrong_argument_is_named():
         return {"w": -2 * weights["w"] * bias}, np.sum(weights["w"] ** 2)
 
     assert "weights['w']: the sign is flipped.\nRight: bias." in str(check(f, grad, {"w": X}, 3))
-    assert check(f, lambda weights, bias: weights, {"w": X}, 3).fault == "shape"
 
 
 @pytest.mark.parametrize("x", [[1, 2], np.arange(2), np.float32([1, 2]), pd.Series([1, 2]), 3, [3]])

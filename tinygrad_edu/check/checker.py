@@ -1,43 +1,50 @@
-"""`gradcheck`: is this gradient right, and if not, what is the bug?
+"""`gradcheck`: is this gradient right, and if not, what is the bug?"""
 
-`problem` and `graphs` turn each kind of call into a scalar function of one vector. `survey` picks
-the directions, `probes` compares the claim along each with what `slopes` and `noise` measure, and
-`verdict`, `patterns` and `culprit` say what that shows.
-"""
-
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ..engine import trees
-from ..engine.value import Value
-from ..nn.module import Module
-from .borrowing import borrowed
-from .culprit import with_culprit
+from ..engine import Value, trees
+from ..engine.arrays import sealed
+from ..engine.mode import switched
+from ..nn import Module
+from ..training.progress import Progress
+from ..training.snapshot import Snapshot
+from .arguments import Arguments
+from .faulty_op import with_faulty_op
 from .graphs import UNCONNECTED, Graph
-from .problem import HandWritten, named_leaves, numbers, with_paths
+from .hand_written import HandWritten
 from .report import GradientError, Report
-from .verdict import NOT_FINITE, judge
+from .user_state import reachable
+from .verdict import Judge
 
-Named = list[tuple[str, Value]]
+OWN_ARRAY = (
+    "f also reads the array that you passed by another route, such as its model, and the gradient "
+    "counts that route too. Write gradcheck(f, wrt=arrays, grad=g), with no arguments to f or g."
+)
 
 
 def gradcheck(
-    f: Callable[..., Any],
+    f: Any,
     *args: Any,
-    grad: Callable[..., Any] | None = None,
-    wrt: Module | Value | Iterable[Any] | None = None,
+    grad: Callable[..., Any] | bool | None = None,
+    backward: Callable[..., Any] | None = None,
+    argnums: int | Sequence[int] | None = None,
+    wrt: Any = None,
     order: int = 1,
     rng: int | np.random.Generator | None = 0,
     raise_exception: bool = True,
 ) -> Report:
     """Compare the gradient of `f` at `args` with finite differences. There is nothing to tune.
 
-    `f` takes Values and returns Values of any shape. With `grad=`, both functions are plain NumPy:
-    `f` returns a scalar, and `grad` one gradient, or a tuple with one per argument. With `wrt=` (a
-    Module or Values), `f` takes no argument. `order=2` checks the second derivatives too.
+    To check your own NumPy gradient, pass it as `grad=`, or `grad=True` if `f` returns (loss,
+    gradient), or a layer's `backward=`. Otherwise `f` gets Values, and the engine's is checked.
+    `argnums` leaves the other arguments out, as data. With `wrt=` (a Module, Values, or a plain
+    model's arrays), `f` takes no argument. `order=2` checks the second derivatives too.
 
     A report that is not "right" is raised in a `GradientError`, unless `raise_exception` is false.
 
@@ -47,99 +54,138 @@ def gradcheck(
     'sign'
     """
     __tracebackhide__ = True  # pytest then shows the user's line and the report, and not this code
-    _check_call(f, args, grad, wrt, order)
-    rng = np.random.default_rng(rng)
-    owners = [] if wrt is None else _owners(wrt)
-    with np.errstate(all="ignore"), borrowed([owner for _, owner in owners]):
-        if grad is not None:
-            report = judge(HandWritten(f, grad, args), rng)
-        elif wrt is not None:
-            report = _judge_values(f, _parameters(owners), order, rng)
-        else:
-            values, named = _variables(f, args)
-            # Each call gets containers of its own, which f may change.
-            call = lambda: f(*trees.apply(lambda x: x, values))  # noqa: E731
-            report = _judge_values(call, named, order, rng)
+    if hasattr(f, "forward") and hasattr(f, "backward") and not isinstance(f, Module):
+        f, backward = f.forward, backward or (f.backward if grad is None else None)  # a layer
+    _check_call(f, args, grad, backward, wrt, order)
+    arguments = Arguments(f, args, argnums, wrt)
+    state = reachable(f, grad, backward, args, arguments.checked)
+    with ExitStack() as stack, np.errstate(all="ignore"), switched(recording=True):
+        for x in state:  # an array that the user holds from `.data` must stay the Value's own
+            if isinstance(x, Value):
+                for slot in ("_data", "_loan"):
+                    stack.callback(setattr, x, slot, getattr(x, slot))
+                x._replace(sealed(x._numbers()))
+        stack.callback(Snapshot.of(*state).restore)
+        progress = stack.enter_context(closing(Progress(None, unit="call")))
+        lengths = {len(x) for x in state if isinstance(x, (np.ndarray, Value)) and x.ndim}
+        judge = Judge(np.random.default_rng(rng), progress, lengths)
+        try:
+            if grad or backward:
+                report = _check_by_hand(HandWritten(f, arguments, grad, backward, judge.rng), judge)
+            else:
+                report = _check_engine(f, arguments, grad is None, order, judge)
+        except (IndexError, TypeError) as error:
+            if (
+                argnums is not None
+                or not args
+                or not re.search("^index|indices|integer", str(error))
+            ):
+                raise
+            raise TypeError(
+                f"gradcheck: f raised {error!r}. Integers are checked as floats, so leave labels "
+                "and indices out, as in argnums=0."
+            ) from error
     if raise_exception and not report:
         raise GradientError(report)
     return report
 
 
-def _judge_values(
-    f: Callable[[], Any], named: Named, order: int, rng: np.random.Generator
-) -> Report:
-    graph = Graph(f, [(name, leaf) for name, leaf in named if leaf.requires_grad], rng)
-    if np.isnan(graph.y).any():
-        return Report("undecided", (NOT_FINITE,))
-    report = with_culprit(judge(graph, rng), rng, graph)
-    if report and graph.uses_other_values:
+def _check_by_hand(problem: HandWritten, judge: Judge) -> Report:
+    report = judge(problem)
+    if report.fault == "shape":
+        return _or_swapped(report, problem, judge)
+    if report.verdict == "wrong" and _reads_originals(problem):
+        problem.in_place = True
+        if judge(problem).verdict != "wrong":
+            return Report("undecided", (OWN_ARRAY,), subject=problem.subject)
+        problem.in_place = False
+        problem.args.move_originals(problem.split(problem.x))
+    return report
+
+
+def _or_swapped(report: Report, problem: HandWritten, judge: Judge) -> Report:
+    """Gradients of the wrong shapes may be the right ones, in the wrong order."""
+    x, parts = problem.x, problem.parts
+    shapes = [g.shape for g in problem.gradients(x, *problem.separate(problem.call(problem.f, x)))]
+    misfits = [i for i, part in enumerate(parts) if shapes[i] != part.shape]
+    given = sorted(misfits, key=lambda i: shapes[i])
+    for i, j in zip(sorted(misfits, key=lambda i: parts[i].shape), given):
+        problem.order[i] = j
+    moved, is_right = list(problem.order), len(misfits) > 1 and judge(problem)
+    problem.order.sort()
+    if not is_right:
+        return report
+    findings = [
+        f"{parts[moved[i]].name}: this is the gradient for {parts[i].name}." for i in misfits
+    ]
+    return replace(report, fault="swapped", findings=(*sorted(findings), "Mend their order."))
+
+
+def _reads_originals(problem: HandWritten) -> bool:
+    """Whether f changes with the user's own arrays, while the copies that it gets stay put."""
+    if problem.in_place:
+        return False
+    problem.args.move_originals(problem.split(problem.x * 1.001 + 1e-3))
+    try:
+        return problem.value(problem.x) != 0
+    except Exception:  # they have left its domain, so it does read them
+        return True
+    finally:
+        problem.args.move_originals(problem.split(problem.x))
+
+
+def _check_engine(f: Any, args: Arguments, is_unsure: bool, order: int, judge: Judge) -> Report:
+    named = args.as_leaves()
+    leaves = [leaf for _, leaf in named]
+
+    def call() -> Any:
+        result = f() if args.in_place else f(*args.filled(leaves))
+        if is_unsure and isinstance(result, (tuple, list)):
+            _refuse_loss_and_gradient(result, leaves)
+        return result
+
+    graph = Graph(call, [(name, leaf) for name, leaf in named if leaf.requires_grad], judge.rng)
+    report = with_faulty_op(judge(graph), judge, graph)
+    if report and not graph.nodes:
         return Report("undecided", (UNCONNECTED,))
     if order == 2 and report:
-        derivative = graph.derivative(rng)
-        second = with_culprit(judge(derivative, rng), rng, derivative, graph)
-        precision = max(report.precision, second.precision)
-        report = replace(second, subject="second derivative", precision=precision)
-    if frozen := sum(not leaf.requires_grad for _, leaf in named):
+        derivative = graph.derivative(judge.rng)
+        second = with_faulty_op(judge(derivative), judge, derivative, graph)
+        report = replace(second, precision=max(report.precision, second.precision))
+    if frozen := sum(not leaf.requires_grad for leaf in leaves):
         report = replace(report, notes=(*report.notes, f"Frozen Values, left out: {frozen}."))
     return report
 
 
-def _variables(f: Callable[..., Any], args: Any) -> tuple[Any, Named]:
-    """`args` as new leaves, in their nesting and by name."""
-    args, named = trees.with_arrays(args), []
-    for name, x in named_leaves(f, args):
-        leaf = Value(numbers(x, name))
-        if isinstance(x, Value):
-            name, leaf.requires_grad = x.label or name, x.requires_grad
-        named.append((name, leaf))
-    return trees.rebuild(args, [leaf for _, leaf in named]), named
-
-
-def _owners(wrt: Any) -> list[tuple[str, Value | Module]]:
-    is_iterable = isinstance(wrt, Iterable) and not isinstance(wrt, (Value, dict, np.ndarray))
-    owners = list(with_paths("wrt", list(wrt) if is_iterable else wrt))
-    for name, x in owners:
-        if not isinstance(x, (Value, Module)):
+def _refuse_loss_and_gradient(result: Sequence[Any], leaves: list[Any]) -> None:
+    shapes = [np.shape(y) for y in trees.leaves(trees.with_arrays(tuple(result)))]
+    for i, shape in enumerate(shapes):
+        others = {*shapes[:i], *shapes[i + 1 :]}
+        if set(shape) <= {1} and any(leaf.shape in others for leaf in leaves):
             raise TypeError(
-                f"gradcheck: {name} is of type {type(x).__name__}, not a Module or a Value. To "
-                "check at plain data, pass it as an argument: gradcheck(f, x)."
+                "gradcheck: f returned a number and an array shaped like its argument. If that is "
+                "(loss, gradient), write grad=True. If both are outputs, write grad=False."
             )
-        if isinstance(x, Value) and x._call.parents:
-            raise ValueError(
-                f"gradcheck: {name} was computed from other Values, so it cannot be moved on its "
-                "own. Pass the leaves below it, or make it an argument: gradcheck(f, x)."
-            )
-    return owners
 
 
-def _parameters(owners: list[tuple[str, Value | Module]]) -> Named:
-    """Each leaf once, however often it is tied."""
-    names: dict[Value, str] = {}
-    for path, x in owners:
-        if isinstance(x, Value):
-            names.setdefault(x, f"{path} ({x.label})" if x.label else path)
-            continue
-        for name, parameter in x.named_parameters():
-            names.setdefault(parameter, name if len(owners) == 1 else f"{path}.{name}")
-    return [(name, leaf) for leaf, name in names.items()]
-
-
-def _check_call(f: Any, args: Any, grad: Any, wrt: Any, order: Any) -> None:
+def _check_call(f: Any, args: Any, grad: Any, backward: Any, wrt: Any, order: Any) -> None:
     if not callable(f):
         raise TypeError(
             f"gradcheck: f is of type {type(f).__name__}, but it must be run again and again. "
             "Pass a function, as in gradcheck(lambda: nn.mse(model(x), y), wrt=model)."
         )
-    if grad is not None and not callable(grad):
-        raise TypeError("gradcheck: grad must be a function of the same arguments as f.")
+    if not (grad is None or isinstance(grad, bool) or callable(grad)):
+        raise TypeError("gradcheck: grad must be a function of the same arguments as f, or True.")
+    if backward is not None and (grad is not None or not callable(backward)):
+        raise TypeError("gradcheck: backward must be a function of dout, given in place of grad=.")
     if order not in (1, 2):
         raise ValueError(f"gradcheck: order is {order!r}. Write 1 or 2.")
-    if wrt is not None and (args or grad is not None):
+    if wrt is not None and args:
         raise TypeError(
-            "gradcheck: with wrt=, f takes no argument and there is no grad=. "
+            "gradcheck: with wrt=, f takes no argument. "
             "Write gradcheck(lambda: nn.mse(model(x), y), wrt=model)."
         )
-    if grad is not None and order == 2:
+    if (grad or backward) and order == 2:
         raise ValueError(
             "gradcheck: order=2 needs a function of Values, so it cannot go with grad=. Check a "
             "hand-written Hessian as gradcheck(lambda x: grad(x) @ v, x, grad=lambda x: H(x) @ v)."

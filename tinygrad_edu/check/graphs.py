@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -16,19 +15,17 @@ from ..engine.higher_order import as_value, downstream, on_numbers, on_values
 from ..engine.traversal import gradients, topological_order
 from ..engine.value import Value, clock
 from ..ops.op import Array
-from .problem import Misshapen, Problem, joined
+from .problem import Problem, WrongShape, joined
 
 UNCONNECTED = (
-    "No graph leads from what is checked to the result of f. To check a model, pass wrt=model. "
-    "Otherwise look in f for .data, .item(), .detach(), no_grad or a compiled function."
+    "To the engine, f is constant: no graph leads from what is checked to its result. To check a "
+    "model, pass wrt=model. Or look in f for .data, .item(), .detach(), no_grad or a compiled "
+    "function."
 )
 
 
 class Graph(Problem):
-    """`f()` as a function of the `named` leaves, whose numbers it replaces with float64 ones.
-
-    Several outputs are summed with random weights: a plain sum of softmax's outputs is constant.
-    """
+    """`f()` as a function of the `named` leaves, whose numbers it replaces with float64 ones."""
 
     def __init__(
         self, f: Callable[[], Any], named: Sequence[tuple[str, Value]], rng: np.random.Generator
@@ -42,20 +39,11 @@ class Graph(Problem):
                 "gradcheck: f uses a Value that was computed from the parameters before the check, "
                 "so it cannot follow them as they move. Compute that Value inside f."
             )
-        self.y = joined([output._data])
-        self.counted = np.isfinite(self.y)
-        self.weights = _weights(np.where(self.counted, self.y, 0), rng) * self.counted
+        self.weigh(joined([output._data]), rng)
         if self.y.size == 1 and self._is_linear_in_seed(output):
-            self.weights = np.ones(1)  # so that the report shows the gradient that the user knows
-        else:
-            self.remarks = ["The numbers are slopes of the output, summed with random weights."]
-        terms = (self.weights * self.y)[self.counted]
-        self.magnitude = float(np.hypot.reduce(np.abs(terms))) if terms.size else math.nan
-        self.uses_other_values = output.requires_grad and not self.nodes
+            self.weigh(self.y, None)  # so that the report shows the gradient that the user knows
         if not self.nodes:
             self.remarks = [UNCONNECTED]
-        if not self.counted.all():
-            self.remarks = [*self.remarks, f"Outputs not finite, left out: {sum(~self.counted)}."]
 
     def place(self, x: Array) -> None:
         for leaf, numbers in zip(self.leaves, self.split(x)):
@@ -65,10 +53,8 @@ class Graph(Problem):
         self.place(x)
         return _as_one_value(self.f())
 
-    def value(self, x: Array) -> float:
-        # Subtracting first makes the outputs that did not move add no rounding error.
-        change = np.ravel(self.output(x)._data) - self.y
-        return float(self.weights @ np.where(self.counted, change, 0))
+    def outputs(self, x: Array) -> Array:
+        return np.ravel(self.output(x)._data)
 
     def gradient(self, x: Array) -> Array:
         return self._pull_back(self.output(x), self.weights)
@@ -81,7 +67,7 @@ class Graph(Problem):
         """A rule that forgets to multiply by g is right for the seed 1, and for no other."""
         try:
             once, twice = (self._pull_back(y, np.array([seed])) / seed for seed in (1.0, -2.0))
-        except Misshapen:
+        except WrongShape:
             return True
         return np.allclose(once, twice, atol=1e-300, equal_nan=True)
 
@@ -99,7 +85,7 @@ class Graph(Problem):
         seed = Value(self.weights)
         self.place(self.x)
         second = Graph(gradient, [*self.named, ("g", seed)], rng)
-        second.is_float32 = self.is_float32
+        second.is_float32, second.subject = self.is_float32, "engine's second derivative"
         second.remarks = [
             "The numbers are slopes of the gradient, summed with random weights. "
             "The incoming gradient g counts as an argument."
@@ -130,7 +116,7 @@ class _ShapeChecked(Call):
         try:
             return super().fitted(i, share)
         except ValueError as error:
-            raise Misshapen(str(error), self.op.name) from None
+            raise WrongShape(str(error), self.op.name) from None
 
 
 def _as_one_value(result: Any) -> Value:
@@ -138,12 +124,3 @@ def _as_one_value(result: Any) -> Value:
     if not outputs or any(y is None for y in outputs):
         raise TypeError(f"gradcheck: f returned {result!r:.60}. Return the Value to differentiate.")
     return as_value(outputs[0] if len(outputs) == 1 else np.concatenate(outputs, axis=None))
-
-
-def _weights(y: Array, rng: np.random.Generator) -> Array:
-    """Random weights near ±1, but less for an output so large that it would drown the others."""
-    weights = rng.choice([-1.0, 1.0], y.size) * rng.uniform(0.5, 1.5, y.size)
-    if not y.any():
-        return weights
-    large = max(100 * np.quantile(np.abs(y), 0.5, method="lower"), 1e-6 * np.abs(y).max())
-    return weights * large / np.maximum(np.abs(y), large)

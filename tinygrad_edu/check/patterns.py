@@ -1,6 +1,7 @@
 """What kind of mistake it is. Each guess at the true gradient is held to the measured slopes."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -9,9 +10,9 @@ import numpy as np
 from ..ops.op import Array
 from .probes import Probe
 from .problem import Part
-from .survey import Survey
+from .sampling import Sampling
 
-FAULTS = ("shape", "sign", "transpose", "scale", "entries", "other")
+FAULTS = ("swapped", "shape", "sign", "transpose", "scale", "penalty", "entries", "other")
 
 
 class Pattern(NamedTuple):
@@ -19,28 +20,36 @@ class Pattern(NamedTuple):
     text: str  # a sentence about the gradient, to follow the name of its argument
 
 
-def pattern_of(part: Part, survey: Survey) -> Pattern:
+def pattern_of(part: Part, sampling: Sampling, batch_sizes: set[int]) -> Pattern:
     """The first pattern that fits."""
-    probes = [probe for probe in survey.probes if probe.part is part]
-    claims = survey.gauge.claims[part.span].reshape(part.shape)
+    probes = [probe for probe in sampling.probes if probe.part is part]
+    claims = sampling.prober.claims[part.span].reshape(part.shape)
+    for other in (x for x in sampling.prober.problem.parts if x.shape == part.shape):
+        theirs = [p for p in sampling.probes if p.part is other is not part]
+        if any(abs(p.slope.value) > 10 * p.error for p in theirs) and _fits(claims, theirs):
+            return Pattern("swapped", f"this is the gradient for {other.name}. Mend their order.")
     if _fits(-claims, probes):
         return Pattern("sign", "the sign is flipped.")
     if any(_fits(guess, probes) for guess in _transposes(claims)):
         return Pattern("transpose", "the gradient is transposed.")
     if factors := _factors(probes):
-        return Pattern("scale", _scaled(*factors))
+        return Pattern("scale", _scaled(*factors, batch_sizes))
+    if pattern := _penalty(probes, sampling.prober.problem.x, batch_sizes):
+        return pattern
 
-    sample = [probe for probe in survey.sample if probe.part is part]
+    sample = [probe for probe in sampling.sample if probe.part is part]
     wrong = sum(not probe.fits for probe in sample)
-    convictions = [probe for probe in probes if probe.convicts]
-    hint = _hint(convictions)
+    proven_wrong = [probe for probe in probes if probe.is_proven_wrong]
+    hint = _block(part, sampling) + _hint(proven_wrong)
     if 2 * wrong < len(sample):
-        count = f"{len(convictions)} found among {claims.size:,}"
+        count = f"{len(proven_wrong)} found among {claims.size:,}"
         return Pattern("entries", f"only some entries are wrong ({count}).{hint}")
     if not claims.any():
         return Pattern("other", "the gradient is zero throughout, and should not be.")
     count = f"{wrong} of {len(sample)}" + (" sampled" if len(sample) < claims.size else "")
-    return Pattern("other", f"entries are wrong ({count}), by no common factor.{hint}")
+    return Pattern(
+        "other", f"entries are wrong ({count}){'.' if hint else ', by no common factor.'}{hint}"
+    )
 
 
 def _fits(guess: Array, probes: list[Probe]) -> bool:
@@ -73,7 +82,60 @@ def _factors(probes: list[Probe]) -> tuple[float, float] | None:
     return (1 / high, 1 / low) if low <= high and (low > 0 or high < 0) else None
 
 
-def _scaled(low: float, high: float) -> str:
+def _penalty(probes: list[Probe], x: Array, batch_sizes: set[int]) -> Pattern | None:
+    """Fit claimed = a * true + b * x, as a mistake in a penalty on sum(x**2) would give."""
+    claims, xs, slopes, errors = np.transpose(
+        [(p.claim, x[p.entries] @ p.weights, p.slope.value, p.error + p.slope.kink) for p in probes]
+    )
+    errors = errors + 1e-7 * np.abs(slopes) + 1e-12 * np.abs(slopes).max() + 1e-300
+    if not np.isfinite([claims, slopes, errors]).all() or _solve([xs], slopes, errors):
+        return None  # if true is itself a multiple of x, a and b cannot be told apart
+    # The error bars belong to the slopes, so solve true - claimed = u * x + v * claimed.
+    gaps = slopes - claims
+    u, v, *_ = *(_solve([xs], gaps, errors) or _solve([xs, claims], gaps, errors)), 0, 0
+    if np.sum(np.abs(u * xs) > 3 * errors) < 4:
+        return None
+    a, extra = 1 / (1 + v), f"an extra {-u / (1 + v):.4g} times the argument"
+    if not v:
+        return Pattern("penalty", f"the gradient has {extra}. Look at the penalty's term.")
+    scaled = _scaled(a - abs(a) * 1e-5, a + abs(a) * 1e-5, batch_sizes)
+    return Pattern("scale", f"apart from {extra}, {scaled}")
+
+
+def _solve(columns: list[Array], target: Array, errors: Array) -> list[float]:
+    """The factors with which `columns` add up to `target`, within `errors`, if there are any."""
+    basis = np.nan_to_num(np.transpose(columns / errors))
+    units = np.abs(basis).max(axis=0) + 1e-300
+    factors = np.linalg.lstsq(basis / units, np.nan_to_num(target / errors))[0] / units
+    return list(factors) if np.all(np.abs(basis @ factors - target / errors) <= 2) else []
+
+
+def _block(part: Part, sampling: Sampling) -> str:
+    """A sentence on the row, column or stretch that the wrong entries fill, if they fill one."""
+    known = {int(p.entries[0]): p.fits for p in sampling.probes if p.part is part and p.is_single}
+    if sum(not fits for fits in known.values()) < 2 or all(not fits for fits in known.values()):
+        return ""
+
+    def is_wrong(block: Array) -> bool:
+        fits = [known.get(entry) for entry in block.ravel().tolist()]
+        return False in fits or None in fits and not sampling.prober.probe(part, block.ravel()).fits
+
+    block, index = np.arange(part.span.start, part.span.stop).reshape(part.shape), []
+    for axis, n in enumerate(part.shape):  # trim each end for as long as what is cut off is right
+        rows = np.moveaxis(block, axis, 0)
+        start = bisect_left(range(n - 1), True, key=lambda i: is_wrong(rows[: i + 1]))
+        stop = n - bisect_left(range(n - 1), True, key=lambda i: is_wrong(rows[n - i - 1 :]))
+        block = np.moveaxis(rows[start:stop], 0, axis)
+        index.append(
+            ":" if stop - start == n else str(start) if stop - start == 1 else f"{start}:{stop}"
+        )
+    sample = sampling.rng.permutation(block.ravel())[:12, None]
+    if set(index) == {":"} or sum(map(is_wrong, sample)) <= 0.7 * len(sample):
+        return ""
+    return f" They fill {part.name}[{', '.join(index)}]."
+
+
+def _scaled(low: float, high: float, batch_sizes: set[int]) -> str:
     middle = (low + high) / 2
     roundings = (float(f"{middle:.{digits}g}") for digits in range(1, 10))
     factor = next((k for k in roundings if low <= k <= high), middle)
@@ -84,6 +146,8 @@ def _scaled(low: float, high: float) -> str:
         return text
     if n == 2:
         return f"{text} Is the 2 from a square, or the 1/2 before it, on one side only?"
+    if n not in batch_sizes:
+        return text
     of_f, of_gradient = ("mean", "sum") if middle > 1 else ("sum", "mean")
     return f"{text} Is {n} the batch size? f may take a {of_f}, and the gradient a {of_gradient}."
 

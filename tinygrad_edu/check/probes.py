@@ -10,6 +10,7 @@ import numpy as np
 
 from ..ops.op import Array
 from ..ops.reductions import length
+from ..training.progress import Progress
 from .noise import POINTS, TINY, noise_of, noise_of_gradient, off_cubic, stair_height
 from .problem import Part, Problem
 from .slopes import Line, Slope, slope_of
@@ -57,17 +58,17 @@ class Probe:
         return self.precision > 0.1 and self.error > max(0.1 * self.slope.secant, 1e-12)
 
     @property
-    def convicts(self) -> bool:
+    def is_proven_wrong(self) -> bool:
         """Only one entry alone can: in a group, kinks could add up to any slope."""
         is_finite_slope = self.slope.error < max(0.1 * self.size, 1e-12)
         return self.is_single and not self.fits and (math.isfinite(self.claim) or is_finite_slope)
 
 
-class Gauge:
+class Prober:
     """Makes the probes of one problem, and knows its scales and its noise."""
 
-    def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
-        self.problem, self.calls = problem, 0
+    def __init__(self, problem: Problem, rng: np.random.Generator, progress: Progress) -> None:
+        self.problem, self.progress, self.calls = problem, progress, 0
         self.origin, self.claims = problem.value(problem.x), problem.gradient(problem.x)
         self.typical = _length(self.claims) / math.sqrt(self.claims.size)
         self.tolerance = FLOAT32_TOLERANCE if problem.is_float32 else TOLERANCE
@@ -86,6 +87,7 @@ class Gauge:
             x = self.problem.x.copy()
             x[entries] += t * direction
             self.calls += 1
+            self.progress.advance()
             try:
                 return self.problem.value(x) - self.origin
             except Exception:  # f works at x, so this step has left its domain
@@ -101,6 +103,7 @@ class Gauge:
     def gradient_at(self, entries: Array, shift: Array) -> Array:
         x = self.problem.x.copy()
         x[entries] += shift
+        self.progress.advance()
         try:
             return self.problem.gradient(x)
         except Exception:
@@ -134,7 +137,7 @@ class Gauge:
         )
         if not probe.fits:
             probe.allowance = self.tolerance * spread + _length(self.claim_noise[entries] * weights)
-        while probe.convicts and self._is_blurred(probe):
+        while probe.is_proven_wrong and self._is_blurred(probe):
             probe.slope = slope_of(line, self.noise, smallest, probe.slope.step / 2)
         return probe
 

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import inspect
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ..engine import trees
 from ..engine.conversion import as_numbers
 from ..engine.value import Value
 from ..ops.op import Array, Shape
@@ -30,7 +27,7 @@ class Part:
         return f"{self.name}[{', '.join(map(str, index))}]" if self.shape else self.name
 
 
-class Misshapen(Exception):
+class WrongShape(Exception):
     """A gradient has the wrong shape, so there is nothing to measure."""
 
     def __init__(self, text: str, op: str | None = None) -> None:
@@ -39,10 +36,14 @@ class Misshapen(Exception):
 
 
 class Problem:
-    """`x` holds float64 copies of the `named` arrays, end to end."""
+    """`x` holds float64 copies of the `named` arrays, end to end.
 
-    magnitude: float  # the size of the numbers that f rounds last
-    remarks: Sequence[str] = ()
+    Several outputs are summed with random weights: a plain sum of softmax's outputs is constant.
+    """
+
+    subject = "engine's gradient"
+    in_place = False  # whether the user's own arrays are moved, rather than copies
+    may_vanish = False  # whether it is enough that a lone gradient is as good as zero
 
     def __init__(self, named: Sequence[tuple[str, Array]]) -> None:
         ends = np.cumsum([0, *(x.size for _, x in named)]).tolist()
@@ -58,11 +59,30 @@ class Problem:
         self.x = joined([x for _, x in named])
         self.is_float32 = any(x.dtype == np.float32 for _, x in named)
 
-    def value(self, x: Array) -> float:
+    def outputs(self, x: Array) -> Array:
+        """All that f returns, end to end."""
         raise NotImplementedError
 
     def gradient(self, x: Array) -> Array:
+        """The claimed gradient of `value`."""
         raise NotImplementedError
+
+    def weigh(self, y: Array, rng: np.random.Generator | None) -> None:
+        """Choose a weight for each of the outputs `y`. With no `rng` there is one, weighted 1."""
+        self.y, self.counted = y, np.isfinite(y)
+        self.weights, self.remarks = np.ones(1), list[str]()
+        if rng:
+            self.weights = _weights(np.where(self.counted, y, 0), rng) * self.counted
+            self.remarks.append("The numbers are slopes of the output, summed with random weights.")
+        if not self.counted.all():
+            self.remarks.append(f"Outputs not finite, left out: {sum(~self.counted)}.")
+        terms = np.abs(self.weights * y)[self.counted]
+        # The size of the numbers that f rounds last.
+        self.magnitude = float(np.hypot.reduce(terms)) if terms.size else math.nan
+
+    def value(self, x: Array) -> float:
+        # Subtracting first makes the outputs that did not move add no rounding error.
+        return float(self.weights @ np.where(self.counted, self.outputs(x) - self.y, 0))
 
     def split(self, x: Array) -> list[Array]:
         return [x[part.span].reshape(part.shape)[()] for part in self.parts]
@@ -72,58 +92,13 @@ class Problem:
         return np.ptp([self.value(self.x) for _ in range(calls)]) > 1e-14 * self.magnitude
 
 
-class HandWritten(Problem):
-    """A NumPy function and its NumPy gradient. Each call gets copies, which it may overwrite."""
-
-    def __init__(self, f: Callable[..., Any], grad: Callable[..., Any], args: Any) -> None:
-        self.f, self.grad, self.args = f, grad, trees.with_arrays(args)
-        super().__init__([(name, numbers(x, name)) for name, x in named_leaves(f, self.args)])
-        self.magnitude = abs(self.value(self.x))
-
-    def value(self, x: Array) -> float:
-        result = self.f(*trees.rebuild(self.args, self.split(x.copy())))
-        if isinstance(result, tuple) and len(result) > 1:
-            raise ValueError("gradcheck: f returned a tuple. Pass lambda x: f(x)[0], for the loss.")
-        y = numbers(result, "the result of f")
-        if y.size != 1:
-            raise ValueError(
-                f"gradcheck: with grad=, f must return one number, but it returned shape {y.shape}."
-                " Return np.sum(w * y) for a fixed random w, and start your gradient from w."
-            )
-        return float(y.item())
-
-    def gradient(self, x: Array) -> Array:
-        result = self.grad(*trees.rebuild(self.args, self.split(x.copy())))
-        is_wrapped = len(self.args) > 1 or self._is_tuple_of_one(result)
-        try:
-            found = trees.matched(result if is_wrapped else (result,), self.args)
-        except ValueError as error:
-            raise Misshapen(f"grad must return one gradient per argument of f. {error}") from None
-        grads = [numbers(g, f"the gradient for {part.name}") for g, part in zip(found, self.parts)]
-        for g, part in zip(grads, self.parts):
-            if g.shape != part.shape:
-                raise Misshapen(_wrong_shape(part, g.shape))
-        self.is_float32 |= any(g.dtype == np.float32 for g in grads)
-        return joined(grads)
-
-    def _is_tuple_of_one(self, result: Any) -> bool:
-        """`(g,)`, as opposed to the gradient of an argument that is itself of length one."""
-        if not isinstance(result, tuple) or len(result) != 1:
-            return False
-        if isinstance(self.args[0], (tuple, list, dict)):
-            return isinstance(result[0], (tuple, list, dict))
-        return np.shape(result) != self.parts[0].shape
-
-
-def _wrong_shape(part: Part, shape: Shape) -> str:
-    text = f"{part.name} has shape {part.shape}, but its gradient has shape {shape}."
-    if shape == part.shape[::-1]:
-        return f"{text} Transpose it."
-    if math.prod(shape) == math.prod(part.shape):
-        return f"{text} Reshape it."
-    if math.prod(shape) > math.prod(part.shape):
-        return f"{text} If {part.name} was broadcast, sum its gradient over those axes."
-    return f"{text} Each entry needs a number of its own."
+def _weights(y: Array, rng: np.random.Generator) -> Array:
+    """Random weights near ±1, but less for an output so large that it would drown the others."""
+    weights = rng.choice([-1.0, 1.0], y.size) * rng.uniform(0.5, 1.5, y.size)
+    if not y.any():
+        return weights
+    large = max(100 * np.quantile(np.abs(y), 0.5, method="lower"), 1e-6 * np.abs(y).max())
+    return weights * large / np.maximum(np.abs(y), large)
 
 
 def numbers(x: Any, what: str) -> Array:
@@ -132,21 +107,3 @@ def numbers(x: Any, what: str) -> Array:
 
 def joined(arrays: Sequence[Array]) -> Array:
     return np.concatenate(arrays, axis=None, dtype=float)
-
-
-def named_leaves(f: Callable[..., Any], args: Sequence[Any]) -> Iterator[tuple[str, Any]]:
-    """Each array in `args`, with the name by which `f` knows it."""
-    names: list[str] = []
-    with suppress(ValueError, TypeError):  # a function written in C may have no signature
-        parameters = inspect.signature(getattr(f, "forward", f)).parameters.values()
-        names = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
-    for i, arg in enumerate(args):
-        yield from with_paths(names[i] if i < len(names) else f"args[{i}]", arg)
-
-
-def with_paths(name: str, tree: Any) -> Iterator[tuple[str, Any]]:
-    if not isinstance(tree, (dict, list, tuple)):
-        yield name, tree
-        return
-    for key, branch in tree.items() if isinstance(tree, dict) else enumerate(tree):
-        yield from with_paths(f"{name}[{key!r}]", branch)

@@ -25,9 +25,10 @@ class Entry(NamedTuple):
 class Report:
     """What `gradcheck` found. It is true only if the gradient is right.
 
-    `fault` is the first that fits of "shape", "sign", "transpose", "scale", "entries" (a minority
-    is wrong) and "other". `op` names the op whose rule is at fault. `precision` is the largest
-    error that could have passed, relative to its entry, or to a typical entry if that is larger.
+    `fault` is the first that fits of "swapped", "shape", "sign", "transpose", "scale", "penalty",
+    "entries" (a minority is wrong) and "other". `op` names the op whose rule is at fault.
+    `precision` is the largest error that could have passed, relative to its entry, or to a typical
+    entry if that is larger.
     """
 
     verdict: Verdict
@@ -37,7 +38,7 @@ class Report:
     precision: float = float("inf")
     entries: tuple[Entry, ...] = ()  # the worst ones
     notes: tuple[str, ...] = ()  # how much was checked, and how
-    subject: str = "gradient"
+    subject: str = "engine's gradient"
 
     def __bool__(self) -> bool:
         return self.verdict == "right"

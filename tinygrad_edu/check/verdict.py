@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..training.progress import Progress
 from .patterns import FAULTS, pattern_of
-from .probes import Gauge, Probe
-from .problem import Misshapen, Problem
+from .probes import Probe, Prober
+from .problem import Part, Problem, WrongShape
 from .report import Entry, Report, Verdict
-from .survey import Survey
+from .sampling import Sampling
 
 MOST_SHOWN = 5  # entries in the table, and arguments in the text
 
@@ -22,65 +24,108 @@ UNSTEADY = (
     "The gradient differs from call to call, though f does not. Does it add to a buffer that is "
     "never cleared, or draw a mask of its own?"
 )
-TOO_FLAT = (
-    "f does not change at all near this point, though the gradient does. Rounding may have "
-    "swallowed the change: check at a point where f has a slope, or compute it in float64."
+CONSTANT = (
+    "f is constant: it does not change with {}, though the gradient says that it should. If f "
+    "reads its model's own arrays, pass those very arrays as wrt=. If rounding may have swallowed "
+    "the change, check at a point where f has a slope, or compute it in float64."
+)
+TOO_SMALL = (
+    "The gradient for {} is too small to measure, beside the rounding of f. Check those layers on "
+    "their own, or at a point where the gradient does not vanish."
 )
 
 
-def judge(problem: Problem, rng: np.random.Generator) -> Report:
-    if not math.isfinite(problem.magnitude):
-        return Report("undecided", (NOT_FINITE,))
-    try:
-        gauge = Gauge(problem, rng)
-    except Misshapen as error:
-        return Report("wrong", (str(error),), "shape", error.op)
-    if problem.is_random(3):
-        return Report("undecided", (RANDOM,))
-    if np.any(np.abs(gauge.gradient_along(0) - gauge.claims) > 1e-5 * gauge.typical + 1e-12):
-        return Report("wrong", (UNSTEADY,), "other")
+@dataclass
+class Judge:
+    """What all the problems of one check share. Call it on a problem to get the report."""
 
-    survey = Survey(gauge, rng)
-    while any(map(gauge.finds_stairs, [probe for probe in survey.doubts if probe.is_single][:3])):
-        survey = Survey(gauge, rng)
-    if not survey.doubts:
-        return _report("right", survey, _on_kinks(survey.probes), [])
-    if problem.is_random(30):  # a rare event can escape three calls
-        return Report("undecided", (RANDOM,))
-    if not survey.convictions:
-        doubts = sorted(survey.doubts, key=lambda probe: not probe.is_single)
-        return _report("undecided", survey, [_doubt(doubts[0], gauge)], doubts)
-    if _is_too_flat(survey):
-        return _report("undecided", survey, [TOO_FLAT], survey.convictions)
-    return _wrong(survey)
+    rng: np.random.Generator
+    progress: Progress
+    batch_sizes: set[int]  # the lengths of the arrays in sight
+
+    def __call__(self, problem: Problem, allow_nan: bool = False) -> Report:
+        return replace(self._judge(problem, allow_nan), subject=problem.subject)
+
+    def _judge(self, problem: Problem, allow_nan: bool) -> Report:
+        if not math.isfinite(problem.magnitude) or np.isnan(problem.y).any() and not allow_nan:
+            return Report("undecided", (NOT_FINITE,))
+        try:
+            prober = Prober(problem, self.rng, self.progress)
+        except WrongShape as error:
+            return Report("wrong", (str(error),), "shape", error.op)
+        if problem.is_random(3):
+            return Report("undecided", (RANDOM,))
+        if np.any(np.abs(prober.gradient_along(0) - prober.claims) > 1e-5 * prober.typical + 1e-12):
+            return Report("wrong", (UNSTEADY,), "other")
+
+        sampling = Sampling(prober, self.rng)
+        while any(map(prober.finds_stairs, [p for p in sampling.doubts if p.is_single][:3])):
+            sampling = Sampling(prober, self.rng)
+        if not sampling.doubts:
+            if names := [part.name for part in _unmeasured(sampling)]:
+                return _report("undecided", sampling, [TOO_SMALL.format(_listed(names))], [])
+            return _report("right", sampling, _on_kinks(sampling.probes), [])
+        if problem.is_random(30):  # a rare event can escape three calls
+            return Report("undecided", (RANDOM,))
+        if not (wrong := sampling.proven_wrong):
+            doubts = sorted(sampling.doubts, key=lambda probe: not probe.is_single)
+            return _report("undecided", sampling, [_doubt(doubts[0], prober)], doubts)
+        if _is_constant(sampling):
+            names = list(dict.fromkeys(probe.part.name for probe in wrong))
+            return _report("undecided", sampling, [CONSTANT.format(_listed(names))], wrong)
+        return _wrong(sampling, self.batch_sizes)
 
 
-def _wrong(survey: Survey) -> Report:
-    wrong = survey.convictions
+def _wrong(sampling: Sampling, batch_sizes: set[int]) -> Report:
+    wrong = sampling.proven_wrong
     parts = dict.fromkeys(probe.part for probe in wrong)
-    patterns = {part: pattern_of(part, survey) for part in parts}
+    patterns = {part: pattern_of(part, sampling, batch_sizes) for part in parts}
     names: dict[str, list[str]] = {}
     for part, pattern in patterns.items():
         names.setdefault(pattern.text, []).append(part.name)
     findings = [f"{_listed(group)}: {text}" for text, group in names.items()]
     if len(findings) > MOST_SHOWN:
         findings[MOST_SHOWN:] = [f"Wrong too: {_listed(sum([*names.values()][MOST_SHOWN:], []))}."]
-    doubted = {probe.part for probe in survey.doubts}
-    if sound := [part.name for part in survey.gauge.problem.parts if part not in doubted]:
+    doubted = {probe.part for probe in sampling.doubts}.union(_unmeasured(sampling))
+    if sound := [part.name for part in sampling.prober.problem.parts if part not in doubted]:
         findings.append(f"Right: {_listed(sound)}.")
     wrong.sort(key=lambda probe: (-probe.slope.distance(probe.claim), probe.entries[0]))
     fault = max((pattern.fault for pattern in patterns.values()), key=FAULTS.index)
-    return _report("wrong", survey, [*findings, *_on_kinks(wrong)], wrong, fault)
+    return _report("wrong", sampling, [*findings, *_on_kinks(wrong)], wrong, fault)
 
 
-def _is_too_flat(survey: Survey) -> bool:
-    gauge = survey.gauge
-    if any(probe.slope.secant or probe.slope.value for probe in survey.probes):
+def _is_constant(sampling: Sampling) -> bool:
+    """Whether f ignores all that is wrong: then the call may be at fault, and not the gradient."""
+    prober = sampling.prober
+    suspects = {probe.part for probe in sampling.proven_wrong}
+    probes = [p for p in sampling.probes if p.part in suspects or not prober.problem.in_place]
+    if any(probe.slope.secant or probe.slope.value for probe in probes):
         return False
-    return bool(np.any(np.abs(gauge.gradient_along(1e-3) - gauge.claims) > 0))
+    if np.any(np.abs(prober.gradient_along(1e-3) - prober.claims) > 0):
+        return True
+    entries = np.concatenate([probe.entries for probe in probes])
+    line = prober.line(entries, prober.jitter[entries] * np.maximum(prober.size[entries], 1))
+    return line(-100) == line(100) == 0  # or else it is only flat nearby, as relu is
 
 
-def _doubt(probe: Probe, gauge: Gauge) -> str:
+def _unmeasured(sampling: Sampling) -> Iterator[Part]:
+    """The parts whose gradient is not zero, yet too small for any probe to see."""
+    prober = sampling.prober
+    if len(prober.problem.parts) == 1 and prober.problem.may_vanish:
+        return
+    seen = {p.part for p in sampling.probes if abs(p.claim) > 3 * p.error or p.slope.kink}
+    for part in prober.problem.parts:
+        claims = np.abs(prober.claims[part.span])
+        # The gradient of a bias before batch norm is 0 on paper, and rounding noise in practice.
+        if (
+            part not in seen
+            and claims.any()
+            and claims.max() > 10 * prober.claim_noise[part.span].max()
+        ):
+            yield part
+
+
+def _doubt(probe: Probe, prober: Prober) -> str:
     where = probe.part.entry(probe.entries[0]) if probe.is_single else probe.part.name
     if probe.slope.kink and not probe.is_single:
         return (
@@ -88,11 +133,11 @@ def _doubt(probe: Probe, gauge: Gauge) -> str:
         )
     if math.isinf(probe.slope.error):
         return f"f fails on both sides of {where}. Check at a point inside its domain."
-    rise = probe.slope.secant * 1e-12 * gauge.own[probe.entries[0]]
-    if math.isinf(probe.claim) or rise > gauge.noise:
+    rise = probe.slope.secant * 1e-12 * prober.own[probe.entries[0]]
+    if math.isinf(probe.claim) or rise > prober.noise:
         return f"f jumps or is infinitely steep at {where}. Check at a point nearby."
     return (
-        f"Rounding drowns the slope at {where}: f is blurred by {gauge.noise:.0e}. Take large "
+        f"Rounding drowns the slope at {where}: f is blurred by {prober.noise:.0e}. Take large "
         "constants out of f, compute it in float64, or check at a point where it is steeper."
     )
 
@@ -111,13 +156,13 @@ def _on_kinks(probes: list[Probe]) -> Iterator[str]:
 
 def _report(
     verdict: Verdict,
-    survey: Survey,
+    sampling: Sampling,
     findings: Iterable[str],
     worst: list[Probe],
     fault: str | None = None,
 ) -> Report:
-    precision = max(survey.gauge.tolerance, *(probe.precision for probe in survey.probes))
-    notes = (*_coverage(survey), *survey.gauge.problem.remarks)
+    precision = max(sampling.prober.tolerance, *(probe.precision for probe in sampling.probes))
+    notes = (*_coverage(sampling), *sampling.prober.problem.remarks)
     shown = tuple(_entry(probe) for probe in worst if probe.is_single)[:MOST_SHOWN]
     return Report(verdict, tuple(findings), fault, None, precision, shown, notes)
 
@@ -127,9 +172,9 @@ def _entry(probe: Probe) -> Entry:
     return Entry(name, probe.claim, slope.value, probe.error + slope.kink, slope.kink > 0)
 
 
-def _coverage(survey: Survey) -> Iterator[str]:
-    total, singles = survey.gauge.claims.size, [p for p in survey.probes if p.is_single]
-    groups = len(survey.probes) - len(singles)
+def _coverage(sampling: Sampling) -> Iterator[str]:
+    total, singles = sampling.prober.claims.size, [p for p in sampling.probes if p.is_single]
+    groups = len(sampling.probes) - len(singles)
     if not groups:
         yield f"Checked {total:,} of {total:,} entries, one by one."
     else:
@@ -137,7 +182,7 @@ def _coverage(survey: Survey) -> Iterator[str]:
             f"Checked all {total:,} entries: {len(singles)} one by one, and the rest along "
             f"{groups} random directions."
         )
-    if not (survey.gauge.claims.any() or survey.doubts or any(p.slope.kink for p in singles)):
+    if not (sampling.prober.claims.any() or sampling.doubts or any(p.slope.kink for p in singles)):
         yield "The gradient is zero throughout, which tests little. Try another point as well."
     if faint := sum(p.fits and 0 < abs(p.claim) < p.slope.error for p in singles):
         yield f"Too small to tell from zero, given the rounding of f: {faint} of them."

@@ -12,7 +12,7 @@ from ..engine.value import Value
 from ..ops.op import Op
 from .graphs import Graph
 from .report import Report
-from .verdict import judge
+from .verdict import Judge
 
 MOST_CALLS = 2000  # to check in one graph
 
@@ -26,18 +26,18 @@ KINKS = (
 )
 
 
-def with_culprit(
-    report: Report, rng: np.random.Generator, graph: Graph, undifferentiated: Graph | None = None
+def with_faulty_op(
+    report: Report, judge: Judge, graph: Graph, undifferentiated: Graph | None = None
 ) -> Report:
-    """`report` on `graph`, which may be the gradient of another, with the guilty op named."""
+    """`report` on `graph`, which may be the gradient of another, with the faulty op named."""
     if report.verdict != "wrong" or report.op:
         return report
-    for op, alone in _suspects(graph, undifferentiated, rng):
-        own = judge(alone, rng)
+    for op, alone in _suspects(graph, undifferentiated, judge.rng):
+        own = judge(alone, allow_nan=True)  # np.where may have left those entries out
         if own.verdict == "wrong":
             cause = "It does not multiply by g." if alone.ignores_seed() else own.findings[0]
-            blame = f"The rule of the op {op.name!r} is at fault. {cause}"
-            return replace(report, op=op.name, findings=(*report.findings, blame))
+            finding = f"The rule of the op {op.name!r} is at fault. {cause}"
+            return replace(report, op=op.name, findings=(*report.findings, finding))
     if report.entries and all(entry.on_kink for entry in report.entries):
         return replace(report, verdict="undecided", fault=None, findings=(KINKS,))
     return replace(report, findings=(*report.findings, NO_OP))

@@ -1,0 +1,154 @@
+"""A NumPy function and its NumPy gradient, in each of the forms that courses use."""
+
+import math
+from collections.abc import Callable, Container
+from typing import Any
+
+import numpy as np
+
+from ..engine import trees
+from ..ops.op import Array, Shape
+from .arguments import Arguments, parameters_of
+from .problem import Part, Problem, WrongShape, joined, numbers
+
+
+class HandWritten(Problem):
+    """`grad` is a function, or True if `f` returns the gradient too, or None beside `backward`."""
+
+    subject = "hand-written gradient"
+
+    def __init__(
+        self, f: Callable[..., Any], args: Arguments, grad: Any, backward: Any, rng: Any
+    ) -> None:
+        super().__init__(args.arrays())
+        self.f, self.args, self.grad, self.backward = f, args, grad, backward
+        self.in_place, self.may_vanish = args.in_place, not args.in_place
+        self.order = list(range(len(self.parts)))  # in which the gradients are returned
+        self.takes = parameters_of(backward) if backward else []
+        y = self.outputs(self.x)
+        if y.size != 1 and not backward:
+            raise ValueError(
+                f"gradcheck: with grad=, f must return one number, but it returned {y.size}. For "
+                "a layer, write gradcheck(forward, x, backward=backward)."
+            )
+        # A backward that forgets to multiply by dout is right for dout = 1, and for no other.
+        needs_dout = any(p.default is p.empty and p.name != "cache" for p in self.takes)
+        self.weigh(y, rng if y.size != 1 or needs_dout else None)
+
+    def call(self, function: Callable[..., Any], x: Array) -> Any:
+        """Each call gets copies, which it may overwrite."""
+        if self.in_place:
+            self.args.move_originals(self.split(x))
+        return function(*self.args.filled(self.split(x.copy())))
+
+    def separate(self, result: Any) -> tuple[list[Any], list[Any]]:
+        """What f returned, as its outputs, and the gradients or the cache that follow them."""
+        items = list(result) if isinstance(result, tuple) else [result]
+        if self.grad is True and len(items) < 2:
+            raise TypeError("gradcheck: with grad=True, f must return the tuple (loss, gradient).")
+        if callable(self.grad) and len(items) > 1:
+            raise ValueError(
+                "gradcheck: f returned a tuple. If that is (loss, gradient), write grad=True. "
+                "Otherwise pass lambda x: f(x)[0], for the loss."
+            )
+        count = max(len(items) - 1, 1) if self.backward else 1
+        return items[:count], items[count:]
+
+    def outputs(self, x: Array) -> Array:
+        outputs, _ = self.separate(self.call(self.f, x))
+        return joined([numbers(y, "the result of f") for y in trees.leaves(outputs)])
+
+    def gradient(self, x: Array) -> Array:
+        grads = self.gradients(x, *self.separate(self.call(self.f, x)))  # a layer needs f first
+        for g, part in zip(grads, self.parts):
+            if g.shape != part.shape:
+                raise WrongShape(_wrong_shape(part, g.shape))
+        self.is_float32 |= any(g.dtype == np.float32 for g in grads)
+        return joined(grads)
+
+    def gradients(self, x: Array, outputs: list[Any], rest: list[Any]) -> list[Array]:
+        if self.backward:
+            result = self.backward(*self._for_backward(outputs, rest))
+        elif self.grad is True:
+            result = rest[0] if len(rest) == 1 else tuple(rest)
+        else:
+            result = self.call(self.grad, x)
+        found = zip(self._one_per_part(result), self.parts)
+        grads = [numbers(g, f"the gradient for {part.name}") for g, part in found]
+        return [grads[i] for i in self.order]
+
+    def _for_backward(self, outputs: list[Any], cache: list[Any]) -> list[Any]:
+        ys, names = trees.leaves(outputs), [p.name for p in self.takes]
+        pieces = np.split(self.weights.copy(), np.cumsum([np.size(y) for y in ys])[:-1])
+        douts = trees.rebuild(outputs, [w.reshape(np.shape(y))[()] for w, y in zip(pieces, ys)])
+        is_cache_first = names[:1] == ["cache"]
+        given = [*cache, *douts] if is_cache_first else [*douts, *cache]
+        # Only the names can tell (h, c) from (out, cache), and (h, c, cache) from (out, x, w).
+        last = names[len(given) - 1 : len(given)] if cache and not is_cache_first else []
+        is_unclear = any(x[0] == "d" for x in last) and isinstance(given[-1], np.ndarray)
+        is_unclear |= len(douts) > 1 and sum(x[0] in "dg" for x in names) < len(douts)
+        lacks_dout = self.y.size > 1 and not set(names) - {"cache"}
+        if is_unclear or lacks_dout or any(p.default is p.empty for p in self.takes[len(given) :]):
+            raise TypeError(
+                f"gradcheck: backward({', '.join(names)}) does not fit what forward returns. Write "
+                "backward(dout) for out, backward(dout, cache) for (out, cache), or "
+                "backward(dh, dc, cache) for (h, c, cache)."
+            )
+        return given[: len(names)]
+
+    def _one_per_part(self, result: Any) -> list[Any]:
+        checked, positions = self.args.checked, self.args.positions
+        like = tuple(checked.values())
+        if isinstance(result, dict) and not (len(like) == 1 and isinstance(like[0], dict)):
+            return _matched(result, checked)  # by the names of the arguments
+        if len(like) == 1 and not _is_wrapped(result, like[0]):
+            result = (result,)
+        if isinstance(result, tuple) and len(result) == len(self.args.all) > len(positions):
+            result = [result[i] for i in positions]  # the gradients for the data are not checked
+        return _matched(result, like)
+
+
+def _is_wrapped(result: Any, arg: Any) -> bool:
+    """Whether `result` is `(g, ...)`, rather than the gradient g of `arg` written as a tuple."""
+    if not isinstance(result, tuple):
+        return False
+    if isinstance(arg, (tuple, list, dict)):
+        return isinstance(arg, dict) or len(result) == 1 and isinstance(result[0], (tuple, list))
+    return any(np.ndim(g) >= np.ndim(arg) for g in result)
+
+
+def gradient_name(name: Any, names: Container[Any]) -> str | None:
+    """The one of `names` that stands for the gradient at `name`, such as "dx" for "x"."""
+    return next((x for x in (f"d{name}", f"d_{name}", f"grad_{name}") if x in names), None)
+
+
+def _matched(grads: Any, like: Any) -> list[Any]:
+    """Whatever `grads` holds where `like` has its arrays. The key "dW" goes with "W"."""
+    if isinstance(like, dict):
+        wanted = f"a dict with the keys {list(like)}"
+        given = grads if isinstance(grads, dict) else {}
+        keys = [key if key in given else gradient_name(key, given) for key in like]
+        if None not in keys:
+            return [g for k, x in zip(keys, like.values()) for g in _matched(given[k], x)]
+    elif isinstance(like, (tuple, list)):
+        wanted = f"a tuple of {len(like)} gradients"
+        if isinstance(grads, (tuple, list)) and len(grads) == len(like):
+            return [g for branch, x in zip(grads, like) for g in _matched(branch, x)]
+    else:
+        return [grads]
+    raise TypeError(
+        f"gradcheck: expected {wanted}, one for each array that is checked, but got "
+        f"{list(grads) if isinstance(grads, dict) else type(grads).__name__}. If some arguments "
+        "are data, say which to check, as in argnums=0."
+    )
+
+
+def _wrong_shape(part: Part, shape: Shape) -> str:
+    text = f"{part.name} has shape {part.shape}, but its gradient has shape {shape}."
+    if shape == part.shape[::-1]:
+        return f"{text} Transpose it."
+    if math.prod(shape) == math.prod(part.shape):
+        return f"{text} Reshape it."
+    if math.prod(shape) > math.prod(part.shape):
+        return f"{text} If {part.name} was broadcast, sum its gradient over those axes."
+    return f"{text} Each entry needs a number of its own."
