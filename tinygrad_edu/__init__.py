@@ -1,42 +1,24 @@
-"""A small autograd framework on NumPy. To learn how it works, start at `engine/value.py`."""
+"""A small autograd framework on NumPy. To learn how it works, start at `engine/graph.py`."""
 
-from . import nn, optim
-from .check import GradientError, Report, delta_rule, gradcheck
-from .compiler import compile
-from .engine import Value, no_grad
-from .nn.weights import load_weights, save_weights
-from .ops import Op
-from .show import draw, explain, plot_boundary, plot_gradients
-from .training import History, fit
-from .check import *  # noqa
-from .compiler import *  # noqa
-from .show import *  # noqa
-from .training import *  # noqa
-from .transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
+import importlib
+from typing import Any
 
-__all__ = [
-    "GradientError",
-    "History",
-    "Op",
-    "Report",
-    "Value",
-    "compile",
-    "delta_rule",
-    "draw",
-    "explain",
-    "fit",
-    "grad",
-    "gradcheck",
-    "hessian",
-    "jacobian",
-    "jvp",
-    "load_weights",
-    "nn",
-    "no_grad",
-    "optim",
-    "plot_boundary",
-    "plot_gradients",
-    "save_weights",
-    "value_and_grad",
-    "vjp",
-]
+from .engine import Value, no_grad  # noqa: F401
+from .ops import Op  # noqa: F401
+from .transforms import *  # noqa: F403
+
+
+def __getattr__(name: str) -> Any:  # while the parts move to the one graph, each loads alone
+    if name in ("nn", "optim"):
+        return importlib.import_module(f"{__name__}.{name}")
+    parts = {
+        "nn.weights": "load_weights save_weights",
+        "check": "GradientError Report delta_rule gradcheck check_steps label",
+        "compiler": "compile jit",
+        "show": "draw explain plot_boundary plot_gradients watch animate",
+        "training": "History fit",
+    }
+    for part, names in parts.items():
+        if name in names.split():
+            return getattr(importlib.import_module(f"{__name__}.{part}"), name)
+    raise AttributeError(name)

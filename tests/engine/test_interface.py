@@ -54,10 +54,70 @@ def test_operators_work_from_either_side(op, other):
     assert np.ravel(op(other, Value(7.0)).data) == pytest.approx(op(3, 7.0), rel=1e-15)
 
 
-def test_a_series_on_the_left_keeps_the_gradient():
-    v = Value([1.0, 1.0])
-    (pd.Series([2, 3]) * v).sum().backward()
-    assert v.grad.tolist() == [2, 3]
+MEETINGS = [
+    *ARITHMETIC[:4],
+    operator.matmul,
+    np.maximum,
+    np.dot,
+    np.kron,
+    lambda a, b: np.einsum("...,...", a, b),
+    lambda a, b: np.concatenate([a, b]),
+]
+
+
+@pytest.mark.parametrize("op", MEETINGS)
+@pytest.mark.parametrize(
+    "other, name",
+    [
+        (lambda: pd.Series([2.0, 3.0], index=["b", "a"]), "Series"),
+        (lambda: pd.DataFrame(np.ones((2, 2))), "DataFrame"),
+        (lambda: np.ones((2, 2)).view(np.matrix), "np.matrix"),
+        (lambda: np.ma.masked_less([[1.0, -1.0]] * 2, 0), "masked"),
+        (lambda: [np.ma.masked_less([1.0, -1.0], 0)] * 2, "masked"),
+    ],
+)
+def test_an_array_that_means_more_than_its_numbers_is_refused_on_either_side(op, other, name):
+    v = Value(np.ones((2, 2)))
+    for operands in ((v, other()), (other(), v)):
+        with pytest.raises(TypeError, match=name):
+            op(*operands)
+
+
+def test_a_masked_array_with_nothing_masked_is_an_array():
+    v = Value([2.0, 3.0])
+    (v * np.ma.masked_invalid([5.0, 7.0])).sum().backward()
+    assert v.grad.tolist() == [5, 7]
+
+
+def test_a_value_with_no_gradient_serves_as_an_array():
+    v, array = Value([1.0, 2.0]).detach(), np.ones(2)
+    array -= v
+    assert (array.tolist(), float(v[1]), np.fft.fft(v)[0]) == ([0, -1], 2, 3)
+    assert not np.asarray(v).flags.writeable
+
+
+def test_op_and_inputs_walk_the_graph():
+    a, b = Value(2.0), Value([3.0])
+    product = a * b
+    total = product + 1
+    a.data = 7
+    assert (total.op.name, total.inputs[0] is product, total.inputs[1].data) == ("add", True, 1)
+    assert product.inputs[1] is b and product.inputs[0].data == 2
+    assert [(x.op, x.inputs) for x in (a, total.detach())] == [(None, ())] * 2
+
+
+@pytest.mark.parametrize(
+    "spelling, ours",
+    [
+        (lambda v: v.sum(dim=0), "axis="),
+        (lambda v: v.mean(0, keepdim=True), "keepdims="),
+        (lambda v: v.view(-1), "reshape"),
+        (lambda v: v.clone(), "copy"),
+    ],
+)
+def test_a_spelling_from_pytorch_is_answered_with_ours(spelling, ours):
+    with pytest.raises((TypeError, AttributeError), match=f"PyTorch.*{ours}"):
+        spelling(Value([1.0]))
 
 
 @pytest.mark.parametrize("wrap", [float, lambda x: [x]])
@@ -90,12 +150,12 @@ def test_printing():
         (math.exp, "np.exp"),
         (np.asarray, r"\.data"),
         (lambda v: np.mean([v, v]), "np.stack"),
-        (lambda v: operator.setitem(v, (), 1), "np.where"),
+        (lambda v: operator.setitem(v, (), 1), "v = x"),
         (lambda v: operator.iadd(np.zeros(2), v), "total = total"),
         (lambda v: Value(1.0, (v,)), "tg.Op"),
         (lambda v: setattr(v[None], "data", 2), r"v\.data\[i\] ="),
         (lambda v: np.i0(v), r"np\.i0.*tg\.Op"),
-        (lambda v: np.add.accumulate(v), r"np\.add\.accumulate.*tg\.Op"),
+        (lambda v: np.add.reduceat(v, [0]), r"reduceat.*tg\.Op"),
         (lambda v: np.exp(v, where=True), r"where=.*tg\.Op"),
         (lambda v: v.cumsum(method=1), r"method.*tg\.Op"),
     ],
@@ -121,7 +181,7 @@ def test_augmented_assignment_makes_a_new_value_but_refuses_to_fake_an_update(op
 
 
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda v: pickle.loads(pickle.dumps(v))])
-def test_a_leaf_is_copied_whole_and_an_inner_value_detached(clone):
+def test_a_leaf_is_copied_whole_and_only_a_pickle_detaches_an_inner_value(clone):
     leaf = inner = Value(np.float32([1, 2]), label="w")
     for _ in range(2000):
         inner = inner + 1
@@ -130,4 +190,5 @@ def test_a_leaf_is_copied_whole_and_an_inner_value_detached(clone):
     twin.data[0] = twin.grad[0] = 9
     assert (twin.label, twin.dtype, twin.requires_grad) == ("w", np.float32, True)
     assert (twin.grad.tolist(), leaf.grad.tolist(), leaf.data[0]) == ([9, 1], [1, 1], 1)
-    assert numbers.data.tolist() == [2001, 2002] and not numbers.requires_grad
+    assert numbers.data.tolist() == [2001, 2002]
+    assert numbers.requires_grad == (clone is copy.deepcopy)

@@ -1,95 +1,67 @@
-"""What makes a Value look like an array: operators, methods, and NumPy's dispatch protocols.
-
-Nothing here computes. Every line hands the work to an op, which comes back to `Value._record`.
-"""
+"""What makes a Value look like an array. Nothing here computes: each line hands over to an op."""
 
 from __future__ import annotations
 
-import inspect
+import weakref
 from collections.abc import Callable, Iterator
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from ..ops import DIFFERENTIABLE, QUESTIONS, elementwise, indexing, products, selection
+from .. import ops
+from ..ops import elementwise, indexing, products, selection
 from ..ops import shape as shapes
-from ..ops.op import Options, Recorder, Shape, no_rule
-from .mode import refuse_on_tape
-from .refusals import rebinding, refusing
-from .scalars import with_short_cut
+from ..ops.op import Array, Op, Shape, numbers_of
+from ..ops.patches import Patches
+from .dispatch import Dispatch
+from .graph import Node
+from .mode import ORDINARY, current_mode
 
 if TYPE_CHECKING:
-    from .value import Value
+    from typing_extensions import Self
 
-_NUMPY = DIFFERENTIABLE | QUESTIONS
-
-
-def dispatch(function: Any, args: tuple[Any, ...], options: Options) -> Any:
-    """Run our version of a NumPy function."""
-    ours = _NUMPY.get(function)
-    if ours is None:
-        raise no_rule(_name(function))
-    if options.pop("out", None) is not None:
-        raise TypeError(
-            f"{_name(function)} with out=, or array += v, would write a Value into a plain array "
-            "and lose the gradient. Use the result instead: total = total + v."
-        )
-    if options and isinstance(function, np.ufunc):
-        raise no_rule(f"{_name(function)} with {next(iter(options))}=")
-    try:
-        return ours(*args, **options)
-    except TypeError:
-        try:
-            inspect.signature(ours).bind(*args, **options)
-        except TypeError as mismatch:
-            raise no_rule(f"{_name(function)}, called this way ({mismatch}),") from None
-        raise
+Method = Callable[..., Any]
+_LEAVE = "To leave the graph, write v.data, v.item() or v.detach()."
 
 
-def _name(function: Any) -> str:
-    name = function.__name__
-    return f"np.{name}" if getattr(np, name, None) is function else name
+def _method(function: Any) -> Method:
+    return lambda self, *args, **options: self._dispatch(function, (self, *args), options)
 
 
-def _method(function: Any) -> Callable[..., Value]:
-    return lambda self, *args, **options: dispatch(function, (self, *args), options)
+def _equality(function: Any) -> Method:
+    compare = _method(function)
+    return lambda v, x: NotImplemented if x is None or isinstance(x, str) else compare(v, x)
 
 
-def _question(function: Any) -> Callable[..., Any]:
-    return _method(function)
+def _operators(op: Method) -> tuple[Method, Method, Method]:
+    """`v + x`, `x + v` and `v += x`."""
+    return lambda v, x: op(v, x), lambda v, x: op(x, v), lambda v, x: v._augmented(op, x)
 
 
-def _equality(function: Any) -> Callable[[Any, Any], Any]:
-    ask = QUESTIONS[function]
-    return lambda self, other: (
-        NotImplemented if other is None or isinstance(other, str) else ask(self, other)
-    )
+def _quick_on_scalars(op: Op) -> Method:
+    """`op`, with a short cut for two float64 scalars. It makes the Node that `_record` would."""
+
+    def apply(left: Any, right: Any) -> Any:
+        if type(left) is type(right) and current_mode() is ORDINARY:
+            a, b = left._node, right._node
+            is_scalar = type(a.y) is type(b.y) is np.float64 and left._window is right._window
+            if is_scalar and (a.needs_grad or b.needs_grad) and not (a.traced or b.traced):
+                return left.naming(Node(op.forward(a.y, b.y), op, (a, b), needs_grad=True))
+        return NotImplemented if type(right) is Patches else op(left, right)
+
+    return apply
 
 
-def _unary(op: Callable[..., Any]) -> Callable[[Any], Value]:
-    return lambda self: op(self)
+def _of_numbers(name: str) -> Any:
+    return property(attrgetter(f"_node.y.{name}"))
 
 
-def _binary(op: Callable[..., Any]) -> Callable[[Any, Any], Value]:
-    return lambda self, other: op(self, other)
+def _in_pytorch(ours: str) -> Any:
+    def refuse(self: Any) -> NoReturn:
+        raise AttributeError(f"That is PyTorch's spelling. Here, as in NumPy, write {ours}.")
 
-
-def _reflected(op: Callable[..., Any]) -> Callable[[Any, Any], Value]:
-    return lambda self, other: op(other, self)
-
-
-def _augmented(op: Callable[..., Any], symbol: str) -> Callable[[Any, Any], Value]:
-    def method(self: Value, other: Any) -> Value:
-        if self._reached:
-            raise rebinding(symbol)
-        return op(self, other)
-
-    return method
-
-
-def _of_data(name: str) -> Any:
-    return property(attrgetter(f"_data.{name}"))
+    return property(refuse)
 
 
 def _packed(args: tuple[Any, ...]) -> Any:
@@ -97,126 +69,162 @@ def _packed(args: tuple[Any, ...]) -> Any:
     return args[0] if len(args) == 1 else args
 
 
-_LEAVE = "To leave the graph, write v.data, v.item() or v.detach()."
-
-
-class ArrayInterface(Recorder):
+class ArrayInterface(Dispatch):
     __slots__ = ()
 
-    shape: Shape = _of_data("shape")
-    ndim: int = _of_data("ndim")
-    size: int = _of_data("size")
-    dtype: np.dtype[Any] = _of_data("dtype")
+    shape: Shape = _of_numbers("shape")
+    ndim: int = _of_numbers("ndim")
+    size: int = _of_numbers("size")
+    dtype: np.dtype[Any] = _of_numbers("dtype")
 
     @property
-    def T(self) -> Value:
+    def op(self) -> Op | None:
+        """The op that made this Value, or None for a leaf or a constant."""
+        return self.node.op if self.node.needs_grad or self._node.traced else None
+
+    @property
+    def inputs(self) -> tuple[Self, ...]:
+        """The Values that `op` was given, with the numbers that they had then."""
+        return tuple(map(self._known_as, self._node.inputs)) if self.op else ()
+
+    def _known_as(self, node: Node) -> Self:
+        value = node.value and node.value()
+        if value is None or value.node is not node:
+            node.value = weakref.ref(value := self.naming(node))
+        return value
+
+    @property
+    def T(self) -> Self:
         return shapes.transpose(self)
 
     @property
-    def mT(self) -> Value:
+    def mT(self) -> Self:
         return shapes.matrix_transpose(self)
 
     def __len__(self) -> int:
         if not self.ndim:
             raise TypeError("A scalar Value has no length, and nothing to iterate over.")
-        return len(self._data)
+        return len(self._node.y)
 
-    def __iter__(self) -> Iterator[Value]:
+    def __iter__(self) -> Iterator[Self]:
         return (self[i] for i in range(len(self)))
 
-    def __getitem__(self, index: Any) -> Value:
+    def __getitem__(self, index: Any) -> Self:
         return indexing.getitem(self, index)
 
-    def reshape(self, *shape: Any, order: str = "C") -> Value:
+    def reshape(self, *shape: Any, order: str = "C") -> Self:
         return shapes.reshape(self, _packed(shape), order)
 
-    def transpose(self, *axes: Any) -> Value:
+    def transpose(self, *axes: Any) -> Self:
         return shapes.transpose(self, _packed(axes) if axes else None)
 
-    def detach(self) -> Value:
-        """The same numbers, as a constant: no gradient flows back through the result."""
-        return shapes.detach(self)
+    def copy(self, order: str = "C") -> Self:
+        return shapes.copy(self, order)
+
+    def flatten(self, order: str = "C") -> Self:
+        return shapes.copy(shapes.ravel(self, order))
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+    def sort(self, axis: int = -1) -> None:
+        self[...] = selection.sort(self, axis)
 
     # These three have names of their own, so that a model with Value.tanh in it can be pickled.
-    def tanh(self) -> Value:
+    def tanh(self) -> Self:
         return elementwise.tanh(self)
 
-    def sigmoid(self) -> Value:
+    def sigmoid(self) -> Self:
         return elementwise.sigmoid(self)
 
-    def relu(self) -> Value:
+    def relu(self) -> Self:
         return selection.relu(self)
 
-    __add__ = with_short_cut(elementwise.add)
-    __sub__ = with_short_cut(elementwise.subtract)
-    __mul__ = with_short_cut(elementwise.multiply)
-    __truediv__ = _binary(elementwise.divide)
-    __floordiv__ = _binary(elementwise.floor_divide)
-    __mod__ = _binary(elementwise.mod)
-    __pow__ = _binary(elementwise.power)
-    __matmul__ = _binary(products.matmul)
+    __add__, __radd__, __iadd__ = _operators(_quick_on_scalars(elementwise.add))
+    __sub__, __rsub__, __isub__ = _operators(_quick_on_scalars(elementwise.subtract))
+    __mul__, __rmul__, __imul__ = _operators(_quick_on_scalars(elementwise.multiply))
+    __truediv__, __rtruediv__, __itruediv__ = _operators(elementwise.divide)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(elementwise.floor_divide)
+    __mod__, __rmod__, __imod__ = _operators(elementwise.mod)
+    __pow__, __rpow__, __ipow__ = _operators(elementwise.power)
+    __matmul__, __rmatmul__, __imatmul__ = _operators(products.matmul)
 
-    __radd__, __rsub__, __rmul__ = _reflected(__add__), _reflected(__sub__), _reflected(__mul__)
-    __rtruediv__, __rfloordiv__ = _reflected(__truediv__), _reflected(__floordiv__)
-    __rmod__, __rpow__ = _reflected(__mod__), _reflected(__pow__)
-    __rmatmul__ = _reflected(__matmul__)
-
-    __iadd__, __isub__ = _augmented(__add__, "+"), _augmented(__sub__, "-")
-    __imul__, __itruediv__ = _augmented(__mul__, "*"), _augmented(__truediv__, "/")
-    __ifloordiv__, __imod__ = _augmented(__floordiv__, "//"), _augmented(__mod__, "%")
-    __ipow__, __imatmul__ = _augmented(__pow__, "**"), _augmented(__matmul__, "@")
-
-    __neg__, __pos__ = _unary(elementwise.negative), _unary(elementwise.positive)
-    __abs__ = abs = _unary(elementwise.absolute)
-    exp, log, sqrt = _unary(elementwise.exp), _unary(elementwise.log), _unary(elementwise.sqrt)
-
+    __neg__, __pos__ = _method(np.negative), _method(np.positive)
+    __abs__ = abs = _method(np.absolute)
+    exp, log, sqrt = _method(np.exp), _method(np.log), _method(np.sqrt)
     sum, mean, prod = _method(np.sum), _method(np.mean), _method(np.prod)
     max, min, var, std = _method(np.max), _method(np.min), _method(np.var), _method(np.std)
     cumsum, cumprod, clip = _method(np.cumsum), _method(np.cumprod), _method(np.clip)
     dot, trace, diagonal = _method(np.dot), _method(np.trace), _method(np.diagonal)
     squeeze, swapaxes = _method(np.squeeze), _method(np.swapaxes)
     take, repeat = _method(np.take), _method(np.repeat)
-    astype, copy = _method(np.astype), _method(np.copy)
-    ravel = flatten = _method(np.ravel)
+    astype, ravel = _method(np.astype), _method(np.ravel)
     __round__ = round = _method(np.round)
 
     __eq__, __ne__ = _equality(np.equal), _equality(np.not_equal)
     __hash__ = object.__hash__
-    __lt__, __le__ = _question(np.less), _question(np.less_equal)
-    __gt__, __ge__ = _question(np.greater), _question(np.greater_equal)
-    __and__ = __rand__ = _question(np.bitwise_and)
-    __or__ = __ror__ = _question(np.bitwise_or)
-    __invert__, any, all = _question(np.invert), _question(np.any), _question(np.all)
-    argmax, argmin, argsort = _question(np.argmax), _question(np.argmin), _question(np.argsort)
-    nonzero = _question(np.nonzero)
+    __lt__, __le__ = _method(np.less), _method(np.less_equal)
+    __gt__, __ge__ = _method(np.greater), _method(np.greater_equal)
+    __and__ = __rand__ = _method(np.bitwise_and)
+    __or__ = __ror__ = _method(np.bitwise_or)
+    __invert__, any, all = _method(np.invert), _method(np.any), _method(np.all)
+    argmax, argmin, argsort = _method(np.argmax), _method(np.argmin), _method(np.argsort)
+    nonzero = _method(np.nonzero)
+
+    view, permute = _in_pytorch("v.reshape(shape)"), _in_pytorch("v.transpose(axes)")
+    clone, unsqueeze = _in_pytorch("v.copy()"), _in_pytorch("np.expand_dims(v, axis)")
+    numpy, numel, pow = _in_pytorch("v.data"), _in_pytorch("v.size"), _in_pytorch("v**n")
+
+    def item(self) -> float:
+        """The one number in this Value, as a Python float."""
+        if self.size != 1:
+            raise ValueError(f"item: this Value has shape {self.shape}. Use .data for an array.")
+        return self._taken_out(".item()").item()
 
     def __bool__(self) -> bool:
-        refuse_on_tape("`if` on a Value", "Choose with np.where(condition, a, b).")
-        return bool(self._data)
+        return bool(numbers_of(self, "`if` on a Value, unlike np.where(condition, a, b),"))
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        if method != "__call__":
-            raise no_rule(f"{_name(ufunc)}.{method}")
-        return dispatch(ufunc, inputs, options)
+    def _as_plain(self, what: str, instead: str) -> Array:
+        """The numbers, for a caller who cannot tell that it would lose a gradient."""
+        if self.requires_grad:
+            raise TypeError(
+                f"{ops.scipy_advice()}{what} would lose the gradient. {instead} {_LEAVE}"
+            )
+        return numbers_of(self, what)
 
-    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
-        return dispatch(function, args, options)
+    def __float__(self) -> float:
+        what = "Turning a Value into a float, as float(v), math.exp(v) and array[0] = v do,"
+        instead = "Use NumPy's functions (np.exp), and write into np.zeros(shape, like=v)."
+        return float(self._as_plain(what, instead))
 
-    __pandas_priority__ = 5000  # so that `series * v` comes here, as `array * v` does
+    def __int__(self) -> int:
+        return int(self._as_plain("Turning a Value into an integer", "Use np.floor."))
 
-    __float__ = refusing(
-        "Turning a Value into a float, as float(v), math.exp(v) and array[0] = v do,",
-        f"Use NumPy's functions (np.exp), and np.stack to collect Values. {_LEAVE}",
-    )
-    __index__ = refusing("Turning a Value into an integer", _LEAVE)
-    __array__ = refusing(
-        "Turning a Value into an array, as np.asarray(v) and np.mean([a, b]) do,",
-        "To combine Values, write np.stack([a, b]). For array.dot(v), write array @ v; for "
-        f"array[v], make the array a Value. {_LEAVE}",
-    )
-    __setitem__ = refusing(
-        "v[index] = x",
-        "Build a new Value with np.where(mask, x, v), np.stack or np.concatenate. "
-        "To change a leaf between passes, write v.data[index] = x.",
-    )
-    sort = refusing("Sorting in place", "Write np.sort(v).")
+    def __index__(self) -> int:
+        return self._as_plain("Using a Value as a count or an index", "Use np.where.").__index__()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        what = "Turning a Value into an array, as np.asarray(v) and np.mean([a, b]) do,"
+        instead = (
+            "To combine Values, write np.stack([a, b]), or `import tinygrad_edu.numpy as np`. For "
+            "array.dot(v), or a Series or DataFrame @ v, write np.asarray(array) @ v."
+        )
+        return np.array(self._as_plain(what, instead), dtype, copy=copy)
+
+    @property
+    def _data(self) -> Array:  # np.ma asks for this, where other libraries let a Value take over
+        return self._as_plain("A masked array on the left of a Value", "Pass array.filled(0).")
+
+    def __format__(self, spec: str) -> str:
+        if not spec:
+            return str(self)
+        numbers = np.asarray(numbers_of(self, "Formatting a Value"))
+        return np.array2string(numbers, formatter={"all": lambda x: format(x, spec)})
+
+    def __repr__(self) -> str:
+        y, grad = self.node.y, (self._node.leaf or self._node).grad
+        text = f"data={np.array2string(y, separator=', ', prefix='Value(data=') if y.ndim else y}"
+        if not y.ndim and (grad is None or isinstance(grad, (np.generic, np.ndarray))):
+            text += f", grad={0.0 if grad is None else grad}"
+        text += "" if self.dtype == np.float64 else f", dtype={self.dtype}"
+        return f"Value({text}, label={self.label!r})" if self.label else f"Value({text})"

@@ -1,25 +1,22 @@
 """How ops are being recorded just now. Each thread has a mode of its own."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+import functools
+import inspect
+from collections.abc import Callable, Generator
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar, cast
 
-from ..ops.op import Array
+from ..ops.op import TraceError
 
-if TYPE_CHECKING:
-    from .tape import Tape
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @dataclass
 class Mode:
-    recording: bool = True  # whether results remember their parents
-    watchers: tuple[Callable[[Sequence[Array]], None], ...] = ()  # each sees every op's inputs
-    entering: tuple[Callable[[Any], None], ...] = ()  # each sees every Module before it runs
-    tape: Tape | None = None  # takes down every step, in order to replay or print it
+    recording: bool = True  # whether gradients may flow through the ops that run
+    traced_before: int = 0  # on the clock: `jit` traces every Value that is older than its call
+    escapes: list[Any] | None = None  # inside a transform, the Nodes whose numbers were taken out
 
 
 ORDINARY = Mode()
@@ -32,36 +29,60 @@ class switched:
 
     def __init__(self, **changes: Any) -> None:
         self.changes = changes
+        self.outer: list[Mode] = []
 
     def __enter__(self) -> None:
-        self.token = _mode.set(Mode(**vars(current_mode()) | self.changes))
+        self.outer.append(current_mode())
+        _mode.set(Mode(**vars(current_mode()) | self.changes))
 
     def __exit__(self, *error: object) -> None:
-        _mode.reset(self.token)
+        _mode.set(self.outer.pop())
 
 
-@contextmanager
-def no_grad() -> Iterator[None]:
-    """Compute without keeping a graph, in this thread. Also works as a decorator.
+class no_grad(switched):
+    """Compute without keeping a graph, in this thread. It also decorates a function or generator.
 
     >>> from tinygrad_edu import Value
     >>> with no_grad():
     ...     (Value(2.0) * 3).requires_grad
     False
     """
-    with switched(recording=False):
-        yield
+
+    def __init__(self) -> None:
+        super().__init__(recording=False)
+
+    def __call__(self, f: Function) -> Function:
+        if inspect.iscoroutinefunction(f) or inspect.isasyncgenfunction(f):
+            raise TypeError(
+                "no_grad cannot decorate `async def`. Write `with tg.no_grad():` in it."
+            )
+
+        @functools.wraps(f)
+        def function(*args: Any, **options: Any) -> Any:
+            with no_grad():
+                result = f(*args, **options)
+            return _resumed_under_no_grad(result) if inspect.isgenerator(result) else result
+
+        return cast(Function, function)
 
 
-def refuse_on_tape(what: str, instead: str) -> None:
-    """Stop `tg.compile` at something that its program could not repeat."""
-    if current_mode().tape is not None:
-        raise TypeError(f"compile: {what} cannot be replayed with other numbers. {instead}")
+def _resumed_under_no_grad(generator: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+    """A generator's body runs after the call has returned, and its caller runs in between."""
+    resume: Callable[[Any], Any] = generator.send
+    message: Any = None
+    while True:
+        try:
+            with no_grad():
+                item = resume(message)
+        except StopIteration as end:
+            return end.value
+        try:
+            resume, message = generator.send, (yield item)
+        except BaseException as error:
+            resume, message = generator.throw, error
 
 
-outside_changes = [0]  # a count that compiled functions watch
-
-
-def note_outside_change() -> None:
-    """Tell every compiled function that what it traced may be out of date."""
-    outside_changes[0] += 1
+def refuse_if_tracing(what: str) -> None:
+    """Stop a trace at a side effect, which its replay would leave out."""
+    if current_mode().traced_before:
+        raise TraceError(f"{what} cannot be replayed. Do that outside the compiled function.")

@@ -1,115 +1,247 @@
-"""A Value's `.data` and `.grad`: free for the user to change, while no recorded number ever does.
-
-A graph holds read-only arrays. Reading `.data` therefore swaps in a writable copy and lends it out.
-While anyone holds the loan, each op takes a snapshot; once nobody does, the copy is sealed again.
-"""
+"""A Value's `.data` and `.grad`: free for the user to change, while no recorded number ever does."""
 
 from __future__ import annotations
 
 import threading
 import weakref
 from collections.abc import Iterable
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..ops.indexing import pick
-from ..ops.op import Array
-from ..ops.shape import reshaped, transposed
-from .arrays import assigned, sealed, snapshot
-from .call import Call
-from .interface import ArrayInterface
-from .mode import refuse_on_tape
-from .refusals import assigning_a_part
+from ..ops.op import Array, Recorder, TraceError, View, numbers_of
+from ..ops.shape import copied, detach
+from .arrays import as_replacement, read_only
+from .buffers import Buffer, ExposedCopy, Window, with_numbers
+from .graph import Node
+from .mode import current_mode, refuse_if_tracing
 
-_PARTS = (pick, reshaped, transposed)  # on an array, these would give a view
-_STAY = "Keep it a Value; v.detach() stops the gradient."
-_OUTSIDE = "Do that outside the compiled function."
-_depositing = threading.Lock()  # two threads may add to the gradient of one leaf
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+lock = threading.RLock()  # one thread may read `.data` or add to `.grad` while another steps
+NOT_KEPT = object()  # in place of an inner gradient that was dropped
 
 
-class Storage(ArrayInterface):
-    __slots__ = ("_cleared", "_data", "_grad", "_loan", "_reached")
-    _call: Call
-    _grad: Array  # or None
-    _loan: weakref.ref[Array] | None  # the writable array that `.data` last gave out
-    _reached: bool  # whether a backward pass has ever ended at this leaf
-    _cleared: bool  # whether no gradient has been given since it was made, or since zero_grad
+@dataclass(slots=True, eq=False)
+class Leaf:
+    """What stays the same about a parameter as steps give it one Node after another."""
+
+    label: str = ""
+    trains: bool = True
+    grad: Array = None
+    cleared: bool = True  # whether it has been given no gradient since zero_grad
+    reached: bool = False  # whether a backward pass has ever ended here
+    in_module: bool = False
+
+    def set_grad(self, grad: Array, cleared: bool) -> None:
+        if type(self.grad) is np.ndarray and grad is not self.grad:
+            self.grad.setflags(False)  # type: ignore[call-arg]  # a write to it would now be lost
+        self.grad, self.cleared = grad, cleared
+
+
+class Storage(Recorder):
+    __slots__ = ("__weakref__", "_node", "_window")
+    _node: Node  # as last read: its shape and dtype are right, but its numbers may be stale
+    _window: Window | None  # None until it has a view, a write or an array from `.data`
+
+    @classmethod
+    def naming(cls, node: Node) -> Self:
+        """A new Value for `node`."""
+        value = object.__new__(cls)
+        value._node, value._window = node, None
+        if node.value is None:
+            node.value = weakref.ref(value)
+        return value
+
+    @property
+    def node(self) -> Node:  # type: ignore[override]
+        if self._window:
+            with lock:
+                if self._window and (node := self._window.read(self._node)) is not self._node:
+                    self._point_at(node)
+        return self._node
+
+    def _point_at(self, node: Node) -> None:
+        node.label, node.value = self._node.label, weakref.ref(self)
+        self._node = node
+
+    def _replace(self, node: Node) -> None:
+        """Start afresh from `node`. This is no write: earlier views keep their numbers."""
+        if self._window:
+            self._window.buffer.withdraw()
+        self._window = None
+        self._point_at(node)
+
+    def _opened(self) -> Window:
+        self._window = self._window or Window(Buffer(self._node, self.naming))
+        return self._window
+
+    @property
+    def is_view(self) -> bool:
+        return bool(self._window and self._window.cuts)
+
+    @property
+    def traced(self) -> bool:
+        return self.node.traced or self._node.time < current_mode().traced_before
+
+    def _taken_out(self, what: str) -> Array:
+        """The numbers, for a user who leaves the graph with them."""
+        numbers, escapes = numbers_of(self, what), current_mode().escapes
+        if escapes is not None and self._node.needs_grad:
+            escapes.append(self._node)
+        return numbers
 
     @property
     def data(self) -> Any:
-        """The numbers: a Python float for a float64 scalar, else an array."""
-        refuse_on_tape(".data", _STAY)
-        if type(self._data) is np.float64:
-            return float(self._data)
-        if self._loan is None:
-            self._data = np.array(self._data, order="C")
-        elif (lent := self._loan()) is not None:
-            return lent
-        # Through a memoryview, so that slices of the loan keep the loan itself alive.
-        lent = np.asarray(memoryview(self._data))
-        self._loan = weakref.ref(lent)
-        return lent
+        """The numbers: a Python float for a float64 scalar, else an array that may be written to."""
+        with lock:
+            numbers = self._taken_out(".data")
+            if type(numbers) is np.float64:
+                return float(numbers)
+            window, buffer = self._opened(), self._opened().buffer
+            if window.cuts and not window.cut(np.empty_like(buffer.node.y)).flags.writeable:
+                return numbers  # np.broadcast_to and np.diagonal give read-only views
+            exposed = buffer.exposed
+            held = exposed and exposed.held()
+            if not exposed or held is None or exposed.window.cuts and exposed.window is not window:
+                buffer.notice_changes()
+                buffer.withdraw()
+                part = window if buffer.is_small(numbers.size) else Window(buffer)
+                before = numbers if part is window else buffer.whole().y
+                array = np.array(before)
+                held = np.asarray(memoryview(array))  # so that its slices keep `held` itself alive
+                exposed = buffer.exposed = ExposedCopy(part, before, array, weakref.ref(held))
+            return held if exposed.window is window else window.cut(held)
 
     @data.setter
     def data(self, new: Any) -> None:
-        refuse_on_tape("Assigning .data", _OUTSIDE)
-        if self._call.op in _PARTS:
-            raise assigning_a_part()
-        if self._loan is None or new is not self._loan():  # `p.data -= x` hands the loan back
-            self._replace(assigned(new, self._data, ".data"))
-
-    def _replace(self, numbers: Array) -> None:
-        self._data, self._loan = numbers, None
-
-    def _numbers(self) -> Array:
-        """The numbers in a form that nobody can change."""
-        if self._loan is not None:
-            if self._loan() is not None:
-                return snapshot(self._data)
-            self._replace(sealed(self._data))
-        return self._data
+        refuse_if_tracing("Assigning .data")
+        if self._node.traced:
+            raise TraceError("Assigning .data cannot be replayed.")
+        with lock:
+            window = self._window
+            if isinstance(self._node.op, View) or self.is_view:
+                raise _assigning_a_part("data")
+            exposed = window and window.buffer.exposed
+            if window and exposed and new is exposed.held():  # `p.data -= x` hands the array back
+                window.buffer.whole()
+                buffer, window.buffer.exposed = Buffer(window.buffer.node, self.naming, 1), None
+                self._window = exposed.window = Window(buffer)
+                buffer.exposed = exposed
+            else:
+                self._replace(with_numbers(self.node, as_replacement(new, self._node.y, ".data")))
 
     @property
     def grad(self) -> Any:
         """The gradient, in the form of `.data`; zero until a backward pass."""
-        refuse_on_tape(".grad", _OUTSIDE)
-        if type(self._data) is np.float64:
-            return 0.0 if self._grad is None else float(self._grad)
-        if self._grad is None:
-            self._grad = np.zeros(self.shape, self.dtype)
-        elif not self._grad.flags.writeable:  # as a backward pass left it: perhaps shared
-            self._grad = np.array(self._grad, order="C")
-        return self._grad
+        numbers_of(self, ".grad")
+        with lock:
+            node = self._node
+            holder, g = node.leaf or node, _gradient(node)
+            if g is NOT_KEPT:
+                raise ValueError(
+                    "The gradient of this inner Value was not kept: a transform keeps none, and "
+                    "backward() keeps a large one only if you hold the Value. Keep a name for it, "
+                    "and call backward()."
+                )
+            if type(node.y) is np.float64:
+                return 0.0 if g is None else float(g)
+            if g is None or holder.grad is not None and not g.flags.writeable:  # perhaps shared
+                g = np.zeros_like(node.y) if g is None else np.array(g, order="C")
+                holder.grad = None if isinstance(node.op, View) and holder.grad is None else g
+            return read_only(g) if holder.grad is None else g
 
     @grad.setter
     def grad(self, new: Any) -> None:
-        refuse_on_tape("Clearing or assigning .grad", _OUTSIDE)
-        if new is None or new is not self._grad:
-            self._grad = None if new is None else assigned(new, self._data, ".grad")
-        self._cleared = new is None
+        refuse_if_tracing("Clearing or assigning .grad")
+        with lock:
+            node = self.node
+            if isinstance(node.op, View) and node.inputs[0].leaf:
+                raise _assigning_a_part("grad")
+            if new is not None and new is not (node.leaf or node).grad:
+                new = as_replacement(new, node.y, ".grad")
+            if node.leaf:
+                node.leaf.set_grad(new, cleared=new is None)
+            else:
+                node.grad = new
 
-    def _has_grad(self) -> bool:
-        """Whether an optimizer has something to act on. Merely reading `.grad` does not count."""
-        return self._grad is not None and (not self._cleared or bool(self._grad.any()))
+    @property
+    def label(self) -> str:
+        """Its name in derivations, pictures and compiled source."""
+        return (self._node.leaf or self._node).label
 
-    def item(self) -> float:
-        """The one number in this Value, as a Python float."""
-        refuse_on_tape(".item()", _STAY)
-        if self.size != 1:
-            raise ValueError(f"item: this Value has shape {self.shape}. Use .data for an array.")
-        return self._data.item()
+    @label.setter
+    def label(self, label: str) -> None:
+        (self.node.leaf or self._node).label = label
 
-    def __format__(self, spec: str) -> str:
-        if not spec:
-            return str(self)
-        return np.array2string(np.asarray(self._data), formatter={"all": lambda x: format(x, spec)})
+    @property
+    def requires_grad(self) -> bool:
+        """Whether a gradient flows back through it. Set it to False to freeze a leaf."""
+        return self.node.needs_grad
+
+    @requires_grad.setter
+    def requires_grad(self, wanted: bool) -> None:
+        if (node := self.node).needs_grad == bool(wanted):
+            return
+        new = Node(numbers_of(self, "Setting requires_grad"), needs_grad=bool(wanted))
+        new.leaf = node.leaf or (Leaf(self.label) if wanted else None)
+        if new.leaf:
+            new.leaf.trains, new.time = new.needs_grad, node.time
+        if self._window and not self.is_view:  # its views, and its `.data`, stay its own
+            self._window.buffer.node, self._window.version = new, self._window.version + 1
+            self._window.buffer.version += 1
+            return self._point_at(new)
+        self._window = None
+        self._point_at(new)
+
+    def detach(self) -> Self:
+        """A copy that is a constant: no gradient flows back through it."""
+        constant = detach(self)
+        constant.label = self.label
+        return constant
 
 
-def accumulate(leaves: Iterable[Storage], grads: Iterable[Array]) -> None:
-    """Add each gradient to the `.grad` of its leaf."""
-    with _depositing:
+def _gradient(node: Node) -> Any:
+    """A part that no pass has reached, such as a fresh `w[0]`, shows that part of `w.grad`."""
+    parts = []
+    while node.grad is None and (isinstance(node.op, View) or node.op is copied):
+        if node.op is copied and node.y is node.inputs[0].y:  # a copy has a gradient of its own
+            break
+        parts.append(node)
+        node = node.inputs[0]
+    g = (node.leaf or node).grad
+    for part in reversed(parts if g is not None and g is not NOT_KEPT else []):
+        g = part.op.forward(g, *(x.y for x in part.inputs[1:]), **part.options)
+    return g
+
+
+def _assigning_a_part(name: str) -> TypeError:
+    return TypeError(
+        f"v[i] and v.T are Values of their own, so assigning their .{name} would leave v as it is. "
+        f"Index the array instead: v.{name}[i] = x."
+    )
+
+
+def is_worth_keeping(node: Node) -> bool:
+    """Large gradients that nobody can ask for would fill the memory: one for each `W.T` in a loop."""
+    return node.y.size <= 1024 or not node.inputs or bool(node.value and node.value() is not None)
+
+
+def store_gradients(order: list[Node], grads: dict[Node, Array]) -> None:
+    leaves = [node for node in order if node.leaf and node in grads]
+    for node in order:
+        if not node.leaf:
+            g = grads.get(node)
+            node.grad = read_only(g) if g is not None or is_worth_keeping(node) else NOT_KEPT
+    accumulate([node.leaf for node in leaves], [grads[node] for node in leaves])
+
+
+def accumulate(leaves: Iterable[Leaf], grads: Iterable[Array]) -> None:
+    """Add each read-only gradient to the `.grad` of its leaf."""
+    with lock:
         for leaf, g in zip(leaves, grads):
-            if leaf.requires_grad:
-                leaf._grad = g if leaf._grad is None else leaf._grad + g
-                leaf._reached, leaf._cleared = True, False
+            if leaf.trains:
+                leaf.set_grad(g if leaf.grad is None else leaf.grad + g, cleared=False)
+                leaf.reached = True

@@ -29,10 +29,18 @@ from . import (
     shape,
     statistics,
 )
+from .nondifferentiable import ABOUT_LAYOUT, NON_DIFFERENTIABLE
 from .op import Op
-from .questions import QUESTIONS
 
-__all__ = ["DIFFERENTIABLE", "QUESTIONS", "Op", "lookup", "name_of", "scipy_advice"]
+__all__ = [
+    "DIFFERENTIABLE",
+    "ABOUT_LAYOUT",
+    "NON_DIFFERENTIABLE",
+    "Op",
+    "lookup",
+    "name_of",
+    "scipy_advice",
+]
 
 
 def _namesakes(namespace: ModuleType, *families: ModuleType) -> dict[Any, Callable[..., Any]]:
@@ -61,7 +69,7 @@ def special_functions() -> dict[Any, Callable[..., Any]]:
 
 def lookup(function: Any) -> Callable[..., Any] | None:
     """Our version of a function of NumPy or SciPy, or None if it has no rule."""
-    ours = DIFFERENTIABLE.get(function) or QUESTIONS.get(function)
+    ours = DIFFERENTIABLE.get(function) or NON_DIFFERENTIABLE.get(function)
     if ours is None and isinstance(ufunc := getattr(function, "__self__", None), np.ufunc):
         return _ufunc_method(ufunc, function.__name__)
     if ours is None and "scipy.special" in sys.modules:

@@ -6,7 +6,7 @@ import numpy as np
 
 from .cumulative import product_of_others
 from .linalg import matrix_norm
-from .op import Array, Op, Question
+from .op import Array, NonDifferentiable, Op
 
 SlogdetResult = namedtuple("SlogdetResult", "sign logabsdet")
 
@@ -69,7 +69,7 @@ def sign_of_det(a: Array) -> Array:
     return np.linalg.slogdet(a).sign
 
 
-_sign = Question(sign_of_det)
+_sign = NonDifferentiable(sign_of_det)
 
 
 def slogdet(a: Array) -> SlogdetResult:

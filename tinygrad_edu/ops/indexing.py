@@ -2,100 +2,53 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from .op import Array, Op, Recorder, Rule, Shape, no_rule, shaped
-
-Index = tuple[Any, ...]
-
-
-@dataclass(slots=True)
-class Patches:
-    """A gradient that is zero outside some indices, kept as pieces until the sum is complete.
-
-    An array of zeros for each piece would make the backward pass of `for row in v` quadratic.
-    """
-
-    shape: Shape
-    pieces: list[Array]
-    indices: list[Index]
-    rest: Array = None  # the sum of the ordinary gradients that were added to this one
-
-    __array_ufunc__ = None  # so that `array + patches` comes here
-
-    def __add__(self, other: Array) -> Patches:
-        if isinstance(other, Patches):
-            self.pieces += other.pieces
-            self.indices += other.indices
-        else:
-            self.rest = other if self.rest is None else self.rest + other
-        return self
-
-    __radd__ = __add__
-
-    def dense(self) -> Array:
-        total, size = self.rest, len(self.pieces)
-        # Every rule of an op receives all of its inputs, so a recorded op must not have too many.
-        if size > 256 and any(isinstance(x, Recorder) for x in self.pieces):
-            size = 256
-        for i in range(0, len(self.pieces), size):
-            pieces, indices = self.pieces[i : i + size], self.indices[i : i + size]
-            part = scatter(*pieces, at=indices, shape=self.shape)
-            total = part if total is None else total + part
-        return total
+from .op import Array, Recorder, TraceError, View, no_rule, shaped
+from .patches import Index, Patches, Rearrangement, scatter, with_arrays, without_arrays
 
 
-def _scatter(*pieces: Array, at: Sequence[Index], shape: Shape) -> Array:
-    total = np.zeros(shape, pieces[0].dtype)
-    for piece, index in zip(pieces, at):
-        if np.ndarray not in map(type, index) or _is_masks_only(index):
-            total[index] += piece
-        elif piece.size < total.size:
-            _add_at(total, index, piece)
-        else:  # bincount is quicker, which pays for finding the positions, and it sums in float64
-            positions = np.arange(total.size).reshape(shape)[index]
-            total += np.bincount(positions.ravel(), piece.ravel(), total.size).reshape(shape)
-    return total
+def _pick_rule(g: Array, y: Array, x: Array, *arrays: Array, at: Index) -> Patches:
+    return Patches(x.shape, g.dtype, [g], [with_arrays(at, arrays)], g.size)
 
 
-def _add_at(total: Array, index: Index, piece: Array) -> None:
-    """Unlike `total[index] += piece`, this counts a repeated index each time."""
-    if len(index) == 1 and piece.size > 1024:  # rows, as of an embedding: four times as fast flat
-        width = math.prod(total.shape[1:])
-        places = index[0].astype(np.intp)[..., None] * width + np.arange(width)
-        total, index, piece = total.ravel(), (places.ravel(),), piece.ravel()
-    np.add.at(total, index, piece)
-
-
-def _is_masks_only(index: Index) -> bool:
-    return all(part.dtype == bool for part in index if isinstance(part, np.ndarray))
-
-
-def _scatter_rule(i: int) -> Rule:
-    return lambda g, y, *pieces, at, shape: g[at[i]]
-
-
-scatter = Op("scatter", _scatter, each=_scatter_rule)
-pick = Op("index", lambda x, at: x[at], lambda g, y, x, at: Patches(x.shape, [g], [at]))
+pick = Rearrangement("index", lambda x, *arrays, at: x[with_arrays(at, arrays)], _pick_rule)
 
 
 def getitem(x: Array, index: Any) -> Array:
-    at = tuple(map(_index_part, index)) if isinstance(index, tuple) else (_index_part(index),)
-    return pick(x, at=at)
+    at, arrays = without_arrays(as_index(index))
+    return pick(x, *arrays, at=at)
+
+
+def as_index(index: Any) -> Index:
+    """An index as a tuple of ints, slices of ints, None, `...` and arrays."""
+    return tuple(map(_index_part, index)) if isinstance(index, tuple) else (_index_part(index),)
 
 
 def _index_part(part: Any) -> Any:
-    if part is None or part is ... or isinstance(part, (int, slice, np.generic, Recorder)):
+    if type(part) is int or part is None or part is ...:
         return part
-    array = np.asarray(part)
-    return array.astype(int) if array.size == 0 and array.dtype != bool else array
+    if type(part) is slice:  # a bound may be an array of one number, which could change later
+        bounds = part.start, part.stop, part.step
+        return slice(*[n if n is None else operator.index(n) for n in bounds])
+    if isinstance(part, np.integer):
+        return int(part)
+    if not isinstance(part, Recorder):
+        array = np.asarray(part)
+        return array.astype(int) if array.size == 0 and array.dtype != bool else array
+    if (kind := part.node.y.dtype.kind) == "f":
+        raise TypeError("A Value holds floats, so it cannot be an index. Pass v.astype(int).")
+    if kind == "b":  # only a traced Value holds booleans
+        raise TraceError(
+            "Indexing by a mask cannot be replayed, since its shape depends on the data. "
+            "Keep the shape with np.where(mask, v, 0)."
+        )
+    return part
 
 
 def along(a: Array, index: Any, axis: int) -> Array:
@@ -153,9 +106,17 @@ def flipud(m: Array) -> Array:
     return flip(m, 0)
 
 
+def _diagonal_rule(g: Array, y: Array, x: Array, offset: int, axis1: int, axis2: int) -> Array:
+    shape = np.moveaxis(x, (axis1, axis2), (-2, -1)).shape
+    spread = scatter(g, at=[(..., *_diagonal_index(shape[-2], shape[-1], offset))], shape=shape)
+    return np.moveaxis(spread, (-2, -1), (axis1, axis2))
+
+
+_diagonal = View("diagonal", np.diagonal, _diagonal_rule)
+
+
 def diagonal(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
-    a = np.moveaxis(a, (axis1, axis2), (-2, -1))
-    return a[(..., *_diagonal_index(a.shape[-2], a.shape[-1], offset))]
+    return _diagonal(a, offset=operator.index(offset), axis1=axis1, axis2=axis2)
 
 
 def diag(v: Array, k: int = 0) -> Array:
@@ -187,5 +148,6 @@ def pad(array: Array, pad_width: Any, mode: Any = "constant", constant_values: A
     inside = tuple(slice(before, before + n) for n, (before, _) in margins)
     padded = scatter(array, at=[inside], shape=tuple(n + sum(width) for n, width in margins))
     if np.asarray(constant_values).any():
-        return padded + np.pad(np.zeros_like(array), widths, constant_values=constant_values)
+        blank = np.zeros(array.shape, array.dtype)
+        return padded + np.pad(blank, widths, constant_values=constant_values)
     return padded

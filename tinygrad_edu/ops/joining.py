@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from .indexing import along
-from .op import Array, Op, Rule, operand, shaped
+from .op import Array, Op, Rule, only_numbers, operand, shaped
 
 # Every rule receives all of an op's inputs, so one op over n arrays would take time n**2.
 MOST_INPUTS = 32
@@ -40,7 +40,8 @@ def _join(op: Op, parts: list[Array], axis: int) -> Array:
 
 def _parts(arrays: Iterable[Any]) -> list[Array]:
     """A part may itself be a list that holds Values, as in np.stack([[a, b], [c, d]])."""
-    return [np.stack(x) if isinstance(x, (list, tuple)) and x else operand(x) for x in arrays]
+    parts = map(only_numbers, arrays)
+    return [np.stack(x) if isinstance(x, (list, tuple)) and x else operand(x) for x in parts]
 
 
 def concatenate(arrays: Iterable[Array], axis: int | None = 0) -> Array:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from . import products, shape
-from .op import Array, Op, Question, shaped
+from .op import Array, NonDifferentiable, Op, shaped
 from .products import as_rows, is_large_beside
 from .reductions import Axis, aligned, axes_of, in_rows, length
 from .shape import detach, sum_to
@@ -40,7 +40,7 @@ def _pinv_rule(g: Array, y: Array, a: Array, rcond: Any) -> Array:
     return -y.mT @ g @ y.mT + (tall - a @ (y @ tall)) + (wide - wide @ y @ a)
 
 
-_rank = Question(np.linalg.matrix_rank)
+_rank = NonDifferentiable(np.linalg.matrix_rank)
 _pinv = Op("pinv", np.linalg.pinv, _pinv_rule)
 
 

@@ -13,20 +13,36 @@ Shape: TypeAlias = tuple[int, ...]
 Options: TypeAlias = dict[str, Any]
 
 
+class TraceError(TypeError):
+    """A traced function did something that cannot be replayed on other numbers."""
+
+
 class Recorder:
     """What an op needs to know of a Value: that it takes the call over, in order to record it."""
 
     __slots__ = ()
-    _data: Array
-    requires_grad: bool
+    node: Any  # its place in the graph; `node.y` holds its numbers
+    naming: Any  # makes a new Value for a Node
+    traced: Any  # whether `jit` or `vmap` will replay the ops on it with other numbers
+    is_view: Any  # whether it shares the entries of another Value
 
     def _record(self, op: Op, inputs: Sequence[Array], options: Options) -> Array:
         """Run `op`, and return a Value that remembers the call."""
         raise NotImplementedError
 
-    def _answer(self, op: Op, inputs: Sequence[Array], options: Options) -> Array:
-        """Run a `Question` on the numbers."""
+    def _record_view(self, op: Op, inputs: Sequence[Array], options: Options) -> Array:
+        """The same, for an op whose result may share the entries of this Value."""
         raise NotImplementedError
+
+
+class _RuleOfEach(dict[int, "Rule | None"]):
+    """The rules of an op with any number of inputs, each made when it is first looked up."""
+
+    def __init__(self, each: Callable[[int], Rule | None]) -> None:
+        self.each = each
+
+    def __missing__(self, i: int) -> Rule | None:
+        return self.setdefault(i, self.each(i))
 
 
 class Op:
@@ -57,24 +73,26 @@ class Op:
                 f"Op {name!r} needs a name, a forward function, and then either one rule (or None) "
                 "per input or each=. Write Op('square', np.square, lambda g, y, x: g * 2 * x)."
             )
-        self.name, self.forward, self.rules, self.each = name, forward, rules, each
+        self.name, self.forward, self.each = name, forward, each
+        self.rules: Any = _RuleOfEach(each) if each else rules  # rules[i] is for input i
 
     def __call__(self, *inputs: Array, **options: Any) -> Array:
         for x in inputs:
             if isinstance(x, Recorder):
+                if len(inputs) != len(self.rules) and not self.each:
+                    raise TypeError(
+                        f"{self.name}: called with {len(inputs)} inputs, but it has "
+                        f"{len(self.rules)} rules. Give one rule (or None) per input, and pass "
+                        "options by keyword."
+                    )
                 return x._record(self, inputs, options)
         return self.forward(*map(operand, inputs), **options)
 
-    def rules_for(self, count: int) -> Sequence[Rule | None]:
-        """The rules for a call with `count` inputs."""
-        if self.each:
-            return [self.each(i) for i in range(count)]
-        if count != len(self.rules):
-            raise TypeError(
-                f"{self.name}: called with {count} inputs, but it has {len(self.rules)} rules. "
-                "Give one rule (or None) per input, and pass options by keyword."
-            )
-        return self.rules
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | ({"rules": ()} if self.each else {})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, rules=state["rules"] or _RuleOfEach(state["each"]))
 
     def __repr__(self) -> str:
         return f"Op({self.name!r})"
@@ -88,17 +106,27 @@ class Selection(Op):
     """
 
 
-class Question(Op):
-    """A function such as `>` or `argmax`, whose answer is plain data and has no gradient."""
+class View(Op):
+    """An op such as a slice, whose result shares the entries of its first input if NumPy's does."""
+
+    def __call__(self, *inputs: Array, **options: Any) -> Array:
+        if isinstance(inputs[0], Recorder) and (len(inputs) == 1 or not self.rules[1]):
+            return inputs[0]._record_view(self, inputs, options)
+        return super().__call__(*inputs, **options)
+
+
+class NonDifferentiable(Op):
+    """A function such as `>` or `argmax`. Its result is plain data, unless it must be replayed."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function.__name__, function, each=lambda i: None)
 
     def __call__(self, *inputs: Array, **options: Any) -> Array:
-        for x in (*inputs, *options.values()):
-            if isinstance(x, Recorder):
-                return x._answer(self, inputs, options)
-        return self.forward(*inputs, **options)
+        options = {name: numbers_of(x) for name, x in options.items()}
+        for x in inputs:
+            if isinstance(x, Recorder) and x.traced:
+                return x._record(self, inputs, options)
+        return self.forward(*map(numbers_of, inputs), **options)
 
 
 _READY = (np.ndarray, Recorder, np.generic, float, int)
@@ -110,13 +138,41 @@ def operand(x: Any) -> Array:
 
 
 def shaped(x: Any) -> Array:
-    """`x` as something with a `.shape`: like `operand`, but Python's numbers become arrays too."""
-    return x if isinstance(x, Recorder) else np.asarray(x)
+    """An operand beside a Value, as something with a `.shape`."""
+    return x if isinstance(x, Recorder) else np.asarray(only_numbers(x))
 
 
-def numbers_of(x: Any) -> Any:
-    """The array inside a Value, for a look that leaves no record. Anything else, as it is."""
-    return x._data if isinstance(x, Recorder) else x
+def only_numbers(x: Any) -> Any:
+    """`x`, unless its arithmetic is not an array's: a Series aligns, and np.matrix redefines *."""
+    if isinstance(x, np.matrix) or hasattr(x, "iloc"):
+        kind = "np.matrix" if isinstance(x, np.matrix) else f"pandas {type(x).__name__}"
+        raise TypeError(
+            f"A {kind} has arithmetic of its own, which a Value cannot follow. To use its numbers "
+            "by position, as an array, pass np.asarray(...) of it."
+        )
+    return unmasked(x)
+
+
+def unmasked(x: Any) -> Any:
+    """`x`, unless it is a masked array that hides some entries, or a list that holds one."""
+    if isinstance(x, (list, tuple)):
+        for item in x if set(map(type, x)) - {int, float} else ():
+            unmasked(item)
+    elif type(x) is not np.ndarray and isinstance(x, np.ndarray) and np.ma.is_masked(x):
+        raise TypeError(
+            "The masked entries of a masked array would be used. Pass array.filled(0), or leave "
+            "them out with np.where(array.mask, 0, ...)."
+        )
+    return x
+
+
+def numbers_of(x: Any, what: str = "Reading a Value's numbers") -> Any:
+    """The read-only array inside a Value, with no copy. Anything else, as it is."""
+    if not isinstance(x, Recorder):
+        return x
+    if x.traced:
+        raise TraceError(f"{what} cannot be replayed with other numbers.")
+    return x.node.y
 
 
 def no_rule(what: str) -> TypeError:

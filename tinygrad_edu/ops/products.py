@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from .indexing import scatter
-from .op import Array, Op, Rule, no_rule, shaped
+from .op import Array, Op, Rule, View, no_rule, shaped
 from .shape import sum_to
 
 
@@ -143,7 +143,7 @@ def _einsum_rule(i: int) -> Rule:
     return rule
 
 
-contraction = Op(
+contraction = View(  # as in NumPy, einsum('ii->i', a) is a view
     "einsum",
     lambda *operands, subscripts, optimize: np.einsum(subscripts, *operands, optimize=optimize),
     each=_einsum_rule,

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .op import Array, Question, Selection
+from .op import Array, NonDifferentiable, Selection
 
 # A NaN is passed on, so it gets the gradient: x > 0 would give it 0, and hide it.
 relu = Selection("relu", lambda x: np.maximum(x, 0), lambda g, y, x: g * (y != 0))
@@ -97,7 +97,7 @@ def partition_order(a: Array, kth: Any, axis: int | None) -> Array:
     return np.take_along_axis(np.argsort(a, axis, stable=True), ranks, axis)
 
 
-_partition_order = Question(partition_order)
+_partition_order = NonDifferentiable(partition_order)
 
 
 def partition(a: Array, kth: Any, axis: int | None = -1) -> Array:

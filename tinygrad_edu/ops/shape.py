@@ -9,7 +9,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from .indexing import along, flat_if_none
-from .op import Array, Op, Question, Shape, no_rule, shaped
+from .op import Array, NonDifferentiable, Op, Recorder, Shape, View, no_rule, shaped
+from .patches import Rearrangement
 
 Axes = int | Sequence[int]
 
@@ -40,31 +41,41 @@ def _transpose_rule(g: Array, y: Array, x: Array, axes: Shape) -> Array:
     return g.transpose([axes.index(i) for i in range(x.ndim)])
 
 
-same = Op("copy", lambda x: x, lambda g, y, x: g)  # a graph's arrays never change: no need to copy
+# A graph's arrays never change, so a copy may share them, unless it is to be laid out otherwise.
+copied = Op("copy", lambda x: x, lambda g, y, x: g)
 detach = Op("detach", lambda x: x, None)
-reshaped = Op(
+laid_out = Op("copy", np.copy, lambda g, y, x, order: g)
+cast = Op("astype", lambda x, dtype: x.astype(dtype), lambda g, y, x, dtype: g.astype(x.dtype))
+reshaped = Rearrangement(
     "reshape", lambda x, shape: x.reshape(shape), lambda g, y, x, shape: g.reshape(x.shape)
 )
-transposed = Op("transpose", lambda x, axes: x.transpose(axes), _transpose_rule)
-cast = Op("astype", lambda x, dtype: x.astype(dtype), lambda g, y, x, dtype: g.astype(x.dtype))
-_broadcast_to = Op("broadcast_to", np.broadcast_to, lambda g, y, x, shape: sum_to(g, x.shape))
+transposed = Rearrangement("transpose", lambda x, axes: x.transpose(axes), _transpose_rule)
+_broadcast_to = View("broadcast_to", np.broadcast_to, lambda g, y, x, shape: sum_to(g, x.shape))
+
+
+def _is_contiguous(a: Array, order: str) -> bool:
+    flags = (a.node.y if isinstance(a, Recorder) else a).flags
+    return flags[order] if order in "CF" else flags.forc
 
 
 def copy(a: Array, order: str = "K") -> Array:
-    return same(a)
+    return copied(a) if _is_contiguous(a, order) else laid_out(a, order=order)
 
 
 def real(val: Array) -> Array:
     return val
 
 
+_cast_to_integers = NonDifferentiable(cast.forward)
+
+
 def astype(x: Array, dtype: Any, *, copy: bool = True) -> Array:
     dtype = np.dtype(dtype)
     if dtype.kind in "biu":
-        return Question(cast.forward)(x, dtype=dtype)
+        return _cast_to_integers(x, dtype=dtype)
     if dtype not in (np.float32, np.float64):
         raise TypeError(f"astype: a Value cannot hold {dtype}. Use np.float32 or np.float64.")
-    return cast(x, dtype=dtype)
+    return cast(x, dtype=dtype) if copy or dtype != x.dtype else x
 
 
 def reshape(a: Array, shape: Any = None, order: str = "C", *, newshape: Any = None) -> Array:
@@ -77,7 +88,9 @@ def reshape(a: Array, shape: Any = None, order: str = "C", *, newshape: Any = No
 
 
 def ravel(a: Array, order: str = "C") -> Array:
-    return reshape(a, -1, order)
+    # Unlike reshape, NumPy's ravel copies whatever is not contiguous.
+    is_view = order not in "CF" or _is_contiguous(a, order)
+    return reshape(a if is_view else laid_out(a, order=order), -1, order)
 
 
 def transpose(a: Array, axes: Axes | None = None) -> Array:

@@ -1,4 +1,3 @@
-import copy
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
 
@@ -82,11 +81,11 @@ def test_outputs_may_be_trees_too():
 
 
 @pytest.mark.parametrize("frozen", [False, True])
-def test_the_result_is_a_value_only_if_one_took_part(frozen):
+def test_the_result_is_a_value_only_if_one_was_given_or_trains(frozen):
     w = Value(2.0)
     w.requires_grad = not frozen
     assert isinstance(tg.grad(lambda x: x * Value(2.0))(1.0), float)
-    assert isinstance(tg.grad(lambda x: x * (w + 1))(1.0), Value)
+    assert isinstance(tg.grad(lambda x: x * (w + 1))(1.0), Value) != frozen
     assert isinstance(tg.grad(np.sin)(w), Value)
     with tg.no_grad():
         assert tg.hessian(lambda x: w * x**2)(w) == 4
@@ -114,7 +113,9 @@ def test_a_loss_with_a_second_derivative_trains_a_model():
     [
         (lambda: tg.grad(np.sin)([1, 2]), "tg.jacobian"),
         (lambda: tg.grad(lambda x: None)(1.0), "NoneType"),
-        (lambda: tg.grad(copy.copy)(1.0), "lose the gradient"),
+        (lambda: tg.grad(lambda x: 2 * x.item())(1.0), r"\.item\(\)"),
+        (lambda: tg.grad(lambda x: Value(np.exp(x).data.sum()))([1.0]), r"\.data"),
+        (lambda: tg.grad(np.sin, has_aux=True)(1.0), "pair"),
         (
             lambda: tg.grad(lambda w: nn.Linear(1, 1, False).load_state_dict({"weight": w}))([[1]]),
             "lose the gradient",

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..ops.op import Array
+from .ops.op import Array, unmasked
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _REAL = (int, float, np.integer, np.floating, np.bool_)
@@ -14,9 +14,7 @@ def as_numbers(data: Any, who: str) -> Array:
     """`data` as an array of booleans, integers or floats, which may share its memory."""
     if type(data) is np.ndarray and data.dtype.kind in "biuf":
         return data
-    if isinstance(data, np.ndarray) and np.ma.is_masked(data):
-        raise TypeError(f"{who}: masked entries would be used. Pass array.filled(0), or np.where.")
-    array = data.to_numpy(float) if _mixes_booleans_in(data) else np.asarray(data)
+    array = data.to_numpy(float) if _mixes_booleans_in(data) else np.asarray(unmasked(data))
     if array.dtype.kind in "biuf":
         return array
     # A table with columns of several types arrives as objects, though each entry is a number.
@@ -38,7 +36,7 @@ def as_floats(data: Any, who: str) -> Array:
     array = as_numbers(data, who)
     if array.dtype.char in "eg":  # half and extended precision
         raise TypeError(f"{who}: {array.dtype} is not supported. Use .astype(np.float32) on it.")
-    return array.astype(FLOAT32 if array.dtype.char == "f" else FLOAT64, "C")
+    return array.astype(FLOAT32 if array.dtype.char == "f" else FLOAT64)
 
 
 def _not_numbers(array: Array, who: str) -> TypeError:

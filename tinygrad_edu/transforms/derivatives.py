@@ -1,56 +1,66 @@
 """Derivatives as functions, named and called as in JAX. They nest, and leave every `.grad` alone.
 
 An argument may be a number, an array, a Value, or lists, tuples and dicts of those; a list of plain
-numbers is an array. A result is a Value if an argument is one, or if `f` used a Value made before
-the call. Otherwise it is plain NumPy, as it always is under `no_grad`.
+numbers is an array. A result is a Value if an argument is one, or if `f` depends on a Value that
+trains. Otherwise it is plain NumPy, as it always is under `no_grad`.
 """
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
-from .engine import trees
-from .engine.linearization import Linearization
-from .engine.refusals import checked_seed
-from .engine.tape import values_in
-from .engine.value import Value
+from .. import trees
+from ..engine import Value, checked_seed
+from ..ops.op import Array
+from .linearization import Linearization
 
 Function = Callable[..., Any]
 Argnums = int | Sequence[int]
 
 
-def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
+def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     """The function that returns both the scalar `f(*args)` and its gradient.
+
+    With `has_aux`, `f` returns `(loss, aux)`, and the result is `((loss, aux), gradient)`.
 
     >>> print(*value_and_grad(lambda x: x**3)(2.0))
     8.0 12.0
     """
 
     def value_and_gradient(*args: Any, **options: Any) -> tuple[Any, Any]:
-        at = _linearize(f, argnums, args, options)
+        at = _linearize(f, argnums, args, options, has_aux)
         y = at.outputs
         if not isinstance(y, Value) or y.size != 1:
             found = f"shape {y.shape}" if isinstance(y, Value) else f"a {type(y).__name__}"
             raise ValueError(
                 f"grad: f must return one number, but it returned {found}. "
-                "Sum the result, or use tg.jacobian."
+                "Sum the result, or use tg.jacobian. For (loss, aux), pass has_aux=True."
             )
-        grads = trees.rebuild(at.variables, at.gradients(checked_seed(y, None, "grad")))
-        return at.result((y, grads))
+        grads = trees.rebuild(at.variables, at.gradients(checked_seed(at.root.y, None, "grad")))
+        y, grads = at.result((y, grads))
+        return (y, at.auxiliary()) if has_aux else y, grads
 
     return value_and_gradient
 
 
-def grad(f: Function, argnums: Argnums = 0) -> Function:
+def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     """The gradient of the scalar function `f` at argument `argnums`, or at a tuple of arguments.
+
+    With `has_aux`, `f` returns `(loss, aux)`, and the result is `(gradient, aux)`.
 
     >>> print(grad(grad(np.sin))(np.pi / 2))
     -1.0
     """
-    both = value_and_grad(f, argnums)
-    return lambda *args, **options: both(*args, **options)[1]
+    both = value_and_grad(f, argnums, has_aux)
+
+    def gradient(*args: Any, **options: Any) -> Any:
+        value, grads = both(*args, **options)
+        return (grads, value[1]) if has_aux else grads
+
+    return gradient
 
 
 def vjp(f: Function, *args: Any) -> tuple[Any, Function]:
@@ -63,7 +73,7 @@ def vjp(f: Function, *args: Any) -> tuple[Any, Function]:
     at = _linearize(f, range(len(args)), args, {})
 
     def pullback(cotangent: Any) -> Any:
-        return at.result(at.pull_back(cotangent), bool(values_in(cotangent)))
+        return at.result(at.pull_back(cotangent), cotangent)
 
     return at.result(at.outputs), pullback
 
@@ -77,8 +87,8 @@ def jvp(f: Function, args: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any,
     if not isinstance(args, (tuple, list)) or not isinstance(tangents, (tuple, list)):
         raise TypeError("jvp: pass one entry per argument of f, as in tg.jvp(f, (x,), (dx,)).")
     at = _linearize(f, range(len(args)), args, {})
-    at.depends_on_values |= bool(values_in(tangents))
-    return at.result(at.outputs), at.result(at.transposed().pull_back(tangents))
+    at.given_values |= any(isinstance(x, Value) for x in trees.leaves(tangents))
+    return at.result(at.outputs), at.result(at.transposed().pull_back(tangents), tangents)
 
 
 def jacobian(f: Function, argnums: Argnums = 0) -> Function:
@@ -95,10 +105,10 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
         blocks = None
         if sum(y.size for y in ys) > 4 * sum(x.size for x in xs) + 16:  # fewer columns than rows
             with suppress(TypeError):  # a rule that only runs on arrays can still give rows
-                blocks = [[b.T for b in row] for row in zip(*at.transposed().blocks())]
+                blocks = [[b.T for b in row] for row in zip(*_blocks(at.transposed()))]
         shaped = [
             trees.rebuild(at.variables, [b.reshape(y.shape + x.shape) for b, x in zip(row, xs)])
-            for row, y in zip(blocks or at.blocks(), ys)
+            for row, y in zip(blocks or _blocks(at), ys)
         ]
         return at.result(trees.rebuild(at.outputs, shaped))
 
@@ -115,7 +125,24 @@ def hessian(f: Function, argnums: Argnums = 0) -> Function:
     return jacobian(jacobian(f, argnums), argnums)
 
 
-def _linearize(f: Function, argnums: Argnums, args: Sequence[Any], options: Any) -> Linearization:
+def _blocks(at: Linearization) -> list[list[Array]]:
+    """The Jacobian, as a matrix for each output and variable. Each row takes one pass."""
+    y, rows = at.root.y, []
+    for i in range(y.size):
+        rows.append(at.gradients(np.eye(1, y.size, i, y.dtype).reshape(y.shape)))
+    columns = [
+        np.stack([row[k] for row in rows]).reshape(y.size, x.size)
+        if rows
+        else np.zeros((0, x.size), x.dtype)
+        for k, x in enumerate(trees.leaves(at.variables))
+    ]
+    sizes = [output.size for output in trees.leaves(at.outputs)]
+    return [[c[end - size : end] for c in columns] for size, end in zip(sizes, accumulate(sizes))]
+
+
+def _linearize(
+    f: Function, argnums: Argnums, args: Sequence[Any], options: Any, has_aux: bool = False
+) -> Linearization:
     """Evaluate `f` as a function of the argument, or the tuple of arguments, at `argnums`."""
     filled, single = list(args), isinstance(argnums, (int, np.integer))
     positions: Any = [argnums] if single else argnums
@@ -132,6 +159,7 @@ def _linearize(f: Function, argnums: Argnums, args: Sequence[Any], options: Any)
         return f(*filled, **options)
 
     tree = args[positions[0]] if single else tuple(chosen.values())
-    at = Linearization(of_chosen, tree if type(tree) is np.ndarray else trees.with_arrays(tree))
-    at.watch(args)
+    tree = tree if type(tree) is np.ndarray else trees.with_arrays(tree)
+    at = Linearization(of_chosen, tree, has_aux)
+    at.given_values = any(isinstance(x, Value) for x in (*args, *trees.leaves(tree)))
     return at

@@ -1,0 +1,100 @@
+"""The graph, and backpropagation through it. With `value.py`, this is the whole algorithm.
+
+`a * b + a` leaves four Nodes: a, b, their product and the sum. Each op has one rule per input,
+which turns the gradient at its output into that input's share. For the product:
+
+    Op("multiply", operator.mul, lambda g, y, a, b: g * b, lambda g, y, a, b: g * a)
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator
+from operator import attrgetter
+from typing import Any
+
+from ..ops.op import Array, Options
+from ..ops.shape import sum_to
+from .arrays import summed_up
+from .errors import checked_share
+
+clock = itertools.count(1).__next__
+numbers = attrgetter("y")
+
+
+class Node:
+    """The fact `y = op(*inputs, **options)`, which never changes. Plain data has no op."""
+
+    __slots__ = ("y", "op", "inputs", "options", "needs_grad", "traced", "time")
+    __slots__ += ("grad", "label", "leaf", "value", "notes")  # type: ignore[assignment]
+
+    def __init__(
+        self,
+        y: Array,
+        op: Any = None,
+        inputs: tuple[Node, ...] = (),
+        options: Options = {},  # noqa: B006 (nothing changes it)
+        needs_grad: bool = False,
+        traced: bool = False,
+    ) -> None:
+        self.y, self.op, self.inputs, self.options = y, op, inputs, options
+        self.needs_grad = needs_grad  # whether it depends on a Value that trains
+        self.traced = traced  # whether it depends on an input that a replay will replace
+        self.time = clock()
+
+        # What is noted about it later. Backpropagation reads none of these.
+        self.grad: Array = None
+        self.label = ""
+        self.leaf: Any = None  # for a parameter, what all its versions share
+        self.value: Any = None  # a weak reference to the Value that names it
+        self.notes: tuple[Any, ...] = ()
+
+
+def ancestors(*roots: Node, keep: Callable[[Node], Any] = attrgetter("needs_grad")) -> list[Node]:
+    """`roots` and the Nodes to `keep` below them, each after its inputs: a topological order."""
+    found, seen = list(dict.fromkeys(roots)), set(roots)
+    for node in found:  # a list that grows as it is read; recursion would limit the depth
+        for x in node.inputs:
+            if x not in seen and keep(x):
+                seen.add(x)
+                found.append(x)
+    return sorted(found, key=attrgetter("time"))  # a Node is always younger than its inputs
+
+
+def fit_to_input(node: Node, i: int, share: Array) -> Array:
+    """Give `share` the shape and dtype of input `i`.
+
+    A bias that was broadcast to 32 rows was used 32 times, so its share is the sum of the rows.
+    """
+    x = node.inputs[i].y
+    if getattr(share, "shape", None) != x.shape:
+        share = sum_to(checked_share(node, i, share), x.shape)
+    return share if share.dtype == x.dtype else share.astype(x.dtype)
+
+
+def backpropagate(
+    order: list[Node],
+    seed: Array,
+    send: Callable[[Node, int, Array], Array] = fit_to_input,
+    view: Callable[[Node], Array] = numbers,
+) -> Iterator[tuple[Node, Array]]:
+    """Yield each Node of `order` with its gradient, starting from `seed` at the last.
+
+    The rules see `view(node)`. Show them numbers, and this is backward(). Show them Values, and
+    they record a graph of the gradient: to differentiate again, to print or to compile.
+    Each share leaves through `send`. Replace it to watch the shares, or to change them.
+    """
+    grads: dict[Node, Array] = dict.fromkeys(order)
+    grads[order[-1]] = seed
+    for node in reversed(order):
+        g = grads.pop(node)  # complete, since everything that used this Node came after it
+        if g is None:
+            continue
+        g = summed_up(g, node)
+        yield node, g
+        args = g, view(node), *map(view, node.inputs)
+        for i, x in enumerate(node.inputs):
+            if x in grads and (rule := node.op.rules[i]):
+                share = send(node, i, rule(*args, **node.options))  # the chain rule
+                # A Node that was used twice moves the result along both paths, so its shares add.
+                grads[x] = share if grads[x] is None else grads[x] + share

@@ -1,0 +1,101 @@
+"""A second, slower backward pass, for when the first ends in NaN.
+
+In `np.where(x > 0, np.sqrt(x), 0)`, the entries that `where` left out get the gradient 0, which
+sqrt multiplies by NaN. The right answer is 0. Yet in `np.sqrt(x) ** 2` at 0, zero times infinity
+is 1. So this pass tracks which entries are *live*, that is, not left out, and clears the others
+alone. A NaN that remains is real, and gets a warning that says where it was born.
+"""
+
+import math
+import warnings
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ..ops.op import Array, Recorder, Selection
+from ..ops.shape import sum_to
+from .arrays import read_only
+from .graph import Node
+from .nan_origin import describe_origin
+
+
+def has_nan(x: Array) -> bool:
+    if isinstance(x, Recorder):  # masks cannot be replayed, so a replay looks for NaN by itself
+        return not x.traced and has_nan(x.node.y)
+    if type(x) is not np.ndarray:
+        return math.isnan(x)
+    x = x.ravel("K")
+    return math.isnan(x.dot(x))  # a sum of squares is NaN only if an entry is, and needs no memory
+
+
+def any_nan(grads: dict[Node, Array], leaves: Sequence[Node]) -> bool:
+    return any(has_nan(grads[x]) for x in leaves if x in grads)
+
+
+def warn(text: str) -> None:
+    warnings.warn(text, RuntimeWarning, stacklevel=6)  # the line that called backward()
+
+
+def _plain(x: Array) -> Array:
+    return np.asarray(x.node.y if isinstance(x, Recorder) else read_only(x))
+
+
+class NanMasking:
+    """Its `send` clears the entries of each share that no live entry reached."""
+
+    def __init__(self, order: list[Node], seed: Array, send: Callable[..., Array]) -> None:
+        self.order, self.send_on = order, send
+        self.live = {order[-1]: _plain(seed) != 0}  # for each Node, the entries that reach the root
+        self.nans: dict[Node, tuple[Node, Array]] = {}  # the Node that sent it NaN, and where
+        # jvp differentiates with respect to the seed. There a zero of the seed may move, so the
+        # entries that it leaves out must stay in the graph, if they are finite.
+        self.keeps_finite = isinstance(seed, Recorder) and seed.node.needs_grad
+
+    def send(self, node: Node, i: int, share: Array) -> Array:
+        x, share = node.inputs[i], read_only(share)
+        reached = self.reached(node, i, _plain(share))
+        share = np.where(reached | (self.keeps_finite and np.isfinite(_plain(share))), share, 0)
+        self.live[x] = self.live.get(x, False) | (sum_to(reached, x.y.shape) > 0)
+        if has_nan(share):
+            self.nans[x] = node, np.isnan(_plain(share))
+        return self.send_on(node, i, share)
+
+    def reached(self, node: Node, i: int, share: Array) -> Array:
+        """Which entries of `share`, the gradient for input `i`, come from live entries."""
+        live = self.live[node]
+
+        def rule_on(mark: float) -> Array:
+            g = read_only(np.where(live, mark, 0).astype(node.y.dtype))
+            return _plain(node.op.rules[i](g, node.y, *(x.y for x in node.inputs), **node.options))
+
+        if not live.any():
+            return np.zeros(share.shape, bool)
+        if isinstance(node.op, Selection):
+            chosen = rule_on(1) != 0
+            return chosen | (live & np.isnan(node.y)) if share.shape == live.shape else chosen
+        # NaN survives all arithmetic, so it marks whatever the live entries can reach.
+        reached = np.isnan(rule_on(np.nan)) | (share != 0)
+        if share.shape == live.shape:
+            suspects = np.isnan(share) & ~live
+            if suspects.any() and self.is_unaffected_by(node, i, suspects):
+                return reached & ~suspects
+        return reached
+
+    def is_unaffected_by(self, node: Node, i: int, entries: Array) -> bool:
+        """Whether the live outputs ignore these entries of input `i`, as in an elementwise op."""
+        for replacement in (np.nan, 1):
+            inputs, live = [x.y for x in node.inputs], self.live[node]
+            inputs[i] = np.where(entries, replacement, inputs[i])
+            try:
+                y = np.asarray(node.op.forward(*inputs, **node.options))
+            except ValueError:  # it objects to them, so it does not ignore them
+                return False
+            if not np.allclose(y[live], node.y[live], atol=0, equal_nan=True):
+                return False
+        return True
+
+    def report(
+        self, grads: dict[Node, Array], leaves: Sequence[Node], warn: Callable[..., None]
+    ) -> None:
+        if spoiled := [x for x in leaves if any_nan(grads, [x])]:
+            warn(describe_origin(spoiled[0], self.nans, self.order))

@@ -1,0 +1,183 @@
+"""A function, evaluated once and ready to be differentiated at that point."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from .. import engine, trees
+from ..engine import Node, Value, as_value, current_mode, switched
+from ..ops.op import Array, Op, TraceError, only_numbers
+from ..ops.shape import copied, detach
+
+
+class NanInReplay(TraceError):
+    """A traced derivative is NaN, which the masks of an eager pass may yet mend."""
+
+
+def without_nan(g: Array) -> Array:
+    if np.isnan(g).any():
+        raise NanInReplay("A gradient that holds NaN cannot be replayed.")
+    return g
+
+
+nan_check = Op("without_nan", without_nan, lambda g, y, x: g)
+
+
+class Linearization:
+    """Runs `f(tree)` on fresh variables, which nothing outside the call can be confused with.
+
+    With `has_aux`, `f` returns a pair, whose second part is handed back and not differentiated.
+    """
+
+    def __init__(self, f: Callable[[Any], Any], tree: Any, has_aux: bool = False) -> None:
+        self.start, self.warns = engine.clock(), True
+        self.given_values = False  # whether the caller passed a Value, and so expects Values
+        self.trains = False  # whether the output depends on a Value from before that trains
+
+        escapes: list[Node] = []
+        leaves = [x for x in trees.leaves(tree) if engine.is_leaf(x)]
+        with switched(recording=True, escapes=escapes), ExitStack() as undo:
+            self.variables = trees.apply(_variable, tree)
+            self._xs = [x.node for x in trees.leaves(self.variables)]  # f may write to them
+            for x in leaves:  # only a leaf that trains shows in the graph if f reads it directly
+                if x.node.leaf.in_module and not x.requires_grad and not x.traced:
+                    x.requires_grad = True
+                    undo.callback(setattr, x, "requires_grad", False)
+            result = f(self.variables)
+            outputs, self.aux = _pair(result) if has_aux else (result, None)
+            self.outputs = trees.apply(lambda y: Value.naming(as_value(y).node), outputs)
+            self._ys = trees.leaves(self.outputs)
+            self.root = as_value(_joined(self._ys)).node
+
+        order = engine.ancestors(self.root, keep=self._is_new)
+        self._is_new(self.root)
+        # Only what lies between the variables and the outputs needs a gradient.
+        self._order = engine.descendants(self._xs, order)
+        self._check_reached(order, leaves, escapes)
+        for node in self._order:
+            node.grad = engine.NOT_KEPT
+
+    def _is_new(self, node: Node) -> bool:
+        self.trains |= node.needs_grad and node.time < self.start
+        return node.needs_grad and node.time > self.start
+
+    def _check_reached(self, order: list[Node], leaves: list[Value], escapes: list[Node]) -> None:
+        """Refuse to answer 0 for a function that went round its argument."""
+        own = {x.node.leaf for x in leaves if x.node.leaf.in_module or not self._order}
+        read = (x for node in order if node not in self._xs for x in (node, *node.inputs))
+        if own and any(x.leaf in own for x in read):
+            raise ValueError(
+                "f reads this parameter directly, and that use would be left out of the gradient. "
+                "Call backward(), or use the argument: nn.functional_call(model, {name: w}, x)."
+            )
+        if escapes and not self._order:
+            if engine.descendants(self._xs, engine.ancestors(*escapes, keep=self._is_new)):
+                raise ValueError(
+                    "f took .item() or .data of its argument, and no gradient leads from there to "
+                    "its result. Keep it a Value, or write .detach() if 0 is what you mean."
+                )
+        if (outer := current_mode().escapes) is not None:
+            outer += escapes
+
+    def result(self, tree: Any, seeds: Any = ()) -> Any:
+        """`tree`, which may depend on `seeds` too, for the caller: all Values, or all NumPy."""
+        given = [x for x in trees.leaves(seeds) if isinstance(x, Value)]
+        trains = (self.trains or any(x.requires_grad for x in given)) and current_mode().recording
+        gives_values = trains or (self.given_values or given) and current_mode().recording
+
+        def converted(x: Array) -> Array:
+            if gives_values or isinstance(x, Value) and x.traced or self.root.traced:
+                return (copied if trains else detach)(as_value(x))
+            x = x.node.y if isinstance(x, Value) else x
+            return x.copy() if x.ndim else x[()]
+
+        return trees.apply(converted, tree)
+
+    def auxiliary(self) -> Any:
+        """The second part of what `f` returned, with its Values as `result` gives them."""
+        found = [x.node for x in trees.leaves(self.aux) if isinstance(x, Value)]
+        engine.ancestors(*filter(self._is_new, found), keep=self._is_new)
+        return trees.apply(lambda x: self.result(x) if isinstance(x, Value) else x, self.aux)
+
+    def pull_back(self, cotangents: Any) -> Any:
+        """From a gradient at each output to the gradient at each variable."""
+        seeds = [_seed(y, x) for x, y in zip(trees.matched(cotangents, self.outputs), self._ys)]
+        return trees.rebuild(self.variables, self.gradients(_joined(seeds)))
+
+    def gradients(self, seed: Array) -> list[Array]:
+        """The gradient at each variable, from `seed` at all the outputs laid end to end."""
+        run: Any = engine.backpropagate
+        trains = self.trains and current_mode().recording
+        if trains or self.root.traced:
+            run = engine.backpropagate_values
+        if not trains and (self.root.traced or isinstance(seed, Value)):
+            run = partial(engine.backpropagate_values, view=_as_constant)
+        grads = {}
+        if self._order:
+            keep = set(self._xs).__contains__
+            grads = engine.gradients(self._order, seed, self._xs, keep, run=run, warn=self._warn)
+        found = [grads[x] if x in grads else np.zeros_like(x.y) for x in self._xs]
+        return [nan_check(g) if isinstance(g, Value) and g.traced else g for g in found]
+
+    def _warn(self, message: str) -> None:
+        if self.warns:  # once, however many rows of a Jacobian are NaN
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+        self.warns = False
+
+    def transposed(self) -> Linearization:
+        """Forward mode. Pulling back is linear, so its own pullback multiplies by the Jacobian."""
+        warns, self.warns = self.warns, False  # the ones below are a stand-in, not a real gradient
+        try:
+            ones = trees.apply(lambda y: np.ones(y.shape, y.dtype), self.outputs)
+            return Linearization(self.pull_back, ones)
+        finally:
+            self.warns = warns
+
+
+def is_inside_transform() -> bool:
+    """Whether the caller runs in a function that is being transformed, and in no op's forward."""
+    if current_mode().escapes is None and not current_mode().traced_before:
+        return False
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_code is not Linearization.__init__.__code__:
+        if frame.f_code.co_name == "_record" and frame.f_globals["__name__"] == Value.__module__:
+            return False
+        frame = frame.f_back
+    return True
+
+
+def _pair(result: Any) -> Any:
+    if not isinstance(result, (tuple, list)) or len(result) != 2:
+        raise TypeError("With has_aux=True, f must return a pair: return loss, aux.")
+    return result
+
+
+def _variable(x: Any) -> Value:
+    if not isinstance(x, Value):
+        return Value.naming(Node(as_value(only_numbers(x)).node.y, needs_grad=True))
+    variable = copied(x) if x.dtype.kind == "f" else x.astype(float)  # a traced integer
+    variable.node.needs_grad = True
+    return variable
+
+
+def _as_constant(node: Node) -> Array:
+    operand = engine.as_operand(node)
+    return detach(operand) if node.needs_grad else operand
+
+
+def _seed(y: Value, cotangent: Any) -> Array:
+    numbers = cotangent.node.y if isinstance(cotangent, Value) else cotangent
+    seed = engine.checked_seed(y.node.y, numbers, "The tangent or cotangent")
+    return cotangent.astype(y.dtype, copy=False) if isinstance(cotangent, Value) else seed
+
+
+def _joined(parts: list[Array]) -> Array:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts or [[]], axis=None)
