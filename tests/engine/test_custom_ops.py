@@ -76,9 +76,8 @@ def test_a_badly_made_op_says_what_is_wrong(mistake, message):
 
 
 def test_a_rule_in_scipy_serves_first_derivatives_and_is_named_for_more():
-    gammaln = Op("gammaln", scipy.special.gammaln, lambda g, y, x: g * scipy.special.digamma(x))
-    assert tg.grad(gammaln)(1.0) == pytest.approx(-np.euler_gamma)
-    tall = tg.jacobian(lambda x: gammaln(x * np.ones(40)))(1.0)
-    assert tall == pytest.approx(np.full(40, -np.euler_gamma))
-    with pytest.raises(TypeError, match="gammaln: its rule runs on plain arrays only"):
-        tg.hessian(gammaln)(1.0)
+    j0 = Op("j0", scipy.special.j0, lambda g, y, x: -g * scipy.special.jv(1, x))
+    assert tg.grad(j0)(1.0) == pytest.approx(-0.4400506)
+    assert tg.jacobian(lambda x: j0(x * np.ones(40)))(1.0) == pytest.approx([-0.4400506] * 40)
+    with pytest.raises(TypeError, match="j0: its rule runs on plain arrays only"):
+        tg.hessian(j0)(1.0)

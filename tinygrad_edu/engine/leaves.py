@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -87,3 +88,16 @@ def assign(values: Iterable[Storage], arrays: Iterable[Array]) -> None:
     with lock:
         for value, array in zip(values, arrays):
             value._replace(with_numbers(value._node, array))
+
+
+@contextmanager
+def set_aside(values: Iterable[Storage]) -> Iterator[None]:
+    """Whatever is assigned to `values` inside is undone, and their views and `.data` never know."""
+    saved = [(value, value.node, value._window) for value in values]
+    try:
+        for value, _, _ in saved:
+            value._window = None
+        yield
+    finally:
+        for value, node, window in saved:
+            value._node, value._window = node, window
