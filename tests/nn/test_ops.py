@@ -11,6 +11,7 @@ import tinygrad_edu as tg
 from tinygrad_edu import Value, nn
 from tinygrad_edu.nn import activations, attention, convolution, gating, linear, losses, windows
 from tinygrad_edu.nn.normalization import standardize
+from tinygrad_edu.ops.op import NonDifferentiable
 
 WINDOW = {"kernel": (3, 2), "stride": (2, 1), "padding": (1, 0)}
 IMAGE, WEIGHT, OUTPUT = (2, 4, 3, 2), (3, 2, 3, 2), (3, 2, 2, 2)
@@ -20,6 +21,7 @@ ALLOWED = np.array([[True, False, True], [False, False, False]])
 # For each op: its inputs (a shape stands for random numbers that have a gradient), and its options.
 CASES = {
     activations.threshold_op: ([(3,)], {}),
+    activations.softplus_op: ([(3,)], {}),
     activations.softmax_op: ([(2, 3)], {"axis": 0}),
     activations.masked_softmax: ([(2, 3), ALLOWED], {"axis": -1}),
     activations.log_softmax_op: ([(2, 3)], {"axis": 1}),
@@ -49,7 +51,7 @@ def test_every_op_under_nn_has_a_case():
     def ops_in(package):
         names = (f"{package.__name__}.{m.name}" for m in pkgutil.iter_modules(package.__path__))
         found = [x for name in names for x in vars(importlib.import_module(name)).values()]
-        return {x for x in found if isinstance(x, tg.Op) and x.rules}  # a check has no rules
+        return {x for x in found if isinstance(x, tg.Op) and not isinstance(x, NonDifferentiable)}
 
     assert ops_in(nn) - ops_in(tg.ops) == set(CASES)
 

@@ -91,9 +91,12 @@ def activation_for(name: str | Activation) -> Activation:
     return name
 
 
+softplus_op = Op("softplus", lambda x: np.logaddexp(0.0, x), lambda g, y, x: g * sigmoid(x))
+
+
 def softplus(x: Array) -> Array:
     """log(1 + exp(x)), with no overflow."""
-    return np.logaddexp(0.0, as_input(x, "softplus"))
+    return softplus_op(as_input(x, "softplus"))
 
 
 # Subtracting the greatest entry changes none of the results below, and keeps exp below 1.

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.value import Value
-from ..ops.op import Array, Op, Question, Shape
+from ..engine import Value
+from ..ops.op import Array, NonDifferentiable, Op, Shape
 from .activations import masked_softmax, softmax
 from .inputs import as_array, as_input, check_fraction
 from .layers import dropout
@@ -85,7 +85,7 @@ def allowed_by(bias: Array) -> Array:
     return bias != -np.inf
 
 
-_allowed_by = Question(allowed_by)  # an op, so that a compiled program checks every mask
+_allowed_by = NonDifferentiable(allowed_by)  # so that a compiled program checks every mask
 zero_if_nan = Op("zero_if_nan", lambda x: np.where(np.isfinite(x), x, 0), lambda g, y, x: g)
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.value import Value
-from ..ops.op import Array, Question, Selection, Shape
+from ..engine import Value
+from ..ops.op import Array, NonDifferentiable, Selection, Shape
 from .inputs import as_input, check_sizes, misfit
 from .module import Module
 from .parameters import Init, Rng, drawn, glorot, parameter
@@ -26,7 +26,7 @@ def first_maximum(patches: Array, top: Array) -> Array:
     return winners
 
 
-_first_maximum = Question(first_maximum)
+_first_maximum = NonDifferentiable(first_maximum)
 max_pool = Selection(
     "max_pool",
     lambda patches: patches.copy().max(axis=(1, 2)),  # the copy has longer runs
@@ -45,7 +45,7 @@ def winning_pixels(x: Array, kernel: Shape, stride: Shape, padding: Shape) -> Ar
     return np.ravel_multi_index(place, x.shape[:3], mode="clip")  # padding wins if all is -inf
 
 
-_winning_pixels = Question(winning_pixels)
+_winning_pixels = NonDifferentiable(winning_pixels)
 
 
 class _Sliding(Module):

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.value import Value
-from ..ops.op import Array, Question
+from ..engine import Value
+from ..ops.op import Array, NonDifferentiable
 from .inputs import as_array, check_sizes
 from .module import Module
 from .parameters import Init, Rng, drawn
@@ -22,7 +22,7 @@ def row_numbers(ids: Array, rows: int) -> Array:
     return ids.astype(np.intp)
 
 
-_row_numbers = Question(row_numbers)  # an op, so that a compiled program checks every batch
+_row_numbers = NonDifferentiable(row_numbers)  # so that a compiled program checks every batch
 
 
 class Embedding(Module):

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.conversion import as_numbers
-from ..engine.value import Value
+from ..conversion import as_numbers
+from ..engine import Value
 from ..ops.op import Array
 
 

@@ -6,7 +6,7 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
-from ..engine.value import Value
+from ..engine import Value
 from ..ops.op import Array, Op, Rule
 from ..ops.products import as_rows
 from ..ops.shape import sum_to

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..ops.op import Array, Op, Question
+from ..ops.op import Array, NonDifferentiable, Op
 from ..ops.products import as_rows
 from ..ops.shape import SHORT_SUM
 from .activations import log_softmax, sigmoid, softmax
@@ -120,7 +120,7 @@ def check_probabilities(targets: Array) -> Array:
     return targets
 
 
-_class_indices = Question(class_indices)
+_class_indices = NonDifferentiable(class_indices)
 probabilities_op = Op("check_probabilities", check_probabilities, lambda g, y, targets: g)
 
 

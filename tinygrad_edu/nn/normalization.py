@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.mode import refuse_on_tape
+from ..engine import refuse_if_tracing
 from ..ops.op import Array, Op, Shape, numbers_of
 from ..ops.reductions import count
 from ..ops.shape import SHORT_SUM
@@ -113,7 +113,7 @@ class _BatchNorm(Module):
         x = x.swapaxes(1, -1)  # with the features last, they broadcast
         if self.training:
             axis = tuple(range(x.ndim - 1))
-            self._track(numbers_of(x), axis)
+            self._track(x, axis)
             y = standardize(x, axis=axis, eps=self.eps)
         else:
             y = (x - self.running_mean) / np.sqrt(self.running_var + self.eps)
@@ -122,7 +122,8 @@ class _BatchNorm(Module):
 
     def _track(self, x: Array, axis: Shape) -> None:
         name, n = type(self).__name__, count(x, axis)
-        refuse_on_tape(f"{name} in training", "Train without compile, or call model.eval().")
+        refuse_if_tracing(f"{name} in training")
+        x = numbers_of(x, f"{name} in training")
         if n < 2:
             raise ValueError(
                 f"{name}: a batch of one example has no variance. Call model.eval() to "

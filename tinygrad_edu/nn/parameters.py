@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.value import Value
+from ..engine import Value
 from ..ops.op import Shape
 
 Rng = int | np.random.Generator | None

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.value import Value
+from ..engine import Value
 from ..ops.op import Array
 from .activations import sigmoid, tanh
 from .inputs import as_input, check_sizes, misfit
