@@ -1,5 +1,7 @@
 """Slips that would train the wrong thing in silence are named, and their look-alikes allowed."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +13,10 @@ X = np.random.default_rng(0).normal(size=(20, 2))
 LABELS = (X[:, 0] > 0).astype(int)
 TABLE, TARGETS = pd.DataFrame(X, columns=["a", "b"]), pd.DataFrame(2 * X, columns=["c", "d"])
 GLOBAL_LAYER = nn.Linear(2, 2, rng=1)
+
+
+def through_global_layer(x):
+    return GLOBAL_LAYER(x)
 
 
 def fit(model, x=X, y=X, **options):
@@ -25,10 +31,18 @@ def test_an_optimizer_that_holds_a_replaced_layer_is_refused():
         fit(model, optimizer=optimizer)
 
 
+def test_an_optimizer_that_is_older_than_a_layer_is_refused():
+    model = nn.MLP([2, 2], rng=0)
+    optimizer = optim.Adam(model.parameters())
+    model.layers.append(nn.Linear(2, 2))
+    with pytest.raises(ValueError, match="no longer matches.*'layers.1."):
+        fit(model, optimizer=optimizer)
+
+
 def test_a_layer_that_the_model_uses_but_does_not_hold_is_refused():
     class Leaky(nn.Linear):
         def forward(self, x):
-            return GLOBAL_LAYER(super().forward(x))
+            return through_global_layer(super().forward(x))
 
     with pytest.raises(ValueError, match="neither trained nor saved"):
         fit(Leaky(2, 2))
@@ -36,8 +50,11 @@ def test_a_layer_that_the_model_uses_but_does_not_hold_is_refused():
 
 def test_one_part_may_train_alone():
     model = nn.MLP([2, 3, 2], rng=0)
-    before = model.state_dict()
-    fit(model, optimizer=optim.Adam(model.layers[1].parameters()))
+    optimizer, before = optim.Adam(model.layers[1].parameters()), model.state_dict()
+    model.load_state_dict(before)  # which makes no parameter younger
+    fit(model, optimizer=optimizer)
+    optimizer, model = pickle.loads(pickle.dumps((optimizer, model)))
+    fit(model, optimizer=optimizer)
     moved = [name for name, w in model.state_dict().items() if (w != before[name]).any()]
     assert moved == ["layers.1.weight", "layers.1.bias"]
 

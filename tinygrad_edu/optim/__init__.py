@@ -8,9 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value
-from ..engine.arrays import sealed
-from ..engine.mode import refuse_on_tape
+from ..engine import (
+    Value,
+    clear_gradients,
+    clock,
+    gradient_of,
+    is_leaf,
+    read_only,
+    refuse_if_tracing,
+)
 from ..ops.op import Array
 from ..ops.reductions import length
 from .packing import Pack, State, due_gradient, flat, grouped
@@ -25,10 +31,11 @@ class Optimizer:
     """
 
     _states: dict[Pack, State]  # a step makes a new dict, so `fit` can go back to an old one
+    made_at: float = math.inf  # by the engine's clock: it cannot know of a younger parameter
 
     def __init__(self, params: Iterable[Value], lr: float) -> None:
         self.params = _leaves(params, type(self).__name__)
-        self.lr = lr
+        self.lr, self.made_at = lr, clock()
         self.reset()
 
     def update(self, w: Array, g: Array, state: State) -> Array:
@@ -49,7 +56,7 @@ class Optimizer:
 
     def step(self) -> None:
         """Update every parameter, or none. A step that would leave NaN or infinity is refused."""
-        refuse_on_tape("An optimizer's step", "Take it outside the compiled function.")
+        refuse_if_tracing("An optimizer's step")
         states, weights = self._states.copy(), {}
         for pack in states:
             grads = [g for g in map(due_gradient, pack.params) if g is not None]
@@ -58,7 +65,7 @@ class Optimizer:
                 new = np.asarray(self.update(w, flat(grads), state).reshape(w.shape), w.dtype)
                 if not _stays_finite(w, new, state):
                     raise self._not_finite()
-                weights[pack], states[pack] = sealed(new), state
+                weights[pack], states[pack] = read_only(new), state
             elif grads:  # from now on, its two parts keep separate counts of their steps
                 parts = (whole.split(state) for whole, state in self._states.items())
                 self._states = {pack: state for part in parts for pack, state in part.items()}
@@ -82,9 +89,7 @@ class Optimizer:
         return FloatingPointError(f"{type(self).__name__}: {cause}. The step was not taken.")
 
     def zero_grad(self) -> None:
-        refuse_on_tape("zero_grad()", "Call it outside the compiled function.")
-        for p in self.params:
-            p._grad, p._cleared = None, True
+        clear_gradients(self.params)
 
     def reset(self) -> None:
         """Forget the momentum and any other state."""
@@ -94,7 +99,7 @@ class Optimizer:
 
     def __getstate__(self) -> dict[str, Any]:
         states = [(pack.params, state) for pack, state in self._states.items()]
-        return vars(self) | {"_states": states}
+        return vars(self) | {"_states": states, "made_at": math.inf}  # clocks do not carry over
 
     def __setstate__(self, stored: dict[str, Any]) -> None:
         vars(self).update(stored)
@@ -181,8 +186,8 @@ def clip_grad_norm(params: Iterable[Value], max_norm: float) -> float:
     Returns the length that they had.
     """
     max_norm = _checked("max_norm", max_norm, below=None)
-    graded = [p for p in _leaves(params, "clip_grad_norm") if p._has_grad()]
-    joined = (flat([p._grad for p in group]) for group in grouped(graded))
+    graded = [p for p in _leaves(params, "clip_grad_norm") if gradient_of(p) is not None]
+    joined = (flat([gradient_of(p) for p in group]) for group in grouped(graded))
     norm = math.hypot(*(length(g, axis=None, keepdims=False) for g in joined))
     if not math.isfinite(norm):
         raise FloatingPointError(
@@ -192,7 +197,7 @@ def clip_grad_norm(params: Iterable[Value], max_norm: float) -> float:
     scale = max_norm / (norm + 1e-6)  # PyTorch's constant
     if scale < 1:
         for p in graded:
-            p.grad = p._grad * scale
+            p.grad = gradient_of(p) * scale
     return norm
 
 
@@ -217,7 +222,7 @@ def _leaves(params: Any, who: str) -> list[Value]:
             "attributes: write Value(0.1 * array), not 0.1 * Value(array)."
         )
     for i, p in enumerate(params):
-        if not isinstance(p, Value) or p._call.parents:
+        if not is_leaf(p):
             found = "computed from other Values" if isinstance(p, Value) else type(p).__name__
             raise TypeError(
                 f"{who}: parameter {i} is {found}, not a leaf. Make it with Value(array), "

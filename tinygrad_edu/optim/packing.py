@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value
+from ..engine import Value, assign, gradient_of
 from ..ops.op import Array
 
 SMALL = 8192  # entries; beyond this, copying a parameter into a pack costs more than it saves
@@ -35,16 +35,15 @@ class Pack:
 
     def weights(self) -> Array:
         """The parameters' numbers, end to end."""
-        weights, (vector, slices) = [p._numbers() for p in self.params], self._stored
+        weights, (vector, slices) = [p.node.y for p in self.params], self._stored
         return vector if all(map(is_, weights, slices)) else flat(weights)
 
     def store(self, vector: Array) -> None:
         """Give each parameter its slice of `vector`, which must be read-only."""
         if len(self.params) == 1:
-            return self.params[0]._replace(vector)
+            return assign(self.params, [vector])
         slices = [vector[at].reshape(shape) if shape else vector[at] for at, shape in self._places]
-        for p, numbers in zip(self.params, slices):
-            p._replace(numbers)
+        assign(self.params, slices)
         self._stored = vector, slices
 
     def split(self, state: State) -> dict[Pack, State]:
@@ -65,7 +64,7 @@ class Pack:
 
 def due_gradient(p: Value) -> Array:
     """The gradient to step by; or None if `p` is frozen, or has had none since `zero_grad`."""
-    return p._grad if p.requires_grad and p._has_grad() else None
+    return gradient_of(p) if p.requires_grad else None
 
 
 def flat(arrays: list[Array]) -> Array:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..engine import gradient_of
 from ..extras import axes
 from ..nn import Module
 
@@ -46,14 +47,14 @@ def _sizes(model: Module) -> dict[str, float]:
     if not isinstance(model, Module):
         raise TypeError(f"plot_gradients: got a {type(model).__name__}. Pass an nn.Module.")
     trained = [(name, p) for name, p in model.named_parameters() if p.requires_grad and p.size]
-    if not any(p._has_grad() for _, p in trained):
+    if not any(gradient_of(p) is not None for _, p in trained):
         raise ValueError(
             "plot_gradients: the model has no gradient; fit and zero_grad clear it. "
             "Call loss.backward() first."
         )
     layers: dict[str, list[np.typing.ArrayLike]] = {}
     for name, p in trained:
-        grad = np.zeros(p.size) if p._grad is None else np.ravel(p._grad)
+        grad = np.zeros(p.size) if (g := gradient_of(p)) is None else np.ravel(g)
         layers.setdefault(name.rpartition(".")[0] or name, []).append(grad)
     entries = {name: np.concatenate(grads, dtype=float) for name, grads in layers.items()}
     # hypot, since the square of a vanishing gradient would round to zero.

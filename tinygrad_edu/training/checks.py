@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.conversion import as_numbers
+from ..conversion import as_numbers
 from ..nn import Module
 from ..nn.tables import columns_of, in_column_order
 from ..ops.op import Array, numbers_of

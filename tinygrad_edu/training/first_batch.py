@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value, trees
-from ..engine.traversal import topological_order
+from .. import trees
+from ..engine import Node, Value, ancestors
 from ..nn import Module
-from ..ops.op import Array, numbers_of
+from ..ops.op import Array
 from ..optim import Optimizer
 
 ON_LOGITS = ("cross_entropy", "binary_cross_entropy_with_logits")
@@ -22,59 +22,59 @@ def check_first_batch(
     if not isinstance(loss, Value) or loss.size != 1:
         found = f"shape {loss.shape}" if isinstance(loss, Value) else type(loss).__name__
         raise ValueError(f"fit: the loss must be a Value of one number, not {found}. Use .mean().")
-    graph = topological_order(loss)
-    for v in graph:
-        _check_op(v)
-    outputs = [y for y in trees.leaves(predictions) if isinstance(y, Value)]
-    in_the_model = {v for y in outputs for v in topological_order(y)}
-    leaves = [v for v in graph if v.requires_grad and not v._call.parents and v._time < began]
-    _check_optimizer(model, optimizer, leaves, in_the_model)
-    _check_saturation(x, [v for v in graph if v in in_the_model])
+    graph = ancestors(loss.node)
+    for node in graph:
+        _check_op(node)
+    in_the_model = ancestors(*(y.node for y in trees.leaves(predictions) if isinstance(y, Value)))
+    leaves = [node for node in graph if node.leaf and node.needs_grad and node.time < began]
+    _check_optimizer(model, optimizer, leaves, set(in_the_model))
+    _check_saturation(x, in_the_model)
 
 
-def op_name(v: Value) -> str:
-    return v._call.op.name if v._call.parents else ""
+def op_name(node: Node) -> str:
+    return node.op.name if node.op else ""
 
 
-def _check_op(v: Value) -> None:
-    if op_name(v) == "threshold":
+def _check_op(node: Node) -> None:
+    if op_name(node) == "threshold":
         raise ValueError(
             "fit: the threshold activation has no slope to learn from: its derivative is 0, so no "
             "weight below it would move. Train with 'tanh' or 'sigmoid'."
         )
-    if op_name(v) in ON_LOGITS:
-        logits = v._call.parents[0]
-        while logits is not None and op_name(logits) in KEEP_THE_NUMBERS:
-            logits = logits._call.parents[0]
-        if logits is not None and op_name(logits) in ("softmax", "sigmoid", "expit"):
+    if op_name(node) in ON_LOGITS:
+        logits = node.inputs[0]
+        while op_name(logits) in KEEP_THE_NUMBERS:
+            logits = logits.inputs[0]
+        if op_name(logits) in ("softmax", "sigmoid", "expit"):
             raise ValueError(
-                f"fit: the model ends in a {op_name(logits)}, but {op_name(v)} takes logits and "
+                f"fit: the model ends in a {op_name(logits)}, but {op_name(node)} takes logits and "
                 f"makes probabilities of them itself. Remove the {op_name(logits)} from the model, "
                 "and apply it to the predictions when you need probabilities."
             )
 
 
 def _check_optimizer(
-    model: Module, optimizer: Optimizer, leaves: list[Value], in_the_model: set[Value]
+    model: Module, optimizer: Optimizer, leaves: list[Node], in_the_model: set[Node]
 ) -> None:
-    names, stepped = {p: name for name, p in model.named_parameters()}, set(optimizer.params)
-    if stepped.isdisjoint(leaves):
+    names = {p.node.leaf: name for name, p in model.named_parameters()}
+    stepped, used = {p.node.leaf for p in optimizer.params}, {node.leaf for node in leaves}
+    if stepped.isdisjoint(used):
         raise ValueError(
             "fit: the loss depends on none of the optimizer's parameters. They are frozen, or "
             "another model's, or this is under no_grad. Give the optimizer model.parameters()."
         )
-    # To leave a part out is fine, unless the optimizer holds another that has left the model.
-    is_stale = bool(stepped.difference(names, leaves))
-    for p in leaves:
-        if p not in stepped and p in names and is_stale:
+    is_stale = bool(stepped - used - names.keys())
+    for node in [node for node in leaves if node.leaf not in stepped]:
+        # To leave a part out is fine, unless it came later or in place of one that has gone.
+        if node.leaf in names and (node.time > optimizer.made_at or is_stale):
             raise ValueError(
                 f"fit: the optimizer no longer matches the model, and would never move "
-                f"{names[p]!r}. Make it after the last change to the model's layers."
+                f"{names[node.leaf]!r}. Make it after the last change to the model's layers."
             )
-        if p not in stepped and p not in names and p in in_the_model:
+        if node.leaf not in names and node in in_the_model:
             raise ValueError(
-                f"fit: the model uses a Value of shape {p.shape} that it does not hold, as through "
-                "a closure or a global, so it would be neither trained nor saved. Make it, or its "
+                f"fit: the model uses a Value of shape {node.y.shape} that it does not hold, such as "
+                "a global, so it would be neither trained nor saved. Make it, or its "
                 "layer, an attribute of the model; or freeze it with requires_grad = False."
             )
 
@@ -84,11 +84,11 @@ def saturated(name: str, y: Array) -> Array:
     return np.abs(y if name == "tanh" else 2 * y - 1) > 0.99
 
 
-def _check_saturation(x: Array, graph: list[Value]) -> None:
-    units = [v for v in graph if op_name(v) in ("tanh", "sigmoid")]
+def _check_saturation(x: Array, graph: list[Node]) -> None:
+    units = [node for node in graph if op_name(node) in ("tanh", "sigmoid")]
     if not units or (largest := np.abs(x, dtype=float).max()) < 10:
         return
-    if (share := saturated(op_name(units[0]), numbers_of(units[0])).mean()) > 0.5:
+    if (share := saturated(op_name(units[0]), units[0].y).mean()) > 0.5:
         warnings.warn(
             f"fit: the features reach {largest:.3g}, and {share:.0%} of the first "
             f"{op_name(units[0])} layer's outputs start saturated, with almost no slope to learn "

@@ -13,8 +13,7 @@ from typing import Any
 import numpy as np
 
 from .. import compiler, nn
-from ..engine import no_grad
-from ..engine.value import clock
+from ..engine import clear_gradients, clock, no_grad
 from ..nn.listening import current_listeners
 from ..ops.op import Array
 from ..optim import Optimizer
@@ -44,7 +43,7 @@ class Run:
         self.steps, self.epochs, self.first_loss, self.bad_input = 0, 0, 0.0, False
         self.layers = {layer: (layer.parameters(), layer.modules()) for layer in model.modules()}
         self.params = list(dict.fromkeys([*model.parameters(), *optimizer.params]))
-        self.start = Snapshot([*parts_of(model, self.params), vars(optimizer)])
+        self.start = Snapshot([*parts_of(model, *self.params), vars(optimizer)])
         self.latest = self.last_finite = self.start  # the second is known to have a finite loss
         self.best: Snapshot | None = None  # with patience, the state to end on
 
@@ -54,7 +53,7 @@ class Run:
         self.model.train()
         self.modes = [layer.training for layer in self.layers]
         self.resting = self.frozen_layers() - self.frozen_but_training
-        self.clear_gradients()
+        clear_gradients(self.params)
 
     def epoch(
         self, data: Data, order: Array, size: int, held_out: Data | None, bar: Progress
@@ -66,6 +65,7 @@ class Run:
             self.set_training(False)
             self.check_growth(loss, data)
             val_loss = self.evaluate(*held_out) if held_out else math.nan
+        self.latest = self.latest.retaken() if held_out else self.latest
         self.epochs += 1
         return loss, val_loss
 
@@ -111,11 +111,13 @@ class Run:
     def changing_parts(self) -> list[Any]:
         """What to save at each step: not a vocabulary, nor a large table that stayed as it was."""
         parts = parts_of(*self.layers, *self.params, longest=LONG_LIST)
-        parts = [x for x in parts if _is_worth_saving(x)] + [vars(x) for x in self.layers]
+        worth_it = {id(x): x for x in [*filter(_is_worth_saving, parts), *map(vars, self.layers)]}
         for x, saved in zip(self.start.parts, self.start.saved):
             if isinstance(x, np.ndarray) and not np.array_equal(x, saved):
-                parts.append(x)
-        return [*{id(x): x for x in parts}.values(), vars(self.optimizer)]
+                worth_it[id(x)] = x
+            elif isinstance(x, list) and len(x) > len(saved):  # a log, which would grow for ever
+                worth_it.pop(id(x), None)
+        return [*worth_it.values(), vars(self.optimizer)]
 
     def evaluate(self, x: Array, y: Array) -> float:
         with no_grad():
@@ -134,7 +136,7 @@ class Run:
         """Whether to stop. The callback may set the rate, change weights, and freeze or thaw."""
         answer = callback(history)
         self.resting = self.frozen_layers() - self.frozen_but_training
-        self.clear_gradients()
+        clear_gradients(self.params)
         self.latest = self.latest.retaken()
         return answer is True or answer is np.True_
 
@@ -149,10 +151,6 @@ class Run:
     def set_training(self, training: bool) -> None:
         for layer, mode in zip(self.layers, self.modes):
             vars(layer)["training"] = training and mode and layer not in self.resting
-
-    def clear_gradients(self) -> None:
-        for p in self.params:
-            p.grad = None
 
     def check_growth(self, loss: float, data: Data) -> None:
         if loss > max(RUNAWAY * abs(self.first_loss), HARMLESS):
@@ -185,12 +183,12 @@ class Run:
         if self.bad_input:
             return self.start.restore()
         (self.best or self.latest).restore()
-        self.clear_gradients()
+        clear_gradients(self.params)
         self.model.eval()
 
 
 def _is_worth_saving(x: Any) -> bool:
-    if isinstance(x, (list, dict)):  # a list of running means is, and a log of losses is not
+    if isinstance(x, (list, dict)):  # a list of running means is, and one of words is not
         items = x.values() if isinstance(x, dict) else x
         return any(isinstance(item, (np.ndarray, np.generic)) for item in items)
     return not isinstance(x, np.ndarray) or x.size <= LARGE_ARRAY

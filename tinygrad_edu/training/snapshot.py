@@ -8,18 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value
-from ..engine.mode import note_outside_change
+from ..engine import Value, assign
 from ..nn import Module
+from ..nn.members import Place, is_member, within
 
 
 def _save_value(v: Value) -> Any:
-    return v._numbers(), v._grad, v._reached, v._cleared
+    leaf = (node := v.node).leaf
+    return node.y, leaf and (leaf.grad, leaf.cleared, leaf.reached)
 
 
 def _restore_value(v: Value, saved: Any) -> None:
-    numbers, v._grad, v._reached, v._cleared = saved
-    v._replace(numbers)
+    numbers, gradient = saved
+    if v.node.y is not numbers:
+        assign([v], [numbers])
+    if gradient:
+        v.node.leaf.grad, v.node.leaf.cleared, v.node.leaf.reached = gradient
 
 
 def _restore_dict(items: dict[Any, Any], saved: dict[Any, Any]) -> None:
@@ -66,21 +70,21 @@ class Snapshot:
         """Put everything back. If this is interrupted, calling it again completes it."""
         for x, (_, restore), saved in zip(self.parts, self._ways, self.saved):
             restore(x, saved)
-        note_outside_change()
 
 
 def parts_of(*things: Any, longest: float = math.inf) -> list[Any]:
     """All that can change within `things`, leaving out containers of more than `longest` items."""
-    found, stack = {}, list(things)
+    parts, seen, stack, roots = [], {}, list(things), set(map(id, things))
     while stack:
         x = stack.pop()
-        if isinstance(x, Module):
-            x = vars(x)
-        elif not isinstance(x, (tuple, *_KINDS)) or (
-            isinstance(x, (tuple, list, dict)) and len(x) > longest
-        ):
+        if id(x) in seen or (isinstance(x, (tuple, list, dict)) and len(x) > longest):
             continue
-        if id(x) not in found and (not isinstance(x, np.ndarray) or x.flags.writeable):
-            found[id(x)] = x
-            stack += x.values() if isinstance(x, dict) else x if isinstance(x, list | tuple) else ()
-    return [x for x in found.values() if not isinstance(x, tuple)]
+        seen[id(x)] = x
+        is_numbers = is_member(x) and not isinstance(x, Module)
+        held = [] if is_numbers else [place.x for place in within(Place(x))]
+        stack += held
+        if isinstance(x, tuple(_KINDS)):
+            parts += [] if isinstance(x, np.ndarray) and not x.flags.writeable else [x]
+        elif isinstance(x, Module) or id(x) in roots or any(map(is_member, held)):
+            parts += [vars(x)] if isinstance(getattr(x, "__dict__", None), dict) else []
+    return parts
