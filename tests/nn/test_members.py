@@ -35,6 +35,11 @@ class Plain:
         return self.x
 
 
+class Annotated(list):
+    def __init__(self, x):
+        self.x = x
+
+
 class Holding(nn.Module):
     def __init__(self, x, read=lambda x: x):
         self.x, self.read = x, read
@@ -76,6 +81,7 @@ HOLDERS = {  # how to hold x, and how to get it back
     "deque": (lambda x: deque([x]), lambda h: h[0]),
     "object array": (in_object_array, lambda h: h[0, 0]),
     "object": (Plain, lambda h: h.x),
+    "list's attribute": (Annotated, lambda h: h.x),
     "frozen dataclass": (Sealed, lambda h: h.x),
     "closure": (lambda x: lambda: x, call),
     "default": (lambda x: lambda y=x: y, call),
@@ -172,6 +178,12 @@ def test_tools_and_second_routes_to_a_weight_add_no_names():
     layer.step(np.ones(1))
     layer.optimizer.step()
     assert list(layer.state_dict()) == ["weight", "bias"]
+
+
+def test_a_model_that_is_a_frozen_dataclass_loads():
+    model = dataclasses.make_dataclass("Fixed", ["w"], bases=(nn.Module,), frozen=True)(np.zeros(1))
+    model.load_state_dict({"w": [1]})
+    assert model.w == 1
 
 
 def test_a_long_chain_of_objects_is_followed():

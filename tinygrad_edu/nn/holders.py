@@ -13,39 +13,43 @@ from typing import Any
 
 import numpy as np
 
-UNORDERED = (set, frozenset, MappingView, Iterator, type(vars(object)))
 _METHODS: Any = (MethodType, BuiltinMethodType, type([].__eq__))
 
 
 def children(x: Any) -> Iterable[tuple[Any, Any]]:
     """Each thing that `x` holds, with its position, key or attribute name."""
-    if isinstance(x, (list, tuple, deque)):
-        return enumerate(x)
-    if isinstance(x, dict):
-        return x.items()
-    if isinstance(x, np.ndarray):
-        return enumerate(x.flat) if x.dtype == object else ()
-    if isinstance(x, UNORDERED):
-        return enumerate(gc.get_referents(x))  # a loop over an iterator would use it up
-    if isinstance(x, _METHODS):
+    if type(x) in (list, tuple, dict):
+        return x.items() if type(x) is dict else enumerate(x)
+    found = dict(getattr(x, "__dict__", ()))
+    for name in _slots(x.__class__):
+        found[name] = getattr(x, name, None)
+    if isinstance(x, (list, tuple, deque, dict)):
+        found |= x.items() if isinstance(x, dict) else enumerate(x)
+    elif isinstance(x, np.ndarray) and x.dtype == object:
+        found |= enumerate(x.flat)
+    elif isinstance(x, _METHODS):
         return [("__self__", x.__self__)]
-    found = dict(getattr(x, "__dict__", {}))
-    if isinstance(x, FunctionType):
+    elif isinstance(x, FunctionType):
         found |= {"__defaults__": x.__defaults__, "__kwdefaults__": x.__kwdefaults__}
         for name, cell in _cells(x).items():
             with suppress(ValueError):  # the variable has not been assigned yet
                 found[name] = cell.cell_contents
-        return found.items()
-    return (found | {name: getattr(x, name, None) for name in _slots(x.__class__)}).items()
+    elif is_unordered(x.__class__):
+        return enumerate(gc.get_referents(x))  # a loop over an iterator would use it up
+    return found.items()
 
 
-def named_by_code(x: Any) -> dict[str, Any]:
-    """The globals that the function `x` reads, or the attributes of the object's classes."""
-    if isinstance(x, FunctionType):
-        return {name: x.__globals__.get(name) for name in _globals_read(x.__code__)}
-    classes = [cls for cls in reversed(type(x).__mro__) if cls.__module__ != "builtins"]
-    found = {name: item for cls in classes for name, item in vars(cls).items()}
-    return {name: item for name, item in found.items() if name not in getattr(x, "__dict__", ())}
+@lru_cache(256)
+def is_unordered(cls: Any) -> bool:
+    """Whether its contents have no lasting names. An iterator written in Python has attributes."""
+    return issubclass(cls, (set, frozenset, MappingView, type(vars(object)))) or (
+        issubclass(cls, Iterator) and not cls.__dictoffset__
+    )
+
+
+def globals_of(function: Any) -> dict[str, Any]:
+    """The global variables that `function` reads."""
+    return {name: function.__globals__.get(name) for name in _globals_read(function.__code__)}
 
 
 def put(holder: Any, key: Any, x: Any) -> Any:
@@ -57,15 +61,17 @@ def put(holder: Any, key: Any, x: Any) -> Any:
         return partial(parts["func"], *parts["args"], **parts["keywords"])
     if isinstance(holder, _METHODS):
         return getattr(x, holder.__name__)
-    if isinstance(holder, (list, deque, dict, np.ndarray)):
+    is_frozen = getattr(getattr(holder, "__dataclass_params__", None), "frozen", False)
+    if key in getattr(holder, "__dict__", ()) and not is_frozen:
+        vars(holder)[key] = x
+    elif isinstance(holder, (list, deque, dict, np.ndarray)):
         (holder.flat if isinstance(holder, np.ndarray) else holder)[key] = x
     elif isinstance(holder, FunctionType) and key in _cells(holder):
         _cells(holder)[key].cell_contents = x
-    elif isinstance(holder, FunctionType) and key in named_by_code(holder):
+    elif isinstance(holder, FunctionType) and key in globals_of(holder):
         holder.__globals__[key] = x
-    elif not isinstance(holder, UNORDERED):
-        if getattr(getattr(holder, "__dataclass_params__", None), "frozen", False):
-            holder = copy.copy(holder)
+    elif not is_unordered(holder.__class__):
+        holder = copy.copy(holder) if is_frozen else holder
         object.__setattr__(holder, key, x)
     return holder
 

@@ -8,14 +8,14 @@ from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache
-from types import FunctionType, ModuleType
+from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
 from ..engine.call import LEAF
 from ..engine.value import Value
 from ..optim import Optimizer
 from .holders import children as children
-from .holders import named_by_code, put
+from .holders import globals_of, put
 
 PLAIN = {int, float, complex, bool, str, bytes, type(None)}
 _TOOLS = ("logging", "matplotlib", "tqdm", "tinygrad_edu")  # their objects are no part of a model
@@ -26,6 +26,7 @@ stand_ins = ContextVar("stand_ins", default=frozenset[int]())  # the weights of 
 class Owner:
     """The base of Module."""
 
+    forward: Any
     _set_in_forward: Mapping[str, str] = {}  # the role of each such attribute: see recorded.py
 
 
@@ -69,7 +70,9 @@ class Place:
 
     def put(self, x: Any) -> None:
         self.x = x
-        if self.parent and (holder := put(self.parent.x, self.key, x)) is not self.parent.x:
+        if self.parent and isinstance(self.parent.x, Owner) and self.key in vars(self.parent.x):
+            vars(self.parent.x)[self.key] = x  # even in a frozen dataclass, and with no check
+        elif self.parent and (holder := put(self.parent.x, self.key, x)) is not self.parent.x:
             self.parent.put(holder)
 
 
@@ -87,21 +90,21 @@ def places(
     while stack or later:
         place = stack.pop() if stack else later.popleft()
         x = place.x
-        if is_member(x) or (scalars and type(x) in PLAIN):
+        if isinstance(x, (list, tuple, dict, set)) and not isinstance(x, Owner):
+            if len(x) > 1000:
+                long[id(x)] = len(x), type(next(iter(x.values() if isinstance(x, dict) else x)))
+                if quick and _without_members.get(id(x)) == long[id(x)]:
+                    continue
+        elif is_member(x) or (scalars and type(x) in PLAIN):
             found.append(place)
             if not isinstance(x, Owner):
                 continue
-        if isinstance(x, (list, tuple, dict, set)) and len(x) > 1000:
-            long[id(x)] = len(x), type(next(iter(x.values() if isinstance(x, dict) else x)))
-            if quick and _without_members.get(id(x)) == long[id(x)]:
-                continue
         is_again = id(x) in entered and not isinstance(x, tuple)
-        if is_again and not (every_name and place.direct and _is_new_on_path(place)):
-            continue
-        entered[id(x)] = x
-        inner = within(place, set() if scalars else PLAIN)
-        stack += reversed([child for child in inner if child.direct == place.direct])
-        later += [child for child in inner if child.direct != place.direct]
+        if not is_again or (every_name and place.direct and _is_new_on_path(place)):
+            entered[id(x)] = x
+            inner = within(place, set() if scalars else PLAIN)
+            stack += [child for child in reversed(inner) if child.direct]
+            later += [child for child in inner if not child.direct]
     if long:
         holding = {id(above.x) for place in found for above in place.path()}
         _without_members.update({key: 0 if key in holding else n for key, n in long.items()})
@@ -129,33 +132,36 @@ def within(place: Place, skipped: set[type] = PLAIN) -> list[Place]:
     if _is_tool(x.__class__):  # but `tg.jit(layer)` still leads to its layer
         return [Place(getattr(x, "__wrapped__", None), "__wrapped__", place, False)]
     roles = x._set_in_forward if isinstance(x, Owner) else {}
+    if isinstance(x, FunctionType) and is_ours(x):
+        return []
     direct = place.direct and isinstance(x, (Owner, list, tuple, dict))
     inner = [
         Place(child, key, place, direct)
         for key, child in children(x)
         if type(child) not in skipped and roles.get(key) != "activation"
-        if not isinstance(child, (type, ModuleType))
+        if not isinstance(child, (type, ModuleType, FrameType))
     ]
-    if isinstance(x, FunctionType) or (isinstance(x, Owner) and not is_ours(type(x))):
-        inner += _from_code(place)
+    if isinstance(x, FunctionType):
+        inner += _trainable(globals_of(x), place)
+    elif isinstance(x, Owner) and not is_ours(type(x)):
+        for cls in (cls for cls in type(x).__mro__[:-1] if not is_ours(cls)):
+            inner += [p for p in _trainable(vars(cls), place) if p.key not in vars(x)]
+        if isinstance(forward := inspect.unwrap(type(x).forward), FunctionType):
+            named = globals_of(forward) | dict(children(forward))
+            inner += _trainable(named, Place(forward, "forward", place))
     return inner
 
 
-def _from_code(place: Place, with_closure: bool = False) -> list[Place]:
-    """Layers and parameters that are globals or class attributes. Other such things are code."""
-    named = named_by_code(place.x) | (dict(children(place.x)) if with_closure else {})
-    found = [Place(x, key, place, False) for key, x in named.items() if _can_train(x)]
-    if isinstance(place.x, Owner) and isinstance(named.get("forward"), FunctionType):
-        found += _from_code(Place(inspect.unwrap(named["forward"]), "forward", place), True)
-    return found
+def _trainable(named: Mapping[str, Any], parent: Place) -> list[Place]:
+    """Among globals and class attributes only layers and parameters count. The rest is code."""
+    found = [
+        Place(x, key, parent, False) for key, x in named.items() if isinstance(x, (Owner, Value))
+    ]
+    return [place for place in found if isinstance(place.x, Owner) or is_parameter(place.x)]
 
 
-def _can_train(x: Any) -> bool:
-    return isinstance(x, Owner) or is_parameter(x)
-
-
-def is_ours(cls: type) -> bool:
-    return cls.__module__.startswith("tinygrad_edu.nn.")
+def is_ours(cls: Any) -> bool:
+    return str(cls.__module__).startswith("tinygrad_edu.nn.")
 
 
 @lru_cache(256)

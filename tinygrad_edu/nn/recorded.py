@@ -22,6 +22,7 @@ from ..engine.value import Value
 from .holders import children
 from .members import PLAIN, Owner, is_computed, is_parameter, places
 
+_FILLABLE = (list, dict, deque, SimpleNamespace)
 # Each Module whose forward is running, with the attributes that it had at the start.
 running: ContextVar[tuple[tuple[Owner, dict[str, Any]], ...]] = ContextVar("running", default=())
 
@@ -96,6 +97,6 @@ def _is_new_leaf(x: Value, before: dict[str, Any], inputs: list[Any]) -> bool:
 
 def _is_empty(x: Any, depth: int = 3) -> bool:
     """Whether `x` is None, or a list, dict or namespace with nothing else in it."""
-    if depth and isinstance(x, (list, dict, deque, SimpleNamespace)):
-        return all(_is_empty(item, depth - 1) for _, item in children(x))
-    return x is None
+    if not depth or not isinstance(x, _FILLABLE):
+        return x is None
+    return all(_is_empty(item, depth - 1) for _, item in children(x))

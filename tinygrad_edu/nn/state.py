@@ -10,7 +10,7 @@ from ..engine.conversion import as_numbers
 from ..engine.mode import note_outside_change
 from ..engine.value import Value
 from ..ops.op import Array, numbers_of
-from .holders import UNORDERED
+from .holders import is_unordered
 from .members import Owner, Place, is_computed, is_parameter, places
 
 Tied = list[Place]  # the places that hold one and the same array or Value
@@ -68,7 +68,7 @@ def state_of(model: Owner) -> dict[str, Array]:
 
 def _savable(name: str, place: Place) -> Array:
     x = numbers_of(place.x)
-    if any(isinstance(above.x, UNORDERED) for above in place.path()):
+    if any(is_unordered(above.x.__class__) for above in place.path()):
         fault = "is in a set or an iterator, where it has no lasting name. Use a list or a dict"
     elif type(x) not in (np.ndarray, np.memmap) and not isinstance(x, np.generic):
         fault = f"is a {type(x).__name__}, which weights cannot hold. Keep it as a plain array"
