@@ -321,3 +321,9 @@ def test_copies_of_a_dropout_differ_unless_it_was_seeded_and_a_pickle_resumes():
         assert not same_masks(copy.deepcopy(original), copy.deepcopy(original))
     seeded = nn.Dropout(0.5, rng=0)
     assert same_masks(copy.deepcopy(seeded), seeded)
+
+
+def test_equal_scalars_are_not_tied():
+    model = Holding([np.True_, np.True_])
+    model.load_state_dict({"x.0": True, "x.1": False})
+    assert model.x == [True, False]
