@@ -1,5 +1,6 @@
 """Settings for every test, the docstrings' examples included."""
 
+import doctest
 import os
 
 os.environ.setdefault("MPLBACKEND", "agg")
@@ -25,3 +26,15 @@ settings.load_profile("seeded")  # for the other: pytest --hypothesis-profile=th
 def pytest_runtest_setup(item):
     if item.get_closest_marker("slow") and not os.environ.get("CI"):
         pytest.skip("slow: set CI=true to run it")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """Graphviz has no wheel for some machines. There, a test that comes to need it skips."""
+    try:
+        return (yield)
+    except Exception as error:
+        cause = error.exc_info[1] if isinstance(error, doctest.UnexpectedException) else error
+        if isinstance(cause, ImportError) and cause.name == "pygraphviz" and not os.getenv("CI"):
+            pytest.skip("pygraphviz is not installed: pip install '.[show]'")
+        raise

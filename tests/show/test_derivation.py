@@ -29,7 +29,8 @@ def evaluate(code, names):
 
 def gradients_from_the_text(f, leaves):
     """Run the printed derivation: each formula's symbols, from the leaves' data alone."""
-    forward, backward, _ = str(tg.explain(f)).split("\n\n")
+    on_one_line = re.sub(r"\n +\[", " [", str(tg.explain(f)))
+    forward, backward, _ = on_one_line.split("\n\n")
     names = {leaf.label: np.array(leaf.data) for leaf in leaves}
     for name, code in re.findall(r"^  (\w+) = (.*?)(?: = |, shape |$)", forward, re.MULTILINE):
         if name not in names:
@@ -38,7 +39,7 @@ def gradients_from_the_text(f, leaves):
     grads["f"] += 1
     edges = re.findall(r"^    (\S.*?) \+?= (.*)((?:\n      .*)*)", backward, re.MULTILINE)
     for target, right, notes in edges:
-        for name, code in re.findall(r"where (\w+) = (.*?) = ", notes):
+        for name, code in re.findall(r"where (\w+) = (.*?)(?: = |, shape )", notes):
             names[name] = evaluate(code, names)
         share = evaluate(re.split(" = |, shape ", right)[0], names)
         name, index = re.fullmatch(r"\(?df/d(\w+)\)?(\[.*\])?", target).groups()
@@ -138,6 +139,39 @@ def test_a_derivation_gives_symbols_then_numbers_and_a_running_sum():
     ]
 
 
+def test_a_small_matrix_is_written_whole_in_rows_and_columns():
+    x = Value([[0, 0, 0], [0, -1.5, 20]], "x")
+    rows = "  x = [[0,    0,  0],\n       [0, -1.5, 20]], shape (2, 3)\n"
+    assert rows in str(tg.explain(x.sum()))
+
+
+@pytest.mark.parametrize(
+    ("last", "summary"),
+    [(0, "all 0"), (1e-9, "from 0 to 1e-09"), (np.nan, "from 0 to 0, 1 of them nan")],
+)
+def test_a_summary_is_true_of_every_entry(last, summary):
+    assert f"{summary}], shape (100,)" in str(tg.explain(Value([0] * 99 + [last]).sum()))
+
+
+@given(st.floats(-1e7, 1e7), st.floats(1e-6, 10), st.integers(2, 6))
+def test_every_printed_sum_is_true_to_its_last_digit(large, small, digits):
+    a, b = Value(large + small, "a"), Value(large, "b")
+    f = (a - b) * (a - large) + np.sin(a) * b - b
+    sums = re.findall(r" = ([^=\n]*) = ([-+.\de]+)$", str(tg.explain(f, digits=digits)), re.M)
+    sums = [(code, float(result)) for code, result in sums if not re.search("[abdv]", code)]
+    assert len(sums) > 7
+    for code, result in sums:
+        assert evaluate(code, {}) == pytest.approx(result, rel=1.01 * 10 ** (1 - digits), abs=0)
+
+
+def test_digits_are_as_asked_and_the_givens_have_as_many_as_the_formulas_need():
+    assert "x = 3.1\n" in str(tg.explain(Value(np.pi, "x") * 1, digits=2))
+    text = str(tg.explain(Value(1000.125, "a") - Value(1000.0, "b")))
+    assert "a = 1000.125\n" in text and "1000.125 - 1000 = 0.125" in text
+    with pytest.raises(ValueError, match="digits is 0"):
+        tg.explain(Value(1.0), digits=0)
+
+
 def test_the_running_sum_of_indexed_entries_counts_each_once():
     x = Value([1.0, 2.0, 3.0], "x")
     text = str(tg.explain(x[0] + 2 * x[1] + 3 * x[2]))
@@ -154,10 +188,10 @@ def test_a_sum_over_broadcast_axes_is_called_out_whoever_does_it():
     assert text.count("was broadcast") == text.count("bias was broadcast from (3,) to (5, 3)") == 1
 
 
-def test_a_large_tensor_appears_by_shape_with_a_few_entries():
+def test_a_large_tensor_appears_by_its_shape_and_range():
     x = Value(np.arange(1e6).reshape(1000, 1000), "x")
     text = str(tg.explain((x[np.arange(900)] * np.ones(1000)).sum()))
-    assert "x = [0, 1, 2, ...], shape (1000, 1000)" in text
+    assert "x = [1,000,000 numbers from 0 to 999999], shape (1000, 1000)" in text
     assert len(text) < 2000
 
 

@@ -40,6 +40,11 @@ def test_a_tensor_result_is_drawn_without_gradients():
     }
 
 
+def test_a_small_matrix_is_drawn_whole():
+    rows = [row.replace("\xa0", " ") for row in boxes(tg.draw(Value(np.eye(2), "x").sum()))["x"]]
+    assert rows[1:] == ["data [[1, 0],", "      [0, 1]]", "grad [[1, 1],", "      [1, 1]]"]
+
+
 def test_a_lone_leaf_is_drawn():
     assert boxes(tg.draw(Value(2, "x"))) == {"x": ["data 2", "grad 1"]}
 
@@ -53,21 +58,23 @@ def test_a_label_appears_as_typed(label):
 
 def test_a_label_that_cannot_be_shown_is_escaped_or_cut():
     found = boxes(tg.draw(Value(1, "a\0\n") + Value(1, "x" * 100_000) + Value(1, "7")))
-    assert {"a\\x00\\n", "x" * 200 + "...", "7"} <= found.keys()
+    assert {"a\\x00\\n", "x" * 15 + "..." + "x" * 15, "7"} <= found.keys()
 
 
 def test_a_drawing_is_saved_by_its_suffix_and_shows_itself(tmp_path):
     drawing = tg.draw(Value(2.0) * 3)
     drawing.save(tmp_path / "graph.PNG")
     drawing.save(str(tmp_path / "graph.svg"))
+    drawing.save(tmp_path / "graph.pdf")
+    assert (tmp_path / "graph.pdf").read_bytes().startswith(b"%PDF")
     assert imread(tmp_path / "graph.PNG")[..., :3].min() < 0.3  # there is ink
     assert (tmp_path / "graph.svg").read_text(encoding="utf-8") == drawing._repr_svg_()
     assert " id=" not in drawing.svg
-    with pytest.raises(ValueError, match=r"\.svg or \.png"):
+    with pytest.raises(ValueError, match=r"\.svg or \.png or \.pdf"):
         drawing.save(tmp_path / "graph.py")
     with pytest.raises(ValueError, match=r"\.html"):
         tg.explain(Value(2.0)).save(tmp_path / "graph.svg")
-    assert len(list(tmp_path.iterdir())) == 2
+    assert len(list(tmp_path.iterdir())) == 3
 
 
 def test_a_transformer_folds_into_its_blocks_and_a_block_into_its_layers():

@@ -1,22 +1,11 @@
 """The step-through page, in a real browser."""
 
-import shutil
-
 import numpy as np
 import pytest
 
 import tinygrad_edu as tg
-from tests.helpers import absent, peer
 from tests.show.reading import LABELS
-from tinygrad_edu import Value
-
-
-@pytest.fixture(scope="module")
-def browser():
-    playwright = peer("playwright.sync_api")
-    path = shutil.which("chromium") or absent("chromium is not on PATH: apt install chromium")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=path)
+from tinygrad_edu import Value, nn
 
 
 @pytest.fixture
@@ -48,7 +37,7 @@ def small():
 
 
 def box(page, selector):
-    return [text for text in page.locator(f"{selector} text").all_text_contents() if text]
+    return [text for text in page.locator(f"{selector} text:visible").all_text_contents() if text]
 
 
 def test_stepping_fills_in_the_data_and_then_the_gradients(visit):
@@ -62,7 +51,7 @@ def test_stepping_fills_in_the_data_and_then_the_gradients(visit):
     assert box(page, ".node.lit")[0] == "f" and page.locator(".edge.lit.e3_1").count() == 1
     assert box(page, ".receiving") == ["a", "data 2", "grad -1 + ?"]
     page.keyboard.press("ArrowRight")  # the slider has the focus, and must not move twice
-    assert page.inner_text("#lines").startswith("df/da += df/dv1 * b = 1 * (-3) = -3")
+    assert page.inner_text(".line") == "df/da += df/dv1 * b = 1 * (-3) = -3"
     assert box(page, ".n0")[-1] == "grad -4" and box(page, ".n1") == ["b", "data -3"]
 
     page.keyboard.press("ArrowLeft")
@@ -77,7 +66,7 @@ def test_labels_appear_as_typed_and_run_nothing(visit):
     result.label = "</title><script>throw 1</script>"
     page = visit(result)
     assert page.locator("#lines p").all_inner_texts() == [f"{label} = 1" for label in LABELS]
-    assert set(LABELS) <= set(box(page, "svg")) and result.label in page.title()
+    assert set(LABELS) <= set(box(page, "#picture")) and result.label in page.title()
 
 
 @pytest.mark.parametrize(("width", "height"), [(360, 640), (1920, 1080)], ids=["phone", "hall"])
@@ -114,3 +103,83 @@ def test_two_explanations_in_a_notebook_step_apart(visit):
         "step 1 of 5",
     )
     assert second.inner_text("#lines") == '" = 1'
+
+
+SCREENS = pytest.mark.parametrize(
+    "viewport",
+    [{"width": 360, "height": 640}, {"width": 1280, "height": 720}],
+    ids=["phone", "hall"],
+)
+STEPS_THAT_LOSE_AN_END = """() => {
+  const within = (element, pane) => {
+    const [a, b] = [element.getBoundingClientRect(), pane.getBoundingClientRect()];
+    return a.left > b.left - 2 && a.right < b.right + 2
+      && a.top > b.top - 2 && a.bottom < b.bottom + 2;
+  };
+  const seen = (kind) => [...document.querySelectorAll(`.node.${kind}`)].some(
+    (box) => within(box, box.closest("#picture, main")));
+  return steps.flatMap((step, i) => {
+    show(i);
+    return step.edge === null || (seen("lit") && seen("receiving")) ? [] : [i];
+  });
+}"""
+
+
+def recurrence(length, label="w"):
+    w, h = Value(0.9, label), Value(0.5, "h")
+    for _ in range(length):
+        h = np.tanh(w * h)
+    return h
+
+
+@SCREENS
+def test_both_ends_of_every_step_are_in_sight(visit, viewport):
+    assert visit(recurrence(25), viewport=viewport).evaluate(STEPS_THAT_LOSE_AN_END) == []
+
+
+def test_the_overview_fits_the_whole_graph_and_can_be_left(visit):
+    page, overflow = visit(recurrence(25)), "picture.scrollHeight - picture.clientHeight"
+    page.click("#overview")
+    assert page.evaluate(overflow) == 0
+    page.click("#overview")
+    assert page.evaluate(overflow) > 1000
+
+
+def test_the_text_takes_the_room_that_the_picture_can_spare(visit):
+    page = visit(np.stack([Value(n / 7, f"w{n}") for n in range(24)]).sum())
+    for key in ("Home", "End"):
+        page.keyboard.press(key)
+        assert page.locator("#step").evaluate("x => x.scrollHeight - x.clientHeight") == 0
+
+
+def test_each_step_is_read_from_its_top(visit):
+    y = np.stack([Value(np.eye(8) / n) for n in range(1, 9)]).sum()
+    panel = visit(y).locator("#step")
+    assert panel.evaluate("x => (x.scrollTop = 200, x.scrollTop)") == 200
+    panel.page.keyboard.press("End")
+    assert panel.evaluate("x => x.scrollTop") == 0
+
+
+def test_a_long_label_leaves_its_numbers_in_view(visit):
+    page = visit(recurrence(1, "rate " * 40), viewport={"width": 360, "height": 640})
+    page.locator("#slider").fill("5")
+    assert page.locator("#step").evaluate("x => x.scrollHeight - x.clientHeight") == 0
+    assert page.get_attribute(".line abbr", "title") == f"({'rate ' * 40})"
+    assert page.evaluate(STEPS_THAT_LOSE_AN_END) == []
+
+
+def test_a_small_matrix_shows_whole_and_a_large_one_opens(visit):
+    x = np.zeros((12, 3))
+    x[-1] = 7, 8, 9
+    page = visit(nn.Linear(3, 2, init=lambda rng, shape: np.eye(2, 3))(x).sum())
+    assert page.inner_text(".matrix").split("\n") == ["1 0 0", "0 1 0"]
+    page.get_by_text("[36 numbers from 0 to 9]", exact=True).last.click()
+    assert page.inner_text("#table").split("\n") == ["shape (12, 3)", *["0 0 0"] * 11, "7 8 9"]
+    page.click("#close")
+    assert not page.is_visible("#table")
+
+
+def test_the_page_of_a_large_array_stays_small_and_says_what_it_left_out(tmp_path):
+    tg.explain(Value(np.ones((1000, 1000))).sum()).save(tmp_path / "steps.html")
+    source = (tmp_path / "steps.html").read_text(encoding="utf-8")
+    assert len(source) < 200_000 and "the first 10,000 numbers" in source

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+import numpy as np
+
+from ..ops.op import Array
 from . import formulas
 from .folding import Group, ModuleCall
-from .graph import Node, printable
-from .numerals import brief
+from .graph import Node
+from .numerals import digits_for, lines
+from .terms import Blank, printable
 
 MOST_BOXES, MOST_EDGES = 500, 1000
-LONGEST_FORMULA = 44  # characters
+LONGEST_NAME, LONGEST_FORMULA = 30, 44  # characters
 
 
 class Box(NamedTuple):
@@ -24,7 +28,17 @@ class Box(NamedTuple):
     within: tuple[ModuleCall, ...] = ()
 
 
-def boxes_of(groups: list[Group]) -> list[Box]:
+def captioned(caption: str, x: Array, digits: int = 4) -> str:
+    """The `data` or `grad` of a box. An array gets one digit less, to save room."""
+    if x is None:
+        return ""
+    if isinstance(x, Blank):
+        return f"{caption} {x}"
+    rows = lines(x, max(digits - 1, 1) if np.ndim(x) else digits_for(x, digits))
+    return f"{caption} " + "\n     ".join(rows)
+
+
+def boxes_of(groups: list[Group], writer: formulas.Writer) -> list[Box]:
     places = {node: i for i, group in enumerate(groups) for node in group.nodes}
     exported = {x for node in places for x in node.inputs if x and places[x] != places[node]}
     boxes = []
@@ -34,7 +48,7 @@ def boxes_of(groups: list[Group]) -> list[Box]:
         elif len(group.nodes) > 1:
             box = Box(_kind(group.nodes[0]), _count(group.nodes), note="shared")
         else:
-            box = _single(group.nodes[0], places)
+            box = _single(group.nodes[0], places, writer)
         boxes.append(box._replace(within=group.within))
     return boxes
 
@@ -45,16 +59,16 @@ def _kind(node: Node) -> str:
 
 def _numbers(node: Node) -> Box:
     shape = f"shape {node.numbers.shape}" if node.numbers.ndim else ""
-    grad = "" if node.grad is None else brief(node.grad)
-    return Box(_kind(node), node.name, "", shape, brief(node.numbers), grad)
+    data, grad = captioned("data", node.numbers), captioned("grad", node.grad)
+    return Box(_kind(node), _listed([node]), "", shape, data, grad)
 
 
-def _single(node: Node, places: dict[Node, int]) -> Box:
+def _single(node: Node, places: dict[Node, int], writer: formulas.Writer) -> Box:
     if not node.inputs:
         return _numbers(node)
-    formula, result = formulas.forward(node, set())
-    code = formula.symbols[result].code
-    if len(code) > LONGEST_FORMULA or formula.definitions:
+    formula, result = formulas.forward(writer, node)
+    code = writer.terms.text(formula.symbols[result].code)
+    if len(code) > LONGEST_FORMULA or "\n" in code or formula.definitions:
         rest = ", ..." if node.call.options or None in node.inputs else ""
         code = f"{printable(node.call.op.name)}({_listed([x for x in node.inputs if x])}{rest})"
     inputs = tuple(None if x is None else places[x] for x in node.inputs)
@@ -77,7 +91,7 @@ def _module(group: Group, places: dict[Node, int], exported: set[Node]) -> Box:
 
 
 def _listed(nodes: list[Node]) -> str:
-    names = [node.name for node in nodes]
+    names = [printable(node.name, LONGEST_NAME) for node in nodes]
     return ", ".join(names if len(names) <= 3 else [names[0], "...", names[-1]])
 
 

@@ -2,68 +2,95 @@
 
 from __future__ import annotations
 
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..compiler.notation import ATOM
 from ..engine import tape as tapes
 from ..engine.arrays import sealed
 from ..engine.value import Value
+from ..ops.elementwise import add
 from ..ops.indexing import Patches, pick
 from ..ops.op import Array, Shape
 from ..ops.reductions import axes_of, summed
 from . import formulas
-from .formulas import derivative, numeral
-from .graph import Node, printable
-from .numerals import FEW, brief, described
+from .formulas import Formula, Writer, shape_of
+from .graph import Node
+from .terms import Blank, math, printable
 
 
 @dataclass
 class Step:
     phase: str
     lines: list[str]
+    notes: list[str] = field(default_factory=list)
     heading: str = ""  # the same for all the edges of one op
-    node: str = ""  # the name of the Value that this step computes, or passes through
+    node: Node | None = None  # what this step computes, or passes through
     edge: int | None = None  # which of its inputs gets a share
-    grad: tuple[str, str] | None = None  # a Value's name, and its gradient after this step
+    grad: tuple[Node, Array, bool] | None = None  # whose, its sum so far, and whether that is all
 
 
-class Derivation:
-    def __init__(self, nodes: list[Node], warnings: list[str]) -> None:
-        self.nodes, self.root, self.warnings = nodes, nodes[-1], warnings
-        self.names = {node.name for node in nodes}
+def outline(steps: list[Step]) -> Iterator[tuple[int, str]]:
+    """Each line of a document, after its depth: 0 for a title, and 3 for a note."""
+    phase = heading = ""
+    for step in steps:
+        if step.phase != phase:
+            yield 0, step.phase
+        if step.heading and step.heading != heading:
+            yield 1, step.heading
+        depth = 2 if step.heading else 1
+        yield from ((depth, line) for line in step.lines)
+        yield from ((depth + 1, note) for note in step.notes)
+        phase, heading = step.phase, step.heading
+
+
+class Derivation(Writer):
+    """With `blank` it is a worksheet: the same steps, with room in place of each answer."""
+
+    def __init__(self, nodes: list[Node], warnings: list[str], digits: int, blank: bool) -> None:
+        super().__init__(nodes, digits)
+        self.nodes, self.warnings, self.blank = nodes, warnings, blank
         self.uses = Counter(node.inputs[i] for node in nodes for i in node.shares)
         self.sums: dict[Node, tuple[int, Array]] = {}  # how many shares have come, and their sum
+        self.steps = list(self.passes())
 
-    def steps(self) -> Iterator[Step]:
+    def passes(self) -> Iterator[Step]:
         root, given = self.root, [node for node in self.nodes if not node.inputs]
-        yield Step("Forward", [f"{node.name} = {described(node.numbers)}" for node in given])
-        headings = {}
+        forward, headings = [], {}
+        digits: dict[Node | None, int] = defaultdict(
+            int
+        )  # a student needs as many as the formulas did
         for node in self.nodes:
             if node.inputs:
-                formula, result = formulas.forward(node, self.names)
-                line = f"{node.name} = {formula.equation(result, node.numbers)}"
-                definitions = [f"  where {x}" for x in formula.definitions]
-                yield Step("Forward", [line, *definitions], node=node.name)
-                headings[node] = f"Through {node.name} = {formula.symbols[result].code}"
+                formula, result = formulas.forward(self, node)
+                name, symbols = self.symbol(node).code, formula.symbols[result].code
+                sides = formula.in_numbers(result, node.numbers)
+                line = self.answer(f"{name} = {symbols} =", sides, node.numbers)
+                forward.append(Step("Forward", [line], formula.definitions, node=node))
+                headings[node] = "Through " + math(f"{name} = {symbols}")
+                digits |= {x: max(formula.digits, digits[x]) for x in node.inputs}
+        lines = [self.equation(f"{self.symbol(x).code} =", [], x.numbers, digits[x]) for x in given]
+        yield from [Step("Forward", lines), *forward]
 
-        yield Step("Backward", [self.gradient(root)], "", root.name, None, self.shown(root))
+        seed = self.equation(f"{self.derivative(root).code} =", [], root.grad)
+        yield Step("Backward", [seed], node=root, grad=(root, root.grad, True))
         for node, heading in reversed(headings.items()):
-            for i in node.shares:
-                yield self.edge(node, i, f"{heading}, with {self.gradient(node)}:")
-        leaves = [self.gradient(node) for node in given if node.value is not None]
-        yield Step("Gradients", leaves + self.warnings)
+            heading += ":" if self.blank else f", with {self.gradient(node)}:"
+            yield from (self.edge(node, i, heading) for i in node.shares)
+        leaves = [self.gradient(node) for node in given if node.grad is not None]
+        notes = [] if self.blank else [printable(x, longest=1000) for x in self.warnings]
+        yield Step("Gradients", leaves, notes)
+
+    def answer(self, left: str, sides: list[str], x: Array) -> str:
+        if self.blank:
+            return math(f"{left} {self.terms.mark(Blank())}") + shape_of(x)
+        return self.equation(left, sides, x)
 
     def gradient(self, node: Node) -> str:
-        return f"{derivative(self.root, node).code} = {described(node.grad)}"
-
-    def shown(self, node: Node) -> tuple[str, str]:
-        """What the picture says of the gradient at `node` just now."""
-        count, total = self.sums.get(node, (0, node.grad))
-        return node.name, brief(total) + (" + ?" if count < self.uses[node] else "")
+        return self.answer(f"{self.derivative(node).code} =", [], node.grad)
 
     def edge(self, node: Node, i: int, heading: str) -> Step:
         parent, share = node.inputs[i], sealed(node.shares[i])
@@ -72,36 +99,43 @@ class Derivation:
             is_part = isinstance(node.shares[i], Patches)
             line, *notes = self.part(node, parent) if is_part else self.rule(node, i, parent, share)
             notes += self.add(parent, share, is_part)
-        lines = [line, *(f"  {note}" for note in notes)]
-        return Step("Backward", lines, heading, node.name, i, self.shown(parent))
+        count, total = self.sums[parent]
+        grad = parent, total, count == self.uses[parent]
+        return Step("Backward", [line], notes, heading, node, i, grad)
 
     def rule(self, node: Node, i: int, parent: Node, share: Array) -> Iterator[str]:
         """The equation for the `share` of input `i`, and then the notes on it."""
         call, op = node.call, printable(node.call.op.name)
-        left = f"{derivative(self.root, parent).code} {'+=' if self.uses[parent] > 1 else '='}"
-        formula, tape, result = formulas.backward(self.root, node, i, self.names)
+        left = f"{self.derivative(parent).code} {'+=' if self.uses[parent] > 1 else '='}"
+        if self.blank:
+            yield self.answer(left, [], share)
+            return
+        formula, tape, result = formulas.backward(self, node, i)
         raw = sealed(call.apply_rule(i, node.grad))
         wide = np.shape(raw)
         if isinstance(result, Value) and (result in tape or result in formula.symbols):
             formula.write_all(tape, result)
-            yield f"{left} {formula.equation(result, share)}"
-            yield from (f"where {x}" for x in formula.definitions)
+            sides = [formula.symbols[result].code, *formula.in_numbers(result, share)]
+            yield self.equation(left, sides, share)
+            yield from formula.definitions
             wide = _shape_before_sums(result, tape)
         else:
-            yield f"{left} {described(share)}"
+            yield self.equation(left, [], share)
             does = "runs on plain arrays only" if result is None else "gives a constant"
             yield f"The rule of {op} {does}, so there is no formula to show."
         if wide != share.shape:
-            yield _broadcast(parent.name, share.shape, wide)
+            yield _broadcast(math(self.symbol(parent).code), share.shape, wide)
         if np.any(np.isnan(call.fitted(i, raw)) & ~np.isnan(share)):
             yield "The rule gives nan for entries that the result leaves out. They count as 0."
 
     def part(self, node: Node, parent: Node) -> Iterator[str]:
         """The equation for indexing, which hands its gradient to the entries that it took."""
-        formula, target = formulas.Formula(self.names), derivative(self.root, parent)
-        left = formula.spelled(tapes.Step(pick, [target], node.call.options), {}).code
-        yield f"{left} += {self.gradient(node)}"
-        yield from (f"where {x}" for x in formula.definitions)
+        formula = Formula(self)
+        target = formula.given(self.derivative(parent), parent.numbers)
+        formula.write(target, tapes.Step(pick, [target], node.call.options))
+        left = f"{formula.symbols[target].code} +="
+        yield self.answer(left, [self.derivative(node).code], node.grad)
+        yield from formula.definitions
         if any(np.ndim(part) and part.dtype != bool for part in node.call.options["at"]):
             yield "An entry that was taken several times gets the sum of their gradients."
 
@@ -111,16 +145,20 @@ class Derivation:
         count, uses = count + 1, self.uses[node]
         total = node.grad if count == uses else before + share
         self.sums[node] = count, total
-        left, right = derivative(self.root, node).code, described(total)
+        left = f"{self.derivative(node).code} ="
         if uses == 1:
-            return [f"Any other entry gets 0: {left} = {right}"] if is_part else []
+            return [f"Any other entry gets 0: {self.answer(left, [], total)}"] if is_part else []
+        if self.blank and count < uses:
+            return []
         if count == 1:
-            return [
-                f"{node.name} is used {uses} times, so its shares add. So far, {left} = {right}"
-            ]
-        if np.size(total) <= FEW:
-            right = f"{numeral(before).code} + {numeral(share).at_least(ATOM)} = {right}"
-        return [f"{'In all' if count == uses else 'So far'}, {left} = {right}"]
+            why = f"{math(self.symbol(node).code)} is used {uses} times, so its shares add."
+            return [f"{why} So far, {self.answer(left, [], total)}"]
+        formula = Formula(self)
+        result, *parts = (formula.given(self.symbol(node), x) for x in (total, before, share))
+        formula.write(result, tapes.Step(add, parts, {}))
+        sides = formula.in_numbers(result, total)
+        line = self.answer(left, [re.sub(r"^\((.*?)\)", r"\1", side) for side in sides], total)
+        return [f"{'In all' if count == uses else 'So far'}, {line}"]
 
 
 def _shape_before_sums(x: Value, tape: tapes.Tape) -> Shape:

@@ -52,7 +52,7 @@ def suffix_of(path: FilePath, *allowed: str) -> str:
 
 
 class Drawing:
-    """`save` it as SVG or PNG. In a notebook, it shows itself."""
+    """`save` it as SVG, PNG or PDF. In a notebook, it shows itself."""
 
     def __init__(self, graph: Any, layout: str) -> None:
         self._graph, self._layout = graph, layout
@@ -65,13 +65,16 @@ class Drawing:
         return re.sub(unwanted, "", text[text.index("<svg") :], flags=re.DOTALL)
 
     def save(self, path: FilePath) -> None:
-        """Write the picture to a file whose name ends in .svg or .png."""
-        is_png = suffix_of(path, ".svg", ".png") == ".png"
-        write_whole(path, self._png() if is_png else self.svg.encode())
+        """Write the picture to a file whose name ends in .svg, .png or .pdf."""
+        suffix = suffix_of(path, ".svg", ".png", ".pdf")
+        if suffix == ".pdf":
+            write_whole(path, self._rendered("pdf", bgcolor="white", dpi=72))
+        else:
+            write_whole(path, self._png(dpi=144) if suffix == ".png" else self.svg.encode())
 
-    def _png(self) -> bytes:
+    def _png(self, dpi: float) -> bytes:
         width, height = (int(points) / 72 for points in re.findall(r'"(\d+)pt"', self.svg)[:2])
-        dpi = min(144, math.sqrt(MOST_PIXELS / width / height), LONGEST_SIDE / max(width, height))
+        dpi = min(dpi, math.sqrt(MOST_PIXELS / width / height), LONGEST_SIDE / max(width, height))
         return self._rendered("png", bgcolor="white", dpi=dpi)
 
     def _rendered(self, format: str, **attributes: Any) -> bytes:
@@ -81,5 +84,9 @@ class Drawing:
     def _repr_svg_(self) -> str:
         return self.svg
 
+    def _repr_png_(self) -> bytes:
+        """Jupyter falls back on this in a notebook that is not trusted, where it shows no SVG."""
+        return self._png(dpi=96)
+
     def __repr__(self) -> str:
-        return '<Drawing: call .save("graph.svg") or .save("graph.png")>'
+        return '<Drawing: call .save("graph.svg"), or .png or .pdf>'

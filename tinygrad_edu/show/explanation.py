@@ -1,31 +1,35 @@
-"""`explain`: the derivation as text, and as a page that steps through it."""
+"""`explain`: the derivation as text, as a document, and as a page that steps through it."""
 
 from __future__ import annotations
 
 import html
-import json
-from dataclasses import asdict
-from pathlib import Path
-from string import Template
+from numbers import Integral
 from typing import Any
 
 from ..engine.refusals import checked_seed
 from ..engine.value import Value
 from ..files import FilePath, write_whole
-from .boxes import MOST_BOXES, MOST_EDGES, Box, boxes_of
-from .derivation import Derivation, Step
+from .boxes import MOST_BOXES, MOST_EDGES
+from .derivation import Derivation, Step, outline
 from .drawing import suffix_of
-from .folding import unfolded
-from .graph import check_graph, read
-from .picture import picture
+from .graph import Node, check_graph, read
+from .numerals import has_rows
+from .page import page
+from .terms import Numbers, Terms
+from .typesetting import latex, markdown
 
 _INSTEAD = (
     "That is too much to read. Explain a part, such as one example through one layer, write it "
     "with arrays in place of scalars, or call tg.draw, which folds each Module into one box."
 )
+# A frame takes its light or dark scheme from the element that holds it.
+_THEMES = """<style>
+[data-jp-theme-light=true] .tg-steps, .vscode-light .tg-steps { color-scheme: light }
+[data-jp-theme-light=false] .tg-steps, .vscode-dark .tg-steps { color-scheme: dark }
+</style>"""
 
 
-def explain(y: Value, seed: Any = None) -> Explanation:
+def explain(y: Value, seed: Any = None, *, digits: int = 4) -> Explanation:
     """The worked derivation of `y.backward(seed)`, which is not run: no `.grad` changes.
 
     >>> x = Value(3.0, label="x")
@@ -42,6 +46,8 @@ def explain(y: Value, seed: Any = None) -> Explanation:
     Gradients
       df/dx = 6
     """
+    if not isinstance(digits, Integral) or not 1 <= digits <= 17:
+        raise ValueError(f"explain: digits is {digits!r}. Write a whole number from 1 to 17.")
     check_graph(y, "explain", MOST_BOXES, _INSTEAD)
     if seed is None and y.size != 1:
         raise ValueError(
@@ -51,57 +57,59 @@ def explain(y: Value, seed: Any = None) -> Explanation:
     nodes, warnings = read(y, checked_seed(y, seed, "explain: the seed"))
     if sum(x is not None for node in nodes for x in node.inputs) > MOST_EDGES:
         raise ValueError(f"explain: the graph has more than {MOST_EDGES:,} edges. {_INSTEAD}")
-    return Explanation(list(Derivation(nodes, warnings).steps()), boxes_of(unfolded(nodes)))
+    return Explanation(nodes, warnings, digits)
 
 
 class Explanation:
-    """Print it for the derivation, or `save` it as a page. In a notebook, it shows that page."""
+    """Print it for the derivation, or `save` it. In a notebook, it shows the step-through page."""
 
-    def __init__(self, steps: list[Step], boxes: list[Box]) -> None:
-        self._steps, self._boxes = steps, boxes
+    def __init__(self, nodes: list[Node], warnings: list[str], digits: int) -> None:
+        self._derive = lambda blank: Derivation(nodes, warnings, digits, blank)
+        self._key = self._derive(False)
 
     def __repr__(self) -> str:
-        lines: list[str] = []
-        phase = heading = ""
-        for step in self._steps:
-            if step.phase != phase:
-                lines += ["", step.phase]
-            if step.heading and step.heading != heading:
-                lines.append(f"  {step.heading}")
-            lines += [("    " if step.heading else "  ") + line for line in step.lines]
-            phase, heading = step.phase, step.heading
-        return "\n".join(lines[1:])
+        return text(self._key.steps, self._key.terms)
 
-    def save(self, path: FilePath) -> None:
-        """Write the step-through page: one .html file that needs no network."""
-        suffix_of(path, ".html", ".htm")
-        write_whole(path, self._page().encode())
+    def save(self, path: FilePath, blank: bool = False) -> None:
+        """Write the page (.html), the text (.txt), or a typeset document (.md or .tex).
 
-    def _page(self) -> str:
-        # The script swaps the text in each box, which must have room for the longest.
-        grads = sorted((step.grad for step in self._steps if step.grad), key=lambda x: len(x[1]))
-        widest = dict(grads)
-        boxes = [box._replace(grad=widest.get(box.name, "")) for box in self._boxes]
-        data = {"names": [box.name for box in boxes], "steps": list(map(asdict, self._steps))}
-        return Template(_asset("page.html")).substitute(
-            title=html.escape(boxes[-1].name),
-            style=_asset("page.css"),
-            script=_asset("page.js"),
-            picture=picture(boxes, "The page of tg.explain").svg,
-            data=json.dumps(data).replace("<", "\\u003c"),  # or a label could end the <script>
-        )
+        With `blank`, the answers are left out, which makes it a worksheet.
+        """
+        suffix = suffix_of(path, ".html", ".htm", ".txt", ".md", ".tex")
+        derivation = self._derive(True) if blank else self._key
+        write = {".txt": text, ".md": markdown, ".tex": latex}.get(suffix)
+        content = write(derivation.steps, derivation.terms) if write else page(derivation)
+        write_whole(path, f"{content}\n".encode())
 
     def _repr_html_(self) -> str:
+        as_text = f"<pre>{html.escape(str(self))}</pre>"
         try:
-            page = html.escape(self._page())
+            source = html.escape(page(self._key))
         except ModuleNotFoundError as error:
-            return f"<pre>{html.escape(str(self))}</pre><p>{html.escape(str(error))}</p>"
-        # In a frame of its own, the page shares no style, id or key press with another.
+            return f"{as_text}<p>{html.escape(str(error))}</p>"
+        # In a frame of its own, the page shares no style, id or key press with another. Where a
+        # notebook is not trusted, Jupyter strips the frame's tags, and the text inside appears.
         return (
-            f'<iframe title="Backpropagation, step by step" sandbox="allow-scripts" '
-            f'style="width: 100%; height: 36em; border: 0" srcdoc="{page}"></iframe>'
+            f'<iframe class="tg-steps" title="Backpropagation, step by step" srcdoc="{source}" '
+            f'sandbox="allow-scripts" style="width: 100%; height: 36em; border: 0">'
+            f"{as_text}</iframe>{_THEMES}"
         )
 
 
-def _asset(name: str) -> str:
-    return Path(__file__).with_name(name).read_text(encoding="utf-8")
+def text(steps: list[Step], terms: Terms) -> str:
+    """The derivation as plain text, where only a result has room for the rows of a matrix."""
+
+    def has_matrix(side: str) -> bool:
+        return any(isinstance(x, Numbers) and has_rows(x.array) for x in terms.pieces(side))
+
+    lines = []
+    for depth, line in outline(steps):
+        first, *sides = line.split(" = ")
+        kept = [side for side in sides[:-1] if not has_matrix(side)]
+        written = "  " * depth if depth else "\n"
+        for piece in map(str, terms.pieces(" = ".join([first, *kept, *sides[-1:]]))):
+            if "\n" in piece and len(written) > 30:
+                written = written.rstrip() + "\n" + "  " * (depth + 3)
+            written += piece.replace("\n", "\n" + " " * len(written.rpartition("\n")[2]))
+        lines.append(written)
+    return "\n".join(lines).lstrip()

@@ -15,8 +15,7 @@ from ..engine.traversal import gradients, topological_order
 from ..engine.value import Value
 from ..ops.indexing import Patches
 from ..ops.op import Array
-
-LONGEST_LABEL = 200  # characters
+from .terms import printable
 
 
 @dataclass(eq=False)
@@ -115,11 +114,3 @@ def _name(nodes: list[Node]) -> None:
         numbered = (f"{stem}{n}" for n in numbers[stem])
         is_unique = label and counts[label] == 1
         node.name = label if is_unique else next(x for x in numbered if x not in counts)
-
-
-def printable(label: Any) -> str:
-    """`label` on one line, with what has no glyph written as Python's escapes."""
-    text = str(label) if label or label == 0 else ""
-    if len(text) > LONGEST_LABEL:
-        text = text[:LONGEST_LABEL] + "..."
-    return "".join(x if x.isprintable() else repr(x)[1:-1] for x in text)

@@ -11,8 +11,8 @@ from ..check.delta import autograd_deltas
 from ..engine import no_grad
 from ..ops.op import Array
 from .drawing import BLUE, FILLS, GREY, RED, Drawing, colored, escaped, new_graph, table
-from .graph import printable
 from .numerals import number, plain
+from .terms import printable
 
 MOST_UNITS, MOST_LAYERS = 10, 30  # the rest of a wider layer is left out, and counted
 MOST_NUMERALS = 12  # a layer with more weights than this does not have their values written

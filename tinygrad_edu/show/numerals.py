@@ -1,11 +1,13 @@
 """Numbers and arrays, short enough to read."""
 
+import math
+
 import numpy as np
 
 from ..engine.conversion import as_floats
 from ..ops.op import Array, numbers_of
 
-FEW = 6  # an array with no more entries than this is written out in full
+LONGEST_SIDE, MOST_ENTRIES = 10, 64  # of an array that is written out whole
 
 
 def plain(x: Array, who: str) -> Array:
@@ -22,24 +24,74 @@ def number(x: Array, digits: int = 4) -> str:
     return f"{float(x) + 0.0:.{digits}g}"  # adding 0 turns -0 into 0
 
 
-def entries(x: Array, digits: int = 4, most: int = FEW) -> str:
-    """All of `x` if it has at `most` so many entries, else its first few.
+def rounded(x: Array, digits: int) -> Array:
+    """The numbers that a reader sees in place of `x`."""
+    if np.asarray(x).dtype.kind != "f":
+        return x
+    seen = [float(number(n, digits)) for n in np.ravel(x)]
+    return np.array(seen, np.asarray(x).dtype).reshape(np.shape(x))[()]
 
-    >>> entries(np.eye(2)), entries(np.arange(10) / 3)
-    ('[[1, 0], [0, 1]]', '[0, 0.3333, 0.6667, ...]')
+
+def digits_for(x: Array, digits: int) -> int:
+    """One more than `digits` if just that shows `x` exactly: 1000.3 should not read as 1000."""
+
+    def is_exact(n: int) -> bool:
+        return all(math.isclose(a, b, rel_tol=1e-13) for a, b in np.broadcast(x, rounded(x, n)))
+
+    return digits + (is_small(x) and not is_exact(digits) and is_exact(digits + 1))
+
+
+def is_small(x: Array) -> bool:
+    *height, width = np.shape(x) if np.ndim(x) and x.size else (1,)
+    return max(math.prod(height), width) <= LONGEST_SIDE and np.size(x) <= MOST_ENTRIES
+
+
+def has_rows(x: Array) -> bool:
+    """Whether `x` is written on several lines."""
+    return np.ndim(x) > 1 and is_small(x) and x.size > x.shape[-1] > 0
+
+
+def lines(x: Array, digits: int = 4) -> list[str]:
+    """A small array in rows and columns, and a large one by its range.
+
+    >>> lines(np.array([[1, -0.5], [20, 0]])), lines(np.eye(30))
+    (['[[ 1, -0.5],', ' [20,    0]]'], ['[900 numbers from 0 to 1]'])
     """
     if not np.ndim(x):
-        return number(x, digits)
-    if x.size > most:
-        return f"[{', '.join(number(n, digits) for n in x.flat[: min(most, 3)])}, ...]"
-    return f"[{', '.join(entries(row, digits, most) for row in x)}]" if x.size else "[]"
+        return [number(x, digits)]
+    if not x.size or not is_small(x):
+        return [f"[{summary(x, digits)}]"]
+    rows = cells(x, digits)
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    return _nested([", ".join(map(str.rjust, row, widths)) for row in rows], x.shape[:-1])
 
 
-def described(x: Array) -> str:
-    """The entries, and for an array, its shape."""
-    return f"{entries(x)}, shape {x.shape}" if np.ndim(x) else number(x)
+def _nested(rows: list[str], shape: tuple[int, ...]) -> list[str]:
+    """`rows` within the brackets of an array that has `shape` before its last axis."""
+    if not shape:
+        return [f"[{rows[0]}]"]
+    step = len(rows) // shape[0]
+    parts = (_nested(rows[i : i + step], shape[1:]) for i in range(0, len(rows), step))
+    inside = ",\n".join(map("\n".join, parts)).replace("\n", "\n ")
+    return f"[{inside}]".split("\n")
 
 
-def brief(x: Array) -> str:
-    """Short enough for a box in a picture, which gives the shape elsewhere."""
-    return entries(x, 3, most=2 if x.size > 4 else 4) if np.ndim(x) else number(x)
+def cells(x: Array, digits: int, most: int = MOST_ENTRIES) -> list[list[str]]:
+    """The first rows of `x`, along its last axis, with at `most` so many entries in all."""
+    width = min(x.shape[-1], most)
+    rows = zip(range(most // width), np.ndindex(x.shape[:-1]))
+    return [[number(n, digits) for n in x[index][:width]] for _, index in rows]
+
+
+def summary(x: Array, digits: int) -> str:
+    """What is true of all of `x`. Its first few entries might all be 0 by chance."""
+    if not x.size:
+        return ""
+    nans = np.count_nonzero(x != x)
+    ends = (np.nanmin(x), np.nanmax(x)) if nans < x.size else (np.nan, np.nan)
+    low, high = (number(end, digits) for end in ends)
+    if 0 < nans < x.size:
+        return f"{x.size:,} numbers from {low} to {high}, {nans:,} of them nan"
+    if low == high:
+        return f"{x.size:,} numbers, all {low}"
+    return f"{x.size:,} numbers from {low} to {high}"

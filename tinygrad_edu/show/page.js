@@ -1,28 +1,27 @@
 "use strict";
 
 const byId = (id) => document.getElementById(id);
-const { names, steps } = JSON.parse(byId("data").textContent);
-const [picture, slider] = [byId("picture"), byId("slider")];
+const { steps, tables, colors } = JSON.parse(byId("data").textContent);
+const [picture, far, slider, overview] = ["picture", "far", "slider", "overview"].map(byId);
 const svg = picture.querySelector("svg");
 const { width, height } = svg.viewBox.baseVal;
 
-// The last lines of each box are its data and, unless it is a constant, its gradient.
-const boxes = new Map(names.map((name, i) => {
-  const element = svg.querySelector(`.n${i}`);
-  const lines = [...element.querySelectorAll("text")];
-  const grad = lines.at(-1).textContent.startsWith("grad") ? lines.pop() : null;
-  const data = lines.pop();
-  const computedAt = steps.findIndex((step) => step.phase === "Forward" && step.node === name);
-  return [name, { i, element, data, grad, computedAt, value: data.textContent }];
-}));
+// Box i has the class n{i}. Its rows of data and of gradient are known by their colours.
+const boxes = [...svg.querySelectorAll('[class^="node n"]')].map((element) => {
+  const i = Number(element.classList[1].slice(1));
+  const rows = (kind) => [...element.querySelectorAll(`text[fill="${colors[kind]}"]`)];
+  const computedAt = steps.findIndex((step) => step.phase === "Forward" && step.node === i);
+  return { i, element, computedAt, data: rows("data"), grad: rows("grad") };
+});
 
 function fillBoxes(now) {
   const grads = new Map(steps.slice(0, now + 1).map((step) => step.grad).filter(Boolean));
-  for (const [name, box] of boxes) {
+  for (const box of boxes) {
     const isWaiting = box.computedAt > now;
     box.element.classList.toggle("waiting", isWaiting);
-    box.data.textContent = isWaiting ? "" : box.value;
-    if (box.grad) box.grad.textContent = grads.has(name) ? `grad ${grads.get(name)}` : "";
+    for (const row of box.data) row.style.display = isWaiting ? "none" : "";
+    const rows = grads.get(box.i)?.split("\n") ?? [];
+    box.grad.forEach((row, k) => (row.textContent = rows[k] ?? ""));
   }
 }
 
@@ -31,35 +30,52 @@ function light(step) {
     for (const element of svg.querySelectorAll(selector)) element.classList.add(name);
   };
   for (const element of svg.querySelectorAll("g")) element.classList.remove("lit", "receiving");
-  if (!step.node) return;
-  const { i } = boxes.get(step.node);
-  mark(`.n${i}`, "lit");
-  if (step.phase === "Forward") mark(`[class*=" e${i}_"]`, "lit");
+  mark(`.n${step.node}`, "lit");
+  if (step.phase === "Forward") mark(`[class*=" e${step.node}_"]`, "lit");
   if (step.edge !== null) {
-    mark(`.e${i}_${step.edge}`, "lit");
-    mark(`.n${boxes.get(step.grad[0]).i}`, "receiving");
+    mark(`.e${step.node}_${step.edge}`, "lit");
+    mark(`.n${step.grad[0]}`, "receiving");
   }
 }
 
-// Not scrollIntoView, which would also scroll the notebook around this page.
-function follow() {
-  const pane = picture.getBoundingClientRect();
-  const current = svg.querySelector(".node.lit") ?? svg.querySelector(".n0");
-  const a = current.getBoundingClientRect();
-  const b = (svg.querySelector(".receiving") ?? current).getBoundingClientRect();
-  const shift = (low, high) => {
-    const [start, end] = [Math.min(a[low], b[low]), Math.max(a[high], b[high])];
-    const bothFit = end - start <= pane[high] - pane[low];
-    return ((bothFit ? start + end : b[low] + b[high]) - pane[low] - pane[high]) / 2;
-  };
-  picture.scrollBy(shift("left", "right"), shift("top", "bottom"));
+// The graph fills its pane. Rather than shrink below the size of legible text, it scrolls.
+function zoom(current) {
+  const rem = parseFloat(getComputedStyle(document.documentElement).fontSize);
+  document.body.style.setProperty("--least", `${(height * rem) / 15}px`);
+  const fitting = (box) =>
+    0.96 * Math.min(picture.clientWidth / box.width, picture.clientHeight / box.height);
+  const legible = overview.ariaPressed === "true" ? 0 : rem / 17;
+  const whole = Math.min(fitting({ width, height }), rem / 9);
+  const scale = Math.min(Math.max(whole, legible), fitting(current.getBBox()));
+  svg.style.width = `${width * scale}px`;
+  svg.style.height = `${height * scale}px`;
+  return scale;
 }
 
-function paragraph(line) {
-  const element = document.createElement("p");
-  element.textContent = line.trimStart();
-  element.classList.toggle("note", line.startsWith("  "));
-  return element;
+// Scroll `a` and `b` to the middle of the pane, and say whether both fit in it.
+// Not scrollIntoView, which would also scroll the notebook around this page.
+function centre(a, b) {
+  const [pane, p, q] = [picture, a, b].map((element) => element.getBoundingClientRect());
+  const [left, right] = [Math.min(p.left, q.left), Math.max(p.right, q.right)];
+  const [top, bottom] = [Math.min(p.top, q.top), Math.max(p.bottom, q.bottom)];
+  const [across, down] = [picture.clientWidth, picture.clientHeight];
+  picture.scrollBy((left + right - across) / 2 - pane.left, (top + bottom - down) / 2 - pane.top);
+  return right - left <= across && bottom - top <= down;
+}
+
+// Both ends of a step stay in sight: if they are far apart, one is copied beside the picture.
+function follow() {
+  far.replaceChildren();
+  const current = svg.querySelector(".node.lit") ?? svg.querySelector(".n0");
+  const receiving = svg.querySelector(".receiving") ?? current;
+  const scale = zoom(current);
+  if (centre(current, receiving)) return;
+  const box = receiving.getBBox();
+  far.setAttribute("viewBox", [box.x - 6, box.y - 6, box.width + 12, box.height + 12].join(" "));
+  far.style.width = `${(box.width + 12) * scale}px`;
+  far.append(receiving.cloneNode(true));
+  zoom(current);
+  centre(current, current);
 }
 
 function show(wanted) {
@@ -70,22 +86,13 @@ function show(wanted) {
   byId("next").disabled = now === steps.length - 1;
   byId("phase").textContent = step.phase;
   byId("count").textContent = `step ${now + 1} of ${steps.length}`;
-  byId("heading").textContent = step.heading;
-  byId("lines").replaceChildren(...step.lines.map(paragraph));
+  byId("lines").innerHTML = step.html; // page.py has escaped every label in it
+  byId("lines").classList.toggle("list", step.node === null);
+  byId("step").scrollTo(0, 0);
   document.body.classList.toggle("Forward", step.phase === "Forward");
   fillBoxes(now);
   light(step);
   follow();
-}
-
-// The graph fills its pane, but scrolls rather than shrink below the size of legible text.
-function fit() {
-  const rem = parseFloat(getComputedStyle(document.documentElement).fontSize);
-  const whole = 0.97 * Math.min(picture.clientWidth / width, picture.clientHeight / height);
-  const scale = Math.min(Math.max(whole, rem / 17), rem / 9);
-  svg.style.width = `${width * scale}px`;
-  svg.style.height = `${height * scale}px`;
-  show(slider.valueAsNumber);
 }
 
 const moves = {
@@ -93,16 +100,28 @@ const moves = {
   ArrowLeft: -1, PageUp: -1, Home: -Infinity,
 };
 const move = (by) => show(slider.valueAsNumber + by);
+const dialog = document.querySelector("dialog");
 
 slider.max = steps.length - 1;
 slider.addEventListener("input", () => move(0));
 byId("back").addEventListener("click", () => move(-1));
 byId("next").addEventListener("click", () => move(1));
+byId("close").addEventListener("click", () => dialog.close());
+overview.addEventListener("click", () => {
+  overview.ariaPressed = overview.ariaPressed === "false";
+  follow();
+});
+byId("lines").addEventListener("click", ({ target }) => {
+  if (!target.dataset.table) return;
+  byId("table").textContent = tables[target.dataset.table];
+  dialog.showModal();
+});
 addEventListener("keydown", (event) => {
-  if (!(event.key in moves) || event.altKey || event.ctrlKey || event.metaKey) return;
+  if (dialog.open || !(event.key in moves) || event.altKey || event.ctrlKey || event.metaKey) return;
   event.preventDefault(); // or a slider that has the focus would move a second time
   move(moves[event.key]);
 });
-addEventListener("resize", fit);
 document.body.classList.toggle("tall", height > width);
-fit();
+show(0);
+// A notebook loads the page while it is out of sight and has no size, and sends no resize event.
+new ResizeObserver(follow).observe(document.body);

@@ -7,7 +7,7 @@ from typing import Any
 
 from .boxes import Box
 from .drawing import BLUE, FAINT, FILLS, GREY, RED, Drawing, colored, escaped, new_graph, table
-from .graph import printable
+from .terms import printable
 
 MOST_COLUMNS = 6  # a deeper graph runs down the page, not across it
 FAR, MOST_LENGTH = 8, 400  # in layers: of one arrow, and of all together
@@ -62,9 +62,15 @@ def _label(box: Box) -> str:
     return table(
         f"<b>{escaped(box.name)}</b>" + (f" = {escaped(box.formula)}" if box.formula else ""),
         box.note and colored(box.note, FAINT),
-        box.data and colored(f"data {box.data}", BLUE),
-        box.grad and colored(f"grad {box.grad}", RED),
+        *_rows(box.data, BLUE),
+        *_rows(box.grad, RED),
     )
+
+
+def _rows(text: str, color: str) -> list[str]:
+    # The columns of a matrix must line up. At 12.5 points, Graphviz measures Courier exactly.
+    font = 'face="Courier" point-size="12.5"' if "\n" in text else 'face="Helvetica"'
+    return [f"<font {font}>{colored(row, color)}</font>" for row in text.splitlines()]
 
 
 def _frame(graph: Any, module: str, start: int) -> Any:

@@ -12,6 +12,7 @@ from ..nn.linear import is_plain_mlp
 from .boxes import MOST_BOXES, MOST_EDGES, boxes_of
 from .drawing import Drawing
 from .folding import folded
+from .formulas import Writer
 from .graph import check_graph, read
 from .network import network
 from .picture import picture
@@ -52,7 +53,7 @@ def draw(
     nodes, _ = read(subject, checked_seed(subject, None, "draw") if subject.size == 1 else None)
     groups = folded(nodes, fold)
     if len(groups) <= MOST_BOXES:
-        boxes = boxes_of(groups)
+        boxes = boxes_of(groups, Writer(nodes, digits=4))
         if sum(source is not None for box in boxes for source in box.inputs) <= MOST_EDGES:
             return picture(boxes, "tg.draw")
     advice = "Put repeated parts in an nn.Module, which folds" if fold is None else "Fold more"

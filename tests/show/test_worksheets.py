@@ -1,0 +1,116 @@
+"""Derivations saved as text, Markdown and LaTeX, with their answers and without."""
+
+import re
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+
+import tinygrad_edu as tg
+from tests.helpers import absent
+from tests.show.reading import LABELS
+from tests.show.test_derivation import TENSOR_CASES
+from tinygrad_edu import Value
+
+AWKWARD = [
+    *LABELS,
+    r"\input{secret}",
+    "50% & #1",
+    "a_b_c^d~`",
+    "x₁₂",
+    "中é🙂ŷ",
+    "}",
+    "[a](b)",
+    "_term0",
+]
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def saved(y, suffix, **options):
+        tg.explain(y).save(tmp_path / f"sheet{suffix}", **options)
+        return (tmp_path / f"sheet{suffix}").read_text(encoding="utf-8")
+
+    return saved
+
+
+@pytest.fixture
+def printed(saved, tmp_path):
+    """The text of the PDF that LaTeX makes."""
+    if not shutil.which("pdflatex") or not shutil.which("pdftotext"):
+        absent("LaTeX is not on PATH: apt install texlive-latex-base lmodern poppler-utils")
+
+    def printed(y, **options):
+        saved(y, ".tex", **options)
+        command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "sheet.tex"]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True)
+        assert done.returncode == 0, done.stdout[-1000:]
+        text = subprocess.check_output(["pdftotext", "-raw", "sheet.pdf", "-"], cwd=tmp_path)
+        return "".join(text.decode().split())
+
+    return printed
+
+
+def test_a_text_file_holds_what_is_printed(saved):
+    y = Value(3.0, "Δ") ** 2
+    assert saved(y, ".txt") == f"{tg.explain(y)}\n"
+
+
+@pytest.mark.parametrize("suffix", [".txt", ".md", ".tex", ".html"])
+def test_a_worksheet_has_the_givens_and_none_of_the_answers(saved, suffix):
+    a, b = Value(1.237, "a"), Value([0.7919, 5], "b")
+    y = np.sin(a * b[0]) * a
+    answers = set(re.findall(r"\d\.\d{4}\b", str(tg.explain(y)))) - {"0.7919"}
+    key, sheet = saved(y, suffix), saved(y, suffix, blank=True)
+    assert len(answers) >= 4 and all(x in key and x not in sheet for x in answers)
+    assert "1.237" in sheet and "0.7919" in sheet and "sin" in sheet
+    assert "cos" in key and "cos" not in sheet  # finding the rule is part of the exercise
+
+
+@pytest.mark.parametrize(
+    ("f", "tex"),
+    [
+        (lambda a, b: a / b, r"f = \frac{a}{b} = \frac{2}{-3} = -0.6667"),
+        (lambda a, b: b**2, r"f = {b}^{2} = {\left(-3\right)}^{2} = 9"),
+        (lambda a, b: a - b, r"f = a - b = 2 - \left(-3\right) = 5"),
+        (lambda a, b: a * 1e-9, r"= 2 \times 10^{-9}"),
+        (lambda a, b: np.tanh(a), r"\frac{\partial f}{\partial f} \cdot \left(1 - {f}^{2}\right)"),
+        (lambda a, b: (a * np.eye(2)).sum(), r"\begin{bmatrix} 2 & 0 \cr 0 & 2 \end{bmatrix}"),
+        (lambda a, b: (a * np.ones(2) * [3, 4]).sum(), r"v_{2} = v_{1} \odot c_{2}"),
+    ],
+)
+def test_formulas_are_typeset_as_a_textbook_would(saved, f, tex):
+    y = f(Value(2.0, "a"), Value(-3.0, "b"))
+    assert tex in saved(y, ".md") and tex in saved(y, ".tex")
+
+
+def test_two_names_are_never_typeset_alike(saved):
+    lines = saved(Value(1.0, "w1") * Value(2.0, "w_1"), ".md").split("\n\n")
+    assert lines[1].split("=")[0] != lines[2].split("=")[0]
+
+
+def awkward():
+    op = tg.Op(r"<b>50% \stop $", np.exp, lambda g, y, x: g * np.exp(np.array(x)))
+    return op(sum(Value(0.01, label) for label in AWKWARD))
+
+
+def test_awkward_labels_bring_no_markup_into_markdown(saved):
+    text = saved(awkward(), ".md")
+    assert not re.search(r"[<>`|*]|\]\(|\\input|\\stop", text)
+    assert all(line.replace(r"\$", "").count("$") % 2 == 0 for line in text.splitlines())
+
+
+@pytest.mark.parametrize("blank", [False, True])
+def test_latex_compiles_and_prints_awkward_labels_as_typed(printed, blank):
+    text = printed(awkward(), blank=blank)
+    for label in ("<script>", r"\input{secret}", "50%&#1", "${x}", "[a](b)", "[U+4E2D]é"):
+        assert label in text
+    assert "∂f" in text
+
+
+def test_latex_compiles_for_every_kind_of_formula(printed):
+    a, b = Value(np.arange(1, 7).reshape(2, 3) / 5, "a"), Value([0.6, 1.1, 1.4], "b")
+    large = Value(np.full((20, 20), np.inf)).max() + Value(np.ones((2, 2, 10))).sum()
+    text = printed(sum(case(a, b).sum() for case in TENSOR_CASES.values()) + large)
+    assert "einsum" in text and "400numbers,allinf" in text
