@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.value import Value
+from ..engine import Value
 from .inputs import as_array
 from .members import is_parameter, stand_ins
 from .module import Module

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ..engine.mode import refuse_on_tape
+from ..engine import refuse_if_tracing
 from ..ops.op import Array
 from .activations import relu, sigmoid, tanh
 from .inputs import as_array, as_input, check_fraction
@@ -125,6 +125,6 @@ class Dropout(Module):
 def dropout(x: Array, p: float, rng: Rng) -> Array:
     if not p:
         return x
-    refuse_on_tape("Dropout in training", "Train without compile, or call model.eval() first.")
+    refuse_if_tracing("Dropout in training")
     kept = np.random.default_rng(rng).random(x.shape) >= p
     return x * (kept * x.dtype.type(1 / (1 - p) if p < 1 else 0))

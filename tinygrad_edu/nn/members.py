@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import inspect
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache
 from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
-from ..engine.call import LEAF
-from ..engine.value import Value
+from ..engine import Value, is_leaf
 from ..optim import Optimizer
 from .holders import children as children
 from .holders import globals_of, put
@@ -32,13 +31,18 @@ class Owner:
 
 def is_parameter(x: Any) -> bool:
     """Whether `x` is a leaf that trains, or that has been frozen."""
-    if not isinstance(x, Value):
-        return False
-    return x._call is LEAF or (x.requires_grad and not x._call.parents) or id(x) in stand_ins.get()
+    return isinstance(x, Value) and (is_leaf(x) or id(x) in stand_ins.get())
 
 
 def is_computed(x: Any) -> bool:
-    return isinstance(x, Value) and bool(x._call.parents) and not is_parameter(x)
+    return isinstance(x, Value) and x.requires_grad and not is_parameter(x)
+
+
+def claim(things: Iterable[Any]) -> None:
+    """Mark the parameters as a Module's, so that `grad(f)(layer.weight)` can tell if f reads one."""
+    for x in things:
+        if isinstance(x, Value) and x.node.leaf:
+            x.node.leaf.in_module = True
 
 
 def is_member(x: Any) -> bool:

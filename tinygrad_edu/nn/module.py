@@ -9,11 +9,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..engine import trees
-from ..engine.mode import current_mode, note_outside_change, refuse_on_tape
-from ..engine.value import Value, clock
+from .. import trees
+from ..engine import Value, clock
 from .listening import current_listeners
-from .members import Owner, Place, first_places, is_ours, is_parameter, places
+from .members import Owner, Place, claim, first_places, is_ours, is_parameter, places
 from .outline import outline
 from .recorded import assigning_roles, check_assignment, running
 from .state import check_not_computed, load, state_of
@@ -50,8 +49,6 @@ class Module(Owner):
         raise NotImplementedError(f"{type(self).__name__} needs a method forward(self, x).")
 
     def __call__(self, *args: Any, **options: Any) -> Any:
-        for watch in current_mode().entering:
-            watch(self)
         if self.input_columns is not None:
             ordered = partial(in_column_order, columns=self.input_columns, who=type(self).__name__)
             if args:
@@ -67,17 +64,13 @@ class Module(Owner):
             listener.after(self, result)
         # This mark is how a picture knows which ops to fold into one box.
         for y in (result,) if isinstance(result, Value) else trees.leaves(result):
-            if isinstance(y, Value) and y._time > start:
-                y._modules += ((type(self).__name__, start),)
+            if isinstance(y, Value) and y.node.time > start:
+                y.node.notes += ((self, start),)
         return result
 
     def __setattr__(self, name: str, value: Any) -> None:
-        refuse_on_tape(
-            f"Setting {type(self).__name__}.{name}",
-            "Build Modules, and set their attributes, outside the compiled function.",
-        )
         check_assignment(self, name, value)
-        note_outside_change()
+        claim([value])
         super().__setattr__(name, value)
 
     def __repr__(self) -> str:
@@ -94,6 +87,7 @@ class Module(Owner):
         found = first_places(self)
         if not running.get():  # within forward, activations have not been given their role yet
             check_not_computed(found)
+        claim(place.x for place in found)
         return [place for place in found if is_parameter(place.x)]
 
     def modules(self) -> list[Module]:

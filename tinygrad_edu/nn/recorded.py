@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.value import Value
+from ..engine import Value
 from .holders import children
 from .members import PLAIN, Owner, is_computed, is_parameter, places
 

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.conversion import as_numbers
-from ..engine.mode import note_outside_change
-from ..engine.value import Value
+from ..conversion import as_numbers
+from ..engine import Value
 from ..ops.op import Array, numbers_of
 from .holders import is_unordered
 from .members import Owner, Place, is_computed, is_parameter, places
@@ -100,7 +99,6 @@ def load(model: Owner, state: Mapping[str, Any], may_lack: Callable[[Place], boo
             new = Value(numbers).detach() if isinstance(old, Value) else numbers
             for place in tied:
                 place.put(new)
-    note_outside_change()
 
 
 def _python_numbers(model: Owner, extra: Mapping[str, Any]) -> dict[str, Tied]:
