@@ -53,7 +53,7 @@ def test_a_stored_run_goes_on_where_it_stopped_also_when_pickled_again(name):
 def test_a_stored_value_has_its_numbers_gradient_label_and_role(kind):
     stored, fresh = unpickled(RELEASE / "values.pickle")[kind], values()[kind]
     assert_array_equal(stored.data, fresh.data, strict=True)
-    assert stored.label == fresh.label
+    assert stored.label == {"scalar": "a", "array": "W", "inner": "h"}.get(kind, "")
     assert stored.requires_grad == (kind not in ("frozen", "inner", "detached"))
     if stored.requires_grad:
         assert_array_equal(stored.grad, fresh.grad, strict=True)

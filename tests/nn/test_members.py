@@ -5,6 +5,7 @@ import dataclasses
 import logging
 import operator
 import pickle
+import weakref
 from collections import UserDict, deque, namedtuple
 from functools import partial
 from types import SimpleNamespace
@@ -327,3 +328,27 @@ def test_equal_scalars_are_not_tied():
     model = Holding([np.True_, np.True_])
     model.load_state_dict({"x.0": True, "x.1": False})
     assert model.x == [True, False]
+
+
+@pytest.mark.parametrize(
+    "twin", [lambda m: m, copy.deepcopy, lambda m: pickle.loads(pickle.dumps(m))]
+)
+def test_a_transform_refuses_a_weight_that_f_also_reads_from_its_model(twin):
+    model = twin(Holding([Value(1.0)], operator.itemgetter(0)))
+    with pytest.raises(ValueError, match="functional_call"):
+        tg.grad(lambda w: w * model())(model.x[0])
+
+
+def test_a_weight_changed_in_place_under_no_grad_stays_the_same_parameter():
+    layer = nn.Linear(1, 1)
+    weight, before = layer.weight, layer.weight.item()
+    with tg.no_grad():
+        layer.weight *= 0.5
+    assert layer.parameters()[0] is weight and layer.state_dict()["weight"] == before / 2
+
+
+def test_a_prediction_does_not_keep_its_model_alive():
+    alive = weakref.ref(model := nn.Linear(1, 1))
+    prediction = tg.no_grad()(model.__call__)([1.0])
+    del model
+    assert alive() is None and prediction.shape == (1,)

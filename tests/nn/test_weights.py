@@ -260,6 +260,7 @@ def test_loading_writes_into_none_of_the_users_arrays_and_keeps_none():
     taken = model.held[1].data
     model.load_state_dict({"held.0": given, "held.1": given})
     given[...] = 5
+    model.held[1].data[...] = 1
     assert not mine.any() and not taken.any()
     assert_equal(model.state_dict(), {"held.0": [1, 1], "held.1": [1, 1]})
 

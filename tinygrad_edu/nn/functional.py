@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value
+from ..engine import Value, as_value
 from .inputs import as_array
 from .members import is_parameter, stand_ins
 from .module import Module
@@ -53,7 +53,7 @@ def _stand_in(name: str, given: Any, own: Any) -> Any:
     x = as_array(given, f"functional_call: {name}")
     if x.shape != own.shape:
         raise ValueError(f"functional_call: {name!r} has shape {x.shape}. Pass {own.shape}.")
-    return Value(x).detach() if isinstance(own, Value) and not isinstance(x, Value) else x
+    return as_value(x) if isinstance(own, Value) else x
 
 
 def _are_same(a: Any, b: Any) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache
@@ -38,11 +38,14 @@ def is_computed(x: Any) -> bool:
     return isinstance(x, Value) and x.requires_grad and not is_parameter(x)
 
 
-def claim(things: Iterable[Any]) -> None:
-    """Mark the parameters as a Module's, so that `grad(f)(layer.weight)` can tell if f reads one."""
-    for x in things:
-        if isinstance(x, Value) and x.node.leaf:
-            x.node.leaf.in_module = True
+def claim(x: Any) -> None:
+    """Mark `x`, or the parameters in it, as a Module's.
+
+    `grad(lambda w: layer(x))(layer.weight)` ignores `w`. By this mark it raises, and is not 0.
+    """
+    for item in x.values() if type(x) is dict else x if type(x) in (list, tuple) else [x]:
+        if is_leaf(item):
+            item.node.leaf.in_module = True
 
 
 def is_member(x: Any) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .. import trees
-from ..engine import Value, clock
+from ..engine import Value, clear_gradients, clock, is_leaf
 from .listening import current_listeners
 from .members import Owner, Place, claim, first_places, is_ours, is_parameter, places
 from .outline import outline
@@ -64,14 +64,20 @@ class Module(Owner):
             listener.after(self, result)
         # This mark is how a picture knows which ops to fold into one box.
         for y in (result,) if isinstance(result, Value) else trees.leaves(result):
-            if isinstance(y, Value) and y.node.time > start:
+            if isinstance(y, Value) and y.node.inputs and y.node.time > start:
                 y.node.notes += ((self, start),)
         return result
 
     def __setattr__(self, name: str, value: Any) -> None:
         check_assignment(self, name, value)
-        claim([value])
+        claim(value)
         super().__setattr__(name, value)
+
+    def __setstate__(self, state: Any) -> None:
+        attributes, slots = state if isinstance(state, tuple) else (state, {})
+        for name, x in {**(attributes or {}), **slots}.items():
+            claim(x)
+            object.__setattr__(self, name, x)
 
     def __repr__(self) -> str:
         return outline(self)
@@ -87,7 +93,7 @@ class Module(Owner):
         found = first_places(self)
         if not running.get():  # within forward, activations have not been given their role yet
             check_not_computed(found)
-        claim(place.x for place in found)
+        claim([place.x for place in found])
         return [place for place in found if is_parameter(place.x)]
 
     def modules(self) -> list[Module]:
@@ -95,9 +101,7 @@ class Module(Owner):
         return [place.x for place in first_places(self) if isinstance(place.x, Module)]
 
     def zero_grad(self) -> None:
-        for place in places(self, quick=True):
-            if is_parameter(place.x):
-                place.x.grad = None
+        clear_gradients([place.x for place in places(self, quick=True) if is_leaf(place.x)])
 
     def train(self: Self, mode: bool = True) -> Self:
         """Switch layers such as Dropout to their behaviour in training."""

@@ -92,7 +92,7 @@ def _is_new_leaf(x: Value, before: dict[str, Any], inputs: list[Any]) -> bool:
     """Whether `x` is a leaf, but no older parameter, no input, and not `Value(input)`."""
     if not is_parameter(x) or any(x is place.x for place in places([before, inputs])):
         return False
-    return not any(np.array_equal(x.data, a) for a in inputs if isinstance(a, (np.ndarray, list)))
+    return not any(np.array_equal(x.node.y, a) for a in inputs if isinstance(a, (np.ndarray, list)))
 
 
 def _is_empty(x: Any, depth: int = 3) -> bool:

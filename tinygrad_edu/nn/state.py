@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..conversion import as_numbers
-from ..engine import Value
+from ..engine import Value, as_value, assign, read_only
 from ..ops.op import Array, numbers_of
 from .holders import is_unordered
 from .members import Owner, Place, is_computed, is_parameter, places
@@ -78,7 +78,9 @@ def _savable(name: str, place: Place) -> Array:
     raise TypeError(f"{name!r} {fault}.")
 
 
-def load(model: Owner, state: Mapping[str, Any], may_lack: Callable[[Place], bool]) -> None:
+def load(
+    model: Owner, state: Mapping[str, Any], may_lack: Callable[[Place], bool], copy: bool = True
+) -> None:
     """Put all of `state` in `model`, or raise and put none."""
     named = by_name(model)
     extra = [name for name in state if name not in named]
@@ -91,12 +93,12 @@ def load(model: Owner, state: Mapping[str, Any], may_lack: Callable[[Place], boo
             f"Unexpected: {extra}. Build the model that they came from, or rename the keys."
         )
     given = aliases({name: named[name] for name in state})
-    loaded = [(tied, _fitting(tied[0].x, names, state)) for tied, names in given]
+    loaded = [(tied, _fitting(tied[0].x, names, state, copy)) for tied, names in given]
     for tied, numbers in loaded:
         if is_parameter(old := tied[0].x):
-            old.data = numbers
+            assign([old], [read_only(numbers)])
         else:  # in the old array's place, not into it: the user may hold that array too
-            new = Value(numbers).detach() if isinstance(old, Value) else numbers
+            new = as_value(numbers) if isinstance(old, Value) else numbers
             for place in tied:
                 place.put(new)
 
@@ -109,14 +111,14 @@ def _python_numbers(model: Owner, extra: Mapping[str, Any]) -> dict[str, Tied]:
     return {place.name: [place] for place in found if place.name in wanted}
 
 
-def _fitting(old: Any, names: list[str], state: Mapping[str, Any]) -> Array:
+def _fitting(old: Any, names: list[str], state: Mapping[str, Any], copy: bool) -> Array:
     """The numbers that `state` has for `old`, in its dtype, if that changes none of them."""
     name, *others = names
     numbers = as_numbers(state[name], name)
     if not hasattr(old, "dtype"):
         return numbers[()]
     with np.errstate(all="ignore"):
-        new = numbers.astype(old.dtype, order="C", copy=not is_parameter(old))
+        new = numbers.astype(old.dtype, order="C", copy=copy)
     if numbers.shape != old.shape:
         fault = f"has shape {numbers.shape}, but the model's has {old.shape}"
     elif new.dtype != numbers.dtype and not _are_same(numbers, new):

@@ -60,14 +60,14 @@ def load_weights(model: Module, path: FilePath) -> None:
 
 def _load(model: Module, arrays: dict[str, Array], metadata: dict[str, str]) -> None:
     if _VERSION not in metadata and _CHECKSUM not in metadata:
-        return load(model, arrays, may_lack=_is_left_out_by_others)
+        return load(model, arrays, may_lack=_is_left_out_by_others, copy=False)
     if (version := metadata.get(_VERSION)) != "1":
         raise ValueError(f"The file has format {version}, and not 1. Upgrade tinygrad_edu.")
     if metadata.get(_CHECKSUM) != _checksum(arrays, metadata.get(_EXTRAS, "")):
         raise ValueError("The file is damaged: its checksum does not match. Copy it again.")
     extras = json.loads(metadata[_EXTRAS])
     scalars = {name: np.dtype(dtype).type(x) for name, (dtype, x) in extras["scalars"].items()}
-    load(model, arrays | scalars, may_lack=lambda place: False)
+    load(model, arrays | scalars, may_lack=lambda place: False, copy=False)
     for name, module in _modules(model):
         if (columns := tuple(extras["columns"].get(name, ())) or None) != module.input_columns:
             module.input_columns = columns
