@@ -21,7 +21,7 @@ Each file mends one thing that this cannot do:
     nor does one tolerance                    noise, probes
     two calls for each entry are too many     sampling
     "wrong" does not say what the bug is      verdict, patterns, report
-    or where it is                            faulty_op
+    or where it is                            faulty_op; steps, marking; faulty_line, variables
     f is rarely a function of one vector      checker, arguments, problem, hand_written, graphs
     calling f may change the user's model     user_state
 
@@ -31,5 +31,15 @@ Each file mends one thing that this cannot do:
 from .checker import gradcheck
 from .delta import DeltaTable, LayerDeltas, delta_rule
 from .report import GradientError, Report
+from .steps import check_steps, label
 
-__all__ = ["DeltaTable", "GradientError", "LayerDeltas", "Report", "delta_rule", "gradcheck"]
+__all__ = [
+    "DeltaTable",
+    "GradientError",
+    "LayerDeltas",
+    "Report",
+    "check_steps",
+    "delta_rule",
+    "gradcheck",
+    "label",
+]

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value, trees
+from .. import trees
+from ..engine import Value, is_leaf
 from ..nn import Module
 from ..ops.op import Array
 from .problem import numbers
@@ -64,7 +65,7 @@ class Arguments:
                     f"gradcheck: {path} is of type {type(x).__name__}, not a Module or a Value. "
                     "Pass your own gradient as grad=, or make it an argument: gradcheck(f, x)."
                 )
-            elif x._call.parents:
+            elif x.requires_grad and not is_leaf(x):
                 raise ValueError(
                     f"gradcheck: {path} was computed from other Values, so it cannot be moved on "
                     "its own. Pass the leaves below it, or make it an argument: gradcheck(f, x)."

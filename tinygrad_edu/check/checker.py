@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value, trees
-from ..engine.arrays import sealed
-from ..engine.mode import switched
+from .. import trees
+from ..engine import Value, set_aside, switched
 from ..nn import Module
 from ..training.progress import Progress
 from ..training.snapshot import Snapshot
 from .arguments import Arguments
+from .faulty_line import with_faulty_line
 from .faulty_op import with_faulty_op
 from .graphs import UNCONNECTED, Graph
 from .hand_written import HandWritten
@@ -60,11 +60,7 @@ def gradcheck(
     arguments = Arguments(f, args, argnums, wrt)
     state = reachable(f, grad, backward, args, arguments.checked)
     with ExitStack() as stack, np.errstate(all="ignore"), switched(recording=True):
-        for x in state:  # an array that the user holds from `.data` must stay the Value's own
-            if isinstance(x, Value):
-                for slot in ("_data", "_loan"):
-                    stack.callback(setattr, x, slot, getattr(x, slot))
-                x._replace(sealed(x._numbers()))
+        stack.enter_context(set_aside(x for x in state if isinstance(x, Value)))
         stack.callback(Snapshot.of(*state).restore)
         progress = stack.enter_context(closing(Progress(None, unit="call")))
         lengths = {len(x) for x in state if isinstance(x, (np.ndarray, Value)) and x.ndim}
@@ -93,20 +89,20 @@ def gradcheck(
 def _check_by_hand(problem: HandWritten, judge: Judge) -> Report:
     report = judge(problem)
     if report.fault == "shape":
-        return _or_swapped(report, problem, judge)
-    if report.verdict == "wrong" and _reads_originals(problem):
+        report = _or_swapped(report, problem, judge)
+    elif report.verdict == "wrong" and _reads_originals(problem):
         problem.in_place = True
         if judge(problem).verdict != "wrong":
             return Report("undecided", (OWN_ARRAY,), subject=problem.subject)
         problem.in_place = False
         problem.args.move_originals(problem.split(problem.x))
-    return report
+    return with_faulty_line(report, problem) if report.fault not in (None, "swapped") else report
 
 
 def _or_swapped(report: Report, problem: HandWritten, judge: Judge) -> Report:
     """Gradients of the wrong shapes may be the right ones, in the wrong order."""
     x, parts = problem.x, problem.parts
-    shapes = [g.shape for g in problem.gradients(x, *problem.separate(problem.call(problem.f, x)))]
+    shapes = [g.shape for g in problem.gradients(x, *problem.forward(x))]
     misfits = [i for i, part in enumerate(parts) if shapes[i] != part.shape]
     given = sorted(misfits, key=lambda i: shapes[i])
     for i, j in zip(sorted(misfits, key=lambda i: parts[i].shape), given):
@@ -139,7 +135,7 @@ def _check_engine(f: Any, args: Arguments, is_unsure: bool, order: int, judge: J
     leaves = [leaf for _, leaf in named]
 
     def call() -> Any:
-        result = f() if args.in_place else f(*args.filled(leaves))
+        result = f() if args.in_place else f(*args.filled([leaf.copy() for leaf in leaves]))
         if is_unsure and isinstance(result, (tuple, list)):
             _refuse_loss_and_gradient(result, leaves)
         return result

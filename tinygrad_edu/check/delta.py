@@ -14,9 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import nn
-from ..engine.conversion import as_floats
-from ..engine.mode import no_grad
-from ..engine.value import Value
+from ..conversion import as_floats
+from ..engine import Value, no_grad
 from ..ops.op import numbers_of
 from ..transforms import grad
 

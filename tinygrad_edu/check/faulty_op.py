@@ -3,12 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
-from ..engine.call import Call
-from ..engine.higher_order import on_numbers
-from ..engine.value import Value
+from ..engine import Node, Value
 from ..ops.op import Op
 from .graphs import Graph
 from .report import Report
@@ -32,7 +31,10 @@ def with_faulty_op(
     """`report` on `graph`, which may be the gradient of another, with the faulty op named."""
     if report.verdict != "wrong" or report.op:
         return report
-    for op, alone in _suspects(graph, undifferentiated, judge.rng):
+    # A rule may also give the right numbers by a route that has no gradient.
+    rules = _calls(undifferentiated, judge.rng) if undifferentiated else ()
+    derivatives = ((op, alone.derivative(judge.rng)) for op, alone in rules)
+    for op, alone in chain(_calls(graph, judge.rng), derivatives):
         own = judge(alone, allow_nan=True)  # np.where may have left those entries out
         if own.verdict == "wrong":
             cause = "It does not multiply by g." if alone.ignores_seed() else own.findings[0]
@@ -43,28 +45,20 @@ def with_faulty_op(
     return replace(report, findings=(*report.findings, NO_OP))
 
 
-def _suspects(
-    graph: Graph, undifferentiated: Graph | None, rng: np.random.Generator
-) -> Iterator[tuple[Op, Graph]]:
-    for call in _calls(graph):
-        yield call.op, _alone(call, rng)
-    # A rule may give the right numbers by a route that has no gradient.
-    for call in _calls(undifferentiated) if undifferentiated else ():
-        yield call.op, _alone(call, rng).derivative(rng)
-
-
-def _calls(graph: Graph) -> list[Call]:
-    """The first call of each op, then the second of each, and so on."""
-    seen, ranks = Counter[Op](), {}
+def _calls(graph: Graph, rng: np.random.Generator) -> Iterator[tuple[Op, Graph]]:
+    """Each op alone: the first call of each, then the second of each, and so on."""
+    seen, ranks, moving = Counter[Op](), {}, set(graph.nodes)
     for node in graph.nodes:
-        if node._call.parents and node.size:
-            seen[node._call.op] += 1
-            ranks[node] = seen[node._call.op]
-    wanted = set[Value | None](graph.nodes)
-    return [on_numbers(node, wanted) for node in sorted(ranks, key=ranks.__getitem__)[:MOST_CALLS]]
+        if node.inputs and node.y.size:
+            seen[node.op] += 1
+            ranks[node] = seen[node.op]
+    for node in sorted(ranks, key=ranks.__getitem__)[:MOST_CALLS]:
+        yield node.op, _alone(node, moving, rng)
 
 
-def _alone(call: Call, rng: np.random.Generator) -> Graph:
-    inputs = [x if parent is None else Value(x) for x, parent in zip(call.inputs, call.parents)]
+def _alone(node: Node, moving: set[Node], rng: np.random.Generator) -> Graph:
+    inputs = [
+        Value(x.y) if x in moving and node.op.rules[i] else x.y for i, x in enumerate(node.inputs)
+    ]
     named = [(f"Its input {i}", x) for i, x in enumerate(inputs) if isinstance(x, Value)]
-    return Graph(lambda: call.op(*inputs, **call.options), named, rng)
+    return Graph(lambda: node.op(*inputs, **node.options), named, rng)

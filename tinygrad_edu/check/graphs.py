@@ -3,17 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..engine import trees
-from ..engine.arrays import sealed
-from ..engine.call import Call
-from ..engine.higher_order import as_value, downstream, on_numbers, on_values
-from ..engine.traversal import gradients, topological_order
-from ..engine.value import Value, clock
+from .. import trees
+from ..engine import (
+    Node,
+    Value,
+    ancestors,
+    as_value,
+    assign,
+    backpropagate,
+    backpropagate_values,
+    clock,
+    descendants,
+    fit_to_input,
+    gradients,
+    read_only,
+)
 from ..ops.op import Array
 from .problem import Problem, WrongShape, joined
 
@@ -30,38 +38,51 @@ class Graph(Problem):
     def __init__(
         self, f: Callable[[], Any], named: Sequence[tuple[str, Value]], rng: np.random.Generator
     ) -> None:
-        super().__init__([(name, leaf._numbers()) for name, leaf in named])
+        super().__init__([(name, leaf.node.y) for name, leaf in named])
         self.f, self.named, self.leaves = f, named, [leaf for _, leaf in named]
         start, output = clock(), self.output(self.x)
-        self.nodes = downstream(self.leaves, topological_order(output))
-        if any(node._call.parents and node._time < start for node in self.nodes):
+        self.nodes = self._between(output)
+        if any(node.inputs and node.time < start for node in self.nodes):
             raise ValueError(
                 "gradcheck: f uses a Value that was computed from the parameters before the check, "
                 "so it cannot follow them as they move. Compute that Value inside f."
             )
-        self.weigh(joined([output._data]), rng)
+        self.weigh(joined([output.node.y]), rng)
         if self.y.size == 1 and self._is_linear_in_seed(output):
             self.weigh(self.y, None)  # so that the report shows the gradient that the user knows
         if not self.nodes:
             self.remarks = [UNCONNECTED]
 
     def place(self, x: Array) -> None:
-        for leaf, numbers in zip(self.leaves, self.split(x)):
-            leaf._replace(sealed(numbers))
+        assign(self.leaves, map(read_only, self.split(x)))
 
     def output(self, x: Array) -> Value:
         self.place(x)
-        return _as_one_value(self.f())
+        return as_one_value(self.f())
 
     def outputs(self, x: Array) -> Array:
-        return np.ravel(self.output(x)._data)
+        return np.ravel(self.output(x).node.y)
 
     def gradient(self, x: Array) -> Array:
         return self._pull_back(self.output(x), self.weights)
 
     def _pull_back(self, y: Value, weights: Array) -> Array:
-        seed = sealed(weights.reshape(y.shape).astype(y.dtype))
-        return joined(_gradients(self.leaves, y, seed, _ShapeChecked.of))
+        return joined(self._gradients(y, read_only(weights.reshape(y.shape).astype(y.dtype))))
+
+    def _between(self, y: Value) -> list[Node]:
+        """The Nodes on the way from the leaves to `y`."""
+        order, wanted = ancestors(y.node), {leaf.node.leaf for leaf in self.leaves}
+        return descendants([node for node in order if node.leaf in wanted], order)
+
+    def _gradients(self, y: Value, seed: Array, run: Any = backpropagate) -> list[Array]:
+        """Backpropagation that leaves every `.grad` alone. A NaN is for the report to tell of."""
+        order, found = self._between(y), dict[Any, Array]()
+        ends = [node for node in order if node.leaf]
+        if order:
+            grads = gradients(order, seed, ends, lambda x: x.leaf, _send, run, lambda text: None)
+            for node, g in grads.items():
+                found[node.leaf] = found.get(node.leaf, 0) + g
+        return [found.get(leaf.node.leaf, np.zeros(leaf.shape)) for leaf in self.leaves]
 
     def _is_linear_in_seed(self, y: Value) -> bool:
         """A rule that forgets to multiply by g is right for the seed 1, and for no other."""
@@ -78,8 +99,8 @@ class Graph(Problem):
         """The problem of checking the gradient of this one's gradient."""
 
         def gradient() -> list[Array]:
-            y = _as_one_value(self.f())
-            return _gradients(self.leaves, y, seed.reshape(y.shape), on_values)
+            y = as_one_value(self.f())
+            return self._gradients(y, seed.reshape(y.shape), backpropagate_values)
 
         # In a larger graph g varies too, so the rules must be differentiable in g as well.
         seed = Value(self.weights)
@@ -93,33 +114,15 @@ class Graph(Problem):
         return second
 
 
-def _gradients(
-    leaves: list[Value], y: Value, seed: Array, view: Callable[..., Call]
-) -> list[Array]:
-    """Backpropagation that leaves every `.grad` alone. A NaN is for the report to tell of."""
-    order, grads = downstream(leaves, topological_order(y)), {}
-    if wanted := set(order):
-        ends = wanted.intersection(leaves)
-        grads = gradients(order, seed, ends, partial(view, wanted=wanted), lambda warning: None)
-    return [grads[leaf] if leaf in grads else np.zeros(leaf.shape) for leaf in leaves]
+def _send(node: Node, i: int, share: Array) -> Array:
+    """Here a rule's wrong shape is a finding, rather than an error."""
+    try:
+        return fit_to_input(node, i, share)
+    except ValueError as error:
+        raise WrongShape(str(error), node.op.name) from None
 
 
-class _ShapeChecked(Call):
-    """A call for which a rule's wrong shape is a finding, rather than an error."""
-
-    @classmethod
-    def of(cls, node: Value, wanted: set[Value | None]) -> Call:
-        call = on_numbers(node, wanted)
-        return cls(call.op, call.parents, call.y, call.inputs, call.options)
-
-    def fitted(self, i: int, share: Array) -> Array:
-        try:
-            return super().fitted(i, share)
-        except ValueError as error:
-            raise WrongShape(str(error), self.op.name) from None
-
-
-def _as_one_value(result: Any) -> Value:
+def as_one_value(result: Any) -> Value:
     outputs = trees.leaves(result)
     if not outputs or any(y is None for y in outputs):
         raise TypeError(f"gradcheck: f returned {result!r:.60}. Return the Value to differentiate.")

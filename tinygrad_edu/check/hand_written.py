@@ -1,15 +1,15 @@
 """A NumPy function and its NumPy gradient, in each of the forms that courses use."""
 
-import math
 from collections.abc import Callable, Container
 from typing import Any
 
 import numpy as np
 
-from ..engine import trees
-from ..ops.op import Array, Shape
+from .. import trees
+from ..ops.op import Array
 from .arguments import Arguments, parameters_of
-from .problem import Part, Problem, WrongShape, joined, numbers
+from .patterns import wrong_shape
+from .problem import Problem, WrongShape, joined, numbers
 
 
 class HandWritten(Problem):
@@ -54,15 +54,18 @@ class HandWritten(Problem):
         count = max(len(items) - 1, 1) if self.backward else 1
         return items[:count], items[count:]
 
+    def forward(self, x: Array) -> tuple[list[Any], list[Any]]:
+        return self.separate(self.call(self.f, x))
+
     def outputs(self, x: Array) -> Array:
-        outputs, _ = self.separate(self.call(self.f, x))
+        outputs, _ = self.forward(x)
         return joined([numbers(y, "the result of f") for y in trees.leaves(outputs)])
 
     def gradient(self, x: Array) -> Array:
-        grads = self.gradients(x, *self.separate(self.call(self.f, x)))  # a layer needs f first
+        grads = self.gradients(x, *self.forward(x))  # a layer needs f first
         for g, part in zip(grads, self.parts):
             if g.shape != part.shape:
-                raise WrongShape(_wrong_shape(part, g.shape))
+                raise WrongShape(wrong_shape(part.name, part.shape, g.shape))
         self.is_float32 |= any(g.dtype == np.float32 for g in grads)
         return joined(grads)
 
@@ -141,14 +144,3 @@ def _matched(grads: Any, like: Any) -> list[Any]:
         f"{list(grads) if isinstance(grads, dict) else type(grads).__name__}. If some arguments "
         "are data, say which to check, as in argnums=0."
     )
-
-
-def _wrong_shape(part: Part, shape: Shape) -> str:
-    text = f"{part.name} has shape {part.shape}, but its gradient has shape {shape}."
-    if shape == part.shape[::-1]:
-        return f"{text} Transpose it."
-    if math.prod(shape) == math.prod(part.shape):
-        return f"{text} Reshape it."
-    if math.prod(shape) > math.prod(part.shape):
-        return f"{text} If {part.name} was broadcast, sum its gradient over those axes."
-    return f"{text} Each entry needs a number of its own."

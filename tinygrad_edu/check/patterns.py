@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..ops.op import Array
+from ..ops.op import Array, Shape
 from .probes import Probe
 from .problem import Part
 from .sampling import Sampling
@@ -160,3 +160,16 @@ def _hint(wrong: list[Probe]) -> str:
     if not any(probe.slope.distance(0.0) > probe.error for probe in wrong):
         return " They should be zero: is a mask missing, or does f ignore this argument?"
     return ""
+
+
+def wrong_shape(name: str, wanted: Shape, shape: Shape) -> str:
+    text = f"{name} has shape {wanted}, but its gradient has shape {shape}."
+    if shape == wanted[::-1]:
+        return f"{text} Transpose it."
+    if math.prod(shape) == math.prod(wanted):
+        return f"{text} Reshape it."
+    if math.prod(shape) < math.prod(wanted):
+        return f"{text} Each entry needs a number of its own."
+    padded = (0,) * (len(shape) - len(wanted)) + wanted
+    axes = " and ".join(str(k) for k, (a, b) in enumerate(zip(padded, shape)) if a != b)
+    return f"{text} If {name} was broadcast, sum its gradient over axis {axes}."

@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.conversion import as_numbers
-from ..engine.value import Value
-from ..ops.op import Array, Shape
+from ..conversion import as_numbers
+from ..ops.op import Array, Shape, numbers_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +42,7 @@ class Problem:
 
     subject = "engine's gradient"
     in_place = False  # whether the user's own arrays are moved, rather than copies
+    probes: Sequence[Any] = ()  # the measurements that proved it wrong, and those beside them
     may_vanish = False  # whether it is enough that a lone gradient is as good as zero
 
     def __init__(self, named: Sequence[tuple[str, Array]]) -> None:
@@ -101,8 +101,8 @@ def _weights(y: Array, rng: np.random.Generator) -> Array:
     return weights * large / np.maximum(np.abs(y), large)
 
 
-def numbers(x: Any, what: str) -> Array:
-    return as_numbers(x._numbers() if isinstance(x, Value) else x, f"gradcheck, {what}")
+def numbers(x: Any, what: str, who: str = "gradcheck") -> Array:
+    return as_numbers(numbers_of(x), f"{who}, {what}")
 
 
 def joined(arrays: Sequence[Array]) -> Array:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import html
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 Verdict = Literal["right", "wrong", "undecided"]
@@ -23,12 +23,13 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """What `gradcheck` found. It is true only if the gradient is right.
+    """What `gradcheck` or `check_steps` found. It is true only if the gradient is right.
 
     `fault` is the first that fits of "swapped", "shape", "sign", "transpose", "scale", "penalty",
     "entries" (a minority is wrong) and "other". `op` names the op whose rule is at fault.
     `precision` is the largest error that could have passed, relative to its entry, or to a typical
-    entry if that is larger.
+    entry if that is larger. `steps` marks each name "right", "wrong" or "follows" (wrong, but
+    rightly derived from the claims above it), and `first_wrong` names the first wrong one.
     """
 
     verdict: Verdict
@@ -39,6 +40,8 @@ class Report:
     entries: tuple[Entry, ...] = ()  # the worst ones
     notes: tuple[str, ...] = ()  # how much was checked, and how
     subject: str = "engine's gradient"
+    steps: dict[str, str] = field(default_factory=dict, hash=False)  # in backward order
+    first_wrong: str | None = None
 
     def __bool__(self) -> bool:
         return self.verdict == "right"

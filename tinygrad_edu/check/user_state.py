@@ -3,7 +3,7 @@
 import gc
 import sys
 from functools import partial
-from types import FunctionType, MethodType, SimpleNamespace
+from types import CodeType, FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
 from ..nn import Module
@@ -34,10 +34,15 @@ def _held_by(x: Any) -> Any:
     if isinstance(x, partial):
         return x.func, x.args, x.keywords
     if isinstance(x, FunctionType):
-        named = [x.__globals__.get(name) for name in x.__code__.co_names]
+        named = [x.__globals__.get(name) for name in _names(x.__code__)]
         cells = [held for cell in x.__closure__ or () for held in gc.get_referents(cell)]
         used = [*cells, *(x.__defaults__ or ()), *(() if is_library(x.__module__) else named)]
         # A list that f names, as in `losses.append(loss)`, is a log: only its items are restored.
         return [tuple(item) if isinstance(item, list) else item for item in used]
     is_users = isinstance(x, (Module, SimpleNamespace)) or not is_library(type(x).__module__)
     return [vars(x)] if is_users and hasattr(x, "__dict__") else []
+
+
+def _names(code: CodeType) -> list[str]:
+    inner = [x for x in code.co_consts if isinstance(x, CodeType)]  # lambdas and comprehensions
+    return [*code.co_names, *(name for x in inner for name in _names(x))]

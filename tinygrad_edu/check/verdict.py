@@ -73,6 +73,7 @@ class Judge:
         if _is_constant(sampling):
             names = list(dict.fromkeys(probe.part.name for probe in wrong))
             return _report("undecided", sampling, [CONSTANT.format(_listed(names))], wrong)
+        problem.probes = sampling.probes
         return _wrong(sampling, self.batch_sizes)
 
 

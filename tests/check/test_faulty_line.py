@@ -1,0 +1,135 @@
+"""When a hand-written gradient is wrong, gradcheck names its first wrong step, or none."""
+
+import sys
+
+import numpy as np
+import pytest
+
+import tinygrad_edu as tg
+from tests.check.staged import LAYERS, SLIPS
+
+rng = np.random.default_rng(0)
+X, Y, W, V = (rng.normal(size=shape) for shape in [(5, 3), (5, 3), (3, 3), (3, 3)])
+
+
+def check(*args, **options):
+    return tg.gradcheck(*args, **options, raise_exception=False)
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_a_backward_pass_with_no_slip_is_right(name):
+    report = LAYERS[name].check()
+    assert report and report.first_wrong is None
+
+
+@pytest.mark.slow
+def test_nine_planted_slips_in_ten_are_named_and_none_wrongly():
+    named = 0
+    for name, step, old, new in SLIPS:
+        report = LAYERS[name].check(old, new)
+        assert report.verdict == "wrong" and report.first_wrong in (step, None), (name, new)
+        named += report.first_wrong == step
+    assert named >= 0.9 * len(SLIPS)
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_the_line_of_a_slip_is_quoted(name):
+    step, old, new = LAYERS[name].slips[0]
+    report = LAYERS[name].check(old, new)
+    assert report.first_wrong == step
+    assert any(new in line for line in report.findings if line.startswith("  line "))
+
+
+def test_what_lies_above_a_slip_is_right_and_what_lies_below_follows():
+    report = LAYERS["batch_norm"].check("dxmu += ", "dxmu = ")
+    assert "A share is missing" in str(report)
+    assert [name for name, mark in report.steps.items() if mark != "right"] == ["xmu", "mu", "x"]
+    assert report.steps["x"] == report.steps["mu"] == "follows"
+    assert "over axis 0" in str(LAYERS["batch_norm"].check("xmu).sum(0) /", "xmu) /"))
+
+
+def two_layers(w, v, slip):
+    """It divides by the batch size late, and keeps the gradient before the ReLU in dhidden."""
+    hidden = np.maximum(0, X @ w)
+    out = hidden @ v
+    loss = np.sum((out - Y) ** 2) / 10
+    dout = out - Y
+    dv = hidden.T @ dout / (1 if slip in ("v", "out") else 5)
+    dhidden = dout @ v.T
+    dhidden[hidden > 0 if slip == "hidden" else hidden <= 0] = 0
+    dw = (X.T if slip != "w" else Y.T) @ dhidden / (1 if slip == "out" else 5)
+    return loss, (dw, dv)
+
+
+@pytest.mark.parametrize("slip", ["w", "v", "hidden", "out"])
+def test_a_step_that_a_later_one_makes_up_for_is_not_the_fault(slip):
+    assert check(two_layers, W, V, slip, grad=True, argnums=(0, 1)).first_wrong == slip
+
+
+def test_of_two_slips_the_first_is_named():
+    layer = LAYERS["batch_norm"]
+    old = "0.5 * dstd / std\n        dxmu = dxhat / std\n"
+    for dvar in ["dstd / std", "-0.5 * dstd / std"]:
+        assert layer.check(old, f"{dvar}\n        dxmu = dxhat / std\n").first_wrong == "var"
+    assert layer.check(old, "-dstd / std\n        dxmu = dxhat\n").first_wrong == "var"
+
+
+def test_a_plain_models_own_arrays_are_followed_and_put_back():
+    class Model:
+        w = None
+
+        def loss(self):
+            self.h = np.tanh(X @ self.w)
+            return np.sum(self.h**3)
+
+        def gradient(self):
+            dh = 3 * self.h
+            return X.T @ (dh * (1 - self.h**2))
+
+    model = Model()
+    model.w = held = W.copy()
+    tracer = sys.gettrace()
+    assert check(model.loss, wrt=held, grad=model.gradient).first_wrong == "h"
+    assert vars(model).keys() == {"w"} and model.w is held and sys.gettrace() is tracer
+
+
+def in_a_loop(w):
+    states = [X]
+    for _ in range(3):
+        h = np.tanh(states[-1] @ w)
+        states.append(h)
+    dw, dstate = np.zeros_like(w), 2 * h
+    for t in (2, 1, 0):
+        dh = dstate * 1
+        dz = dh * (1 + states[t + 1] ** 2)
+        dw += states[t].T @ dz
+        dstate = dz @ w.T
+    return np.sum(h**2), dw
+
+
+def through_an_alias(w):
+    z = X @ w
+    h = np.tanh(z)
+    dh = 2 * h
+    dz = dh
+    dz *= 1 + h**2
+    return np.sum(h**2), X.T @ dz
+
+
+def with_no_values(w):
+    h = np.asarray(X @ w)
+    dh = h
+    return np.sum(h**2), X.T @ dh
+
+
+def otherwise_on_values(w):
+    h = X @ w * (1 if isinstance(w, np.ndarray) else -1)
+    dh = 2 * h
+    return np.sum(h**2), Y.T @ dh
+
+
+@pytest.mark.parametrize("f", [in_a_loop, through_an_alias, with_no_values, otherwise_on_values])
+def test_where_no_step_can_be_told_for_sure_the_verdict_stands_alone(f):
+    report = check(f, W, grad=True)
+    assert report.verdict == "wrong"
+    assert report.first_wrong in (None, "w" if f is otherwise_on_values else None)

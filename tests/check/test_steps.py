@@ -1,0 +1,163 @@
+"""check_steps marks gradients that were worked out by hand."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tinygrad_edu as tg
+from tinygrad_edu import Value, nn
+
+
+def mark(*args, **options):
+    return tg.check_steps(*args, **options, raise_exception=False)
+
+
+def ninja(dtype=np.float64, slip=None):
+    """A language model's step, taken apart, with each gradient written out from Values."""
+    rng, n, rows = np.random.default_rng(0), 6, np.arange(6)
+    words, labels = rng.integers(4, size=(2, n))
+    table, w, b = (Value(rng.normal(size=shape).astype(dtype)) for shape in [(4, 3), (3, 4), 4])
+    emb = table[words]
+    pre = emb @ w + b
+    mean = pre.mean(0, keepdims=True)
+    logits = pre - mean
+    top = logits.max(1, keepdims=True)
+    shifted = logits - top
+    counts = np.exp(shifted)
+    total = counts.sum(1, keepdims=True)
+    probs = counts / total
+    loss = -np.log(probs[rows, labels]).mean()
+
+    d_probs = np.zeros_like(probs)
+    d_probs[rows, labels] = -1 / n / probs[rows, labels]
+    dtotal = -(d_probs * counts).sum(1) / total[:, 0] ** 2
+    dcounts = d_probs / total + (0 if slip == "counts" else dtotal[:, None])
+    dshifted = dcounts * counts
+    dtop = -dshifted.sum(1, keepdims=True)
+    dlogits = dshifted + dtop * (logits == top)
+    dmean = -dlogits.sum(0)
+    dpre = dlogits + dmean / n
+    db = dpre if slip == "b" else dpre[::-1].sum(0)
+    dw = emb.T @ dpre * (1.001 if slip == "w" else 1)
+    demb = dpre @ w.T
+    dtable = np.eye(4, dtype=dtype)[words].T @ demb
+    return loss, locals()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_locals_are_paired_by_name_and_gradients_that_cancel_to_zero_are_right(dtype):
+    loss, variables = ninja(dtype)
+    report = tg.check_steps(loss, variables)
+    assert len(report.steps) == 12 and set(report.steps.values()) == {"right"}
+    assert not variables["w"].grad.any()
+    assert mark(*ninja(dtype, "w")).first_wrong == "w"
+
+
+def test_one_dropped_share_is_one_wrong_step():
+    report = mark(*ninja(slip="counts"))
+    assert [name for name, x in report.steps.items() if x == "wrong"] == ["counts"]
+    assert report.steps["table"] == "follows" and "A share is missing" in str(report)
+
+
+def test_a_missing_sum_is_named_with_its_axis():
+    with pytest.raises(tg.GradientError, match=r"b is the first wrong step.*over axis 0"):
+        tg.check_steps(*ninja(slip="b"))
+
+
+def on_paper(weights, digits, slip=None):
+    """A chain of sigmoid units, by a student who rounds whatever is written down."""
+
+    def written(x):
+        return float(f"{x:.{digits}g}")
+
+    y, activations, answers = 0.6, [0.6], {}
+    for i, w in enumerate(weights):
+        net = Value(w, f"w{i}") * y
+        y = nn.sigmoid(net)
+        net.label, y.label = f"net{i}", f"a{i}"
+        activations.append(written(1 / (1 + np.exp(-written(w * activations[-1])))))
+    g = activations[-1] - 1
+    for i, w in reversed(list(enumerate(weights))):
+        a = activations[i + 1]
+        answers[f"a{i}"] = g = written(g)
+        answers[f"net{i}"] = g = written(g * a * (1 - a) * (1.2 if slip == i else 1))
+        answers[f"w{i}"], g = written(g * activations[i]), g * w
+    return (1 - y) ** 2 / 2, answers
+
+
+weights = st.lists(st.integers(-20, 20).filter(bool).map(lambda k: k / 10), min_size=1, max_size=4)
+
+
+@given(weights, st.integers(3, 5))
+def test_rounding_at_every_step_costs_no_mark(weights, digits):
+    assert tg.check_steps(*on_paper(weights, digits), digits=digits)
+
+
+@given(weights, st.data())
+def test_an_error_that_is_carried_forward_costs_one_mark(weights, data):
+    slip = data.draw(st.integers(0, len(weights) - 1))
+    report = mark(*on_paper(weights, 3, slip), digits=3)
+    order = list(report.steps)
+    at = order.index(f"net{slip}")
+    assert report.first_wrong == order[at]
+    assert {report.steps[name] for name in order[at + 1 :]} == {"follows"}
+
+
+@pytest.mark.parametrize(("answer", "digits", "is_right"), [(0.333, 3, 1), (0.335, 3, 0), (0.333, 4, 0), (0.3, 1, 1), (0.333, None, 0), (np.nan, 3, 0)])
+def test_an_answer_must_agree_to_the_digits_asked_for(answer, digits, is_right):
+    x = Value(2.0, "x")
+    assert bool(mark(x / 3, {"x": answer}, digits=digits)) == is_right
+
+
+def test_two_slips_are_both_wrong_and_say_what_was_expected():
+    x = Value(3.0, "x")
+    square = x * x
+    square.label = "square"
+    report = mark(5 * square, {"dsquare": -5, x: -15})
+    assert report.steps == {"square": "wrong", "x": "wrong"}
+    assert "expected 5, but got -5. The sign" in str(report) and "expected -30" in str(report)
+
+
+def test_a_weight_is_found_after_it_has_been_stepped():
+    w = Value([1.0, 2.0])
+    y = np.sum(w**2)
+    w.data = [0, 0]
+    assert tg.check_steps(y, {w: [2, 4]})
+
+
+def test_entries_that_where_leaves_out_have_no_gradient():
+    x = Value([-1.0, 4.0], "x")
+    with np.errstate(invalid="ignore"):
+        y = np.where(x > 0, np.sqrt(x), 0).sum()
+    assert tg.check_steps(y, {"x": [0, 0.25]}) and not mark(y, {"x": [1, 0.25]})
+
+
+def test_label_names_only_what_has_no_name():
+    a, b = Value(1.0), Value(2.0, "kept")
+    tg.label({"_": a, "a": a, "again": a, "b": b, "n": 3})
+    assert (a.label, b.label) == ("a", "kept")
+
+
+X = Value(2.0, "x")
+
+
+@pytest.mark.parametrize(
+    ("args", "advice"),
+    [
+        ((X * X, {"z": 1}), "names are.*x"),
+        ((X * X, {Value(1.0): 1}), "must name one Value"),
+        ((X * X, {"x": 4, X: 4}), "once"),
+        ((Value(1.0, "x") * X, {"x": 1}), "must name one Value"),
+        ((X * X, {}), "nothing to mark"),
+        ((X * X, [4]), "nothing to mark"),
+        ((X * X, {"x": "four"}), "real numbers"),
+        ((X * X, {"x": 4}, 0), "digits=3"),
+        ((X * np.ones(2), {"x": 2}), "one number"),
+        ((4.0, {"x": 2}), "one number"),
+        ((np.sqrt(X - 2), {"x": 1}), "not finite"),
+    ],
+)
+def test_a_slip_in_the_call_gets_no_mark(args, advice):
+    with pytest.raises((TypeError, ValueError), match=f"check_steps.*{advice}"):
+        mark(*args)

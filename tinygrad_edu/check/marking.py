@@ -1,0 +1,185 @@
+"""Mark the steps of a backward pass as a teacher does, with credit for an error carried forward.
+
+A student gets the gradient at `net` wrong, and multiplies it correctly by `x`. So backpropagate
+once more, with each claim put in place of the true gradient. What then arrives at `w` is what the
+student should have found, and a claim that agrees with it only "follows" from the earlier slip.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..engine import Node, Value, backpropagate, fit_to_input, gradients, read_only
+from ..ops.op import Array
+from .hand_written import gradient_name
+from .patterns import wrong_shape
+from .problem import numbers
+
+MOST_SHARES = 12  # to keep for one step, when looking for the one that is missing
+
+
+class Step(NamedTuple):
+    name: str
+    claim: Array
+
+
+Steps = dict[Node, Step]
+
+
+def paired(forward: Mapping[Any, Any], backward: Any) -> Iterator[tuple[str, Value, str]]:
+    """Each Value `x` among the `forward` variables that has a `dx` among the `backward` ones."""
+    for name, x in forward.items():
+        if isinstance(x, Value) and isinstance(name, str) and (d := gradient_name(name, backward)):
+            yield name, x, d
+
+
+def step(node: Node, name: str, claim: Array) -> Step:
+    """Axes of length 1 do not matter here, so neither does keepdims."""
+    claim = numbers(claim, f"the gradient for {name}", "check_steps")
+    fits = claim.squeeze().shape == node.y.squeeze().shape
+    return Step(name, 1.0 * np.array(claim.reshape(node.y.shape) if fits else claim))
+
+
+class Marker:
+    """The true gradients in the graph `order`, and what it takes for a claim to agree with one."""
+
+    def __init__(self, order: list[Node], seed: Array, digits: int | None = None) -> None:
+        self.order, self.seed, self.digits = order, seed, digits
+        found = gradients(order, seed, order, lambda node: True, warn=lambda text: None)
+        self.true = {x: read_only(found.get(x, np.zeros_like(x.y))) for x in order}
+        # Terms of size 1 that cancel leave 1e-16, so each gradient is rounded as its terms are.
+        self.scale = defaultdict[Node, float](float)
+        for node in reversed(order):
+            size, above = np.abs(np.nan_to_num(self.true[node])).max(initial=0), self.scale[node]
+            self.scale[node] = max(above, size)
+            for x in node.inputs:
+                self.scale[x] = max(self.scale[x], size if size > _noise(node.y) * above else above)
+
+    def agrees(self, node: Node, claim: Array, *expected: Array) -> bool:
+        """Whether `claim` is as expected, or lies between several ways of working it out."""
+        if claim.shape != node.y.shape:
+            return False
+        low, high = np.fmin.reduce(expected), np.fmax.reduce(expected)
+        size, noise = np.fmax(np.abs(low), np.abs(high)), max(_noise(claim), _noise(node.y))
+        slack = np.nan_to_num(tolerance(claim, node.y) * size, posinf=0) + noise * self.scale[node]
+        if self.digits:
+            slack = slack + _last_digit(size, self.digits) / 2
+        return bool(np.all((low - slack <= claim) & (claim <= high + slack)))
+
+    def carry(
+        self, steps: Steps, watched: Any, is_rounded: bool = False
+    ) -> dict[Node, list[Array]]:
+        """What reaches each `watched` Node from the claims above: the sum, then its shares."""
+        claims = {
+            x: s.claim.astype(x.y.dtype) for x, s in steps.items() if s.claim.shape == x.y.shape
+        }
+        arrived, root = dict[Node, list[Array]](), self.order[-1]
+
+        def send(node: Node, i: int, share: Array) -> Array:
+            x, share = node.inputs[i], fit_to_input(node, i, share)
+            if x not in watched:
+                return share
+            if is_first := x not in arrived:
+                arrived[x] = [0]
+            share = self._rounded(read_only(share)) if is_rounded else read_only(share)
+            arrived[x][0] = arrived[x][0] + share
+            arrived[x] += [share] if len(arrived[x]) <= MOST_SHARES else []
+            return (
+                claims[x]
+                if is_first and x in claims
+                else share
+                if x not in claims
+                else np.zeros_like(share)
+            )
+
+        view = self._rounded_forward() if is_rounded else attrgetter("y")
+        for _ in backpropagate(self.order, claims.get(root, self.seed), send, view):
+            pass
+        for x in watched:  # 0 * NaN, where np.where left an entry out
+            total, *shares = arrived.get(x, [self.true[x]])
+            arrived[x] = [np.where(np.isnan(total), self.true[x], total), *shares]
+        return arrived
+
+    def _rounded(self, x: Array) -> Array:
+        unit = _last_digit(np.abs(x), self.digits or 0)
+        return np.where(unit > 0, np.round(x / unit) * unit, x).astype(x.dtype)[()]
+
+    def _rounded_forward(self) -> Any:
+        """The forward pass as it goes on paper, where each result is rounded before it is used."""
+        ys = dict[Node, Array]()
+        for node in self.order:
+            inputs = [ys.get(x, x.y) for x in node.inputs]
+            y = node.op.forward(*inputs, **node.options) if inputs else node.y
+            ys[node] = self._rounded(np.asarray(y))
+        return lambda node: ys.get(node, node.y)
+
+    def marks(self, steps: Steps) -> dict[Node, str]:
+        """ "right", "wrong" or "follows" for each step, in backward order."""
+        ways = [
+            self.carry(steps, steps),
+            *([self.carry(steps, steps, True)] if self.digits else []),
+        ]
+        marks, spoiled = dict[Node, str](), set[Node]()  # by a claim above that is not right
+        for node in reversed(self.order):
+            if node in steps:
+                claim = steps[node].claim
+                is_derived = self.agrees(node, claim, *(way[node][0] for way in ways))
+                is_right = (
+                    self.agrees(node, claim, self.true[node]) or is_derived and node not in spoiled
+                )
+                marks[node] = "right" if is_right else "follows" if is_derived else "wrong"
+            if marks[node] != "right" if node in marks else node in spoiled:
+                spoiled.update(node.inputs)
+        return marks
+
+    def factor(self, node: Node, claim: Array, expected: Array) -> float:
+        """The k for which `claim` is k times `expected`, or 0 if there is none."""
+        k = (
+            np.vdot(claim, expected) / np.vdot(expected, expected)
+            if claim.shape == expected.shape
+            else 0
+        )
+        return float(k) if np.isfinite(k) and self.agrees(node, claim, k * expected) else 0.0
+
+    def lacks_a_share(self, node: Node, claim: Array, total: Array, *shares: Array) -> bool:
+        partial_sums = [*shares, *(total - share for share in shares)] if len(shares) > 1 else []
+        return any(self.agrees(node, claim, x) for x in partial_sums)
+
+    def describe(self, node: Node, name: str, claim: Array, total: Array, *shares: Array) -> str:
+        """What was expected in place of a wrong step, and what the slip looks like."""
+        if claim.shape != total.shape:
+            return wrong_shape(name, total.shape, claim.shape)
+        worst = np.unravel_index(np.argmax(np.abs(claim - total)), total.shape)
+        where, digits = f"{name}{list(map(int, worst)) if worst else ''}", self.digits or 8
+        text = f"At {where}, expected {total[worst]:.{digits}g}, but got {claim[worst]:.{digits}g}."
+        if self.agrees(node, -claim, total):
+            return f"{text} The sign is flipped."
+        if self.lacks_a_share(node, claim, total, *shares):
+            return (
+                f"{text} A share is missing: {name} is used more than once, so its shares add (+=)."
+            )
+        if claim.size > 1 and (k := self.factor(node, claim, total)):
+            return f"{text} Every entry is {k:.{min(digits, 6)}g} times what it should be."
+        return text
+
+
+def tolerance(*arrays: Array) -> float:
+    return 1e-4 if any(x.dtype == np.float32 for x in arrays) else 1e-7
+
+
+def _noise(x: Array) -> float:
+    return 2e-6 if x.dtype == np.float32 else 1e-12
+
+
+def _last_digit(size: Array, digits: int) -> Array:
+    """The worth of the last of so many significant digits: 0.001 for 0.765 and three digits."""
+    return np.nan_to_num(10.0 ** (np.floor(np.log10(size)) - digits + 1), posinf=0)
+
+
+def summary(marks: dict[str, str]) -> Iterator[str]:
+    for mark, title in [("right", "Right steps"), ("follows", "Wrong only as a consequence")]:
+        if names := [name for name in marks if marks[name] == mark]:
+            yield f"{title}: {', '.join(names)}."
