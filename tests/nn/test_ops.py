@@ -44,6 +44,7 @@ CASES = {
     windows.image_gradient: ([OUTPUT, WEIGHT], {"shape": IMAGE, **WINDOW}),
     windows.weight_gradient: ([OUTPUT, IMAGE], WINDOW),
 }
+STRIDED = windows.unfold, windows.fold, windows.image_gradient  # these work on raw memory
 each_op = pytest.mark.parametrize("op", CASES, ids=lambda op: op.name)
 
 
@@ -114,3 +115,11 @@ def test_compiled_is_eager_on_other_numbers_than_it_traced(op):
     for seed in range(4):
         xs = inputs(op, seed)
         assert_allclose(gradients(backprop, xs), gradients(eager(op), xs), atol=1e-10)
+
+
+@pytest.mark.parametrize("op", [op for op in CASES if op not in STRIDED], ids=lambda op: op.name)
+def test_a_forward_also_runs_on_values_so_that_a_compiler_can_take_it_apart(op):
+    (given, options), xs = CASES[op], iter(inputs(op, 0))
+    arrays = [next(xs) if isinstance(x, tuple) else x for x in given]
+    y = op.forward(*(Value(x) if x.dtype == float else x for x in arrays), **options)
+    assert_allclose(y.data, op(*arrays, **options))

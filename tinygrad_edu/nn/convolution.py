@@ -143,7 +143,7 @@ class MaxPool2d(_Pool):
             patches = unfold(_batch_last(x), fill=-np.inf, **how)
             return _laid_out_like(x, max_pool(patches))
         planes = x.reshape(-1, *x.shape[-2:], 1)
-        y = planes.ravel()[_winning_pixels(planes, **how)]
+        y = x.flatten()[_winning_pixels(planes, **how)]
         return y.reshape(x.shape[:-2] + y.shape[1:])
 
 
