@@ -227,6 +227,19 @@ def masks(d):
     return call(x, d.one(first, (..., last), (None, ..., last.tolist()), True, False, []))
 
 
+def written(x, index, values):
+    y = x.copy()
+    y[index] = values
+    return y
+
+
+@row(put=(written, written))
+def overwritten(d):
+    x = d.array(ndim=(2, 1), least=1)
+    index = d.one(d.positions(len(x), 3), slice(1, None), d.mask(len(x)))
+    return call(x, index, d.numbers(*d.part_of(x[index].shape)))
+
+
 @row("take")
 def taken(d):
     x = d.array(least=1)

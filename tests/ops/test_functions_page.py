@@ -26,7 +26,10 @@ def names(heading):
 
 @pytest.mark.parametrize(
     ("heading", "functions"),
-    [("Functions with a gradient", ops.DIFFERENTIABLE), ("Questions", ops.QUESTIONS)],
+    [
+        ("Functions with a gradient", ops.DIFFERENTIABLE),
+        ("Functions without one", [*ops.NON_DIFFERENTIABLE, *ops.ABOUT_LAYOUT]),
+    ],
 )
 def test_the_functions_listed_are_those_that_accept_a_value(heading, functions):
     too_new = set() if hasattr(np, "unstack") else {"unstack"}

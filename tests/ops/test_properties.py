@@ -15,7 +15,7 @@ import tinygrad_edu as tg
 from tests.ops.cases import CASES
 from tests.ops.draw import Draw
 from tinygrad_edu import Value, ops
-from tinygrad_edu.ops.op import Question
+from tinygrad_edu.ops.op import NonDifferentiable
 
 STEP = 1e-6
 EXAMPLES = settings.default.max_examples // (1 if os.environ.get("CI") else 6)
@@ -135,6 +135,20 @@ def compiled_is_eager_at_other_numbers_too(trial):
         assert_close([loss, *(leaf.grad for leaf in leaves)], expected, 1e-12)
 
 
+def views_and_copies_are_numpys(trial):
+    def after_writes(xs):
+        ys = outputs(trial.ours(*xs))
+        seen = [y.ravel() for y in ys if y.ndim]  # a view or not, by the layout of y
+        for x in xs:
+            if x.ndim:
+                x += 1
+        return [y.copy() for y in ys + seen]
+
+    if trial.case.function is trial.case.reference:
+        xs = [x.copy()[()] for x in trial.xs]
+        assert_close(after_writes([Value(x) * 1 for x in xs]), after_writes(xs), 1e-12)
+
+
 @pytest.mark.parametrize("name", CASES)
 @settings(max_examples=EXAMPLES)
 @given(data=st.data())
@@ -145,6 +159,7 @@ def test_function_obeys_every_law(name, data):
     second_derivative_is_the_slope_of_the_gradient(trial)
     jvp_is_the_transpose_of_vjp(trial)
     float32_gets_the_same_gradient_in_float32(trial)
+    views_and_copies_are_numpys(trial)
     compiled_is_eager_at_other_numbers_too(trial)
 
 
@@ -174,4 +189,4 @@ def defined_ops():
     names = [f"ops.{module.name}" for module in pkgutil.iter_modules(ops.__path__)]
     modules = [importlib.import_module(f"tinygrad_edu.{name}") for name in names]
     found = {x for module in modules for x in vars(module).values() if isinstance(x, tg.Op)}
-    return [op for op in found if op.rules != (None,) and not isinstance(op, Question)]
+    return [op for op in found if op.rules != (None,) and not isinstance(op, NonDifferentiable)]

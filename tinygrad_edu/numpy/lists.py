@@ -53,7 +53,8 @@ def taking_lists(library: Any, module: str) -> dict[str, Function]:
     """Each function of `library` that takes Values, made to take lists of them too."""
     found = {}
     for name, f in vars(library).items():
-        if name[0] != "_" and callable(f) and ops.lookup(f) and f is not np.block:
+        # NumPy itself finds the Values in the lists of np.block.
+        if callable(f) and (ops.lookup(f) or f in ops.ABOUT_LAYOUT) and f is not np.block:
             found[name] = swapped(f, f)
             found[name].__module__, found[name].__qualname__ = module, name  # for pickle
     return found

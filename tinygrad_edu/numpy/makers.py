@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value, as_value, in_transform
+from ..engine import Value, as_value
+from ..transforms.linearization import is_inside_transform
 from .lists import Function, holds_value, stacked, swapped
 
 __all__ = [
@@ -22,7 +23,7 @@ def _writable(make: Function) -> Function:
     def function(*args: Any, **options: Any) -> Any:
         made = make(*args, **options)
         is_floats = type(made) is np.ndarray and made.dtype in (np.float32, np.float64)
-        return as_value(made) if is_floats and in_transform() else made
+        return as_value(made) if is_floats and is_inside_transform() else made
 
     return function
 

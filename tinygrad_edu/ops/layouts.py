@@ -19,8 +19,8 @@ _VIEWS = """
     broadcast_to broadcast_arrays sliding_window_view trim_zeros einsum
     split array_split hsplit vsplit dsplit unstack
 """
-# These end in NumPy's own function, so there is no need to ask it.
-_SAME_LAYOUT = "sum mean max min where clip power copy concatenate stack"
+# These are laid out as NumPy's by the way that they are written, so there is no need to ask it.
+_SAME_LAYOUT = "sum mean max min where clip power copy concatenate stack apply_along_axis"
 _AS_THEY_ARE = frozenset((_VIEWS + _SAME_LAYOUT).split())
 
 

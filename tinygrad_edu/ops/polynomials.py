@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .indexing import getitem
 from .op import Array, Op, operand, shaped
 
 # y[i] = a[i : i + len(v)] @ v, wherever v fits inside a. Each rule is such a slide again.
@@ -52,8 +53,8 @@ def interp(x: Array, xp: Array, fp: Array, left: Array = None, right: Array = No
     if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:
         raise ValueError(f"interp: xp has shape {xp.shape} and fp {fp.shape}. Pass equal vectors.")
     i = np.clip(np.searchsorted(xp, x, side="right") - 1, 0, max(len(xp) - 2, 0))
-    ends = i.ravel(), np.minimum(i.ravel() + 1, len(xp) - 1)
-    x0, x1, f0, f1 = (np.take_along_axis(v, k, 0).reshape(x.shape) for v in (xp, fp) for k in ends)
+    j = np.minimum(i + 1, len(xp) - 1)
+    x0, x1, f0, f1 = getitem(xp, i), getitem(xp, j), getitem(fp, i), getitem(fp, j)
     y = np.where(x0 == x1, f1, f0 + (f1 - f0) * (x - x0) / np.where(x0 == x1, 1, x1 - x0))
     y = np.where(x < xp[0], fp[0] if left is None else left, y)
     return np.where(x > xp[-1], fp[-1] if right is None else right, y)

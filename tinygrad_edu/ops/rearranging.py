@@ -1,23 +1,32 @@
-"""Functions that only move entries about. Most run NumPy's own on the positions, and then index."""
+"""Functions that only move entries about. Some run NumPy's own on the positions, and then index."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from .op import Array, shaped
+from .op import Array, Op, View, shaped
+from .patches import scatter
 
 
 def _positions(a: Array) -> Array:
     return np.arange(a.size).reshape(a.shape)
 
 
-def _by_positions(function: Callable[..., Array]) -> Callable[..., Array]:
-    return lambda a, *args, **options: np.take(a, function(_positions(a), *args, **options))
+def resize(a: Array, new_shape: Any) -> Array:
+    return np.take(a, np.resize(_positions(a), new_shape))
 
 
-resize = _by_positions(np.resize)
-sliding_window_view = _by_positions(np.lib.stride_tricks.sliding_window_view)
+def _windows_rule(g: Array, y: Array, x: Array, **how: Any) -> Array:
+    places = _windows(_positions(x), **how)
+    return scatter(g, at=[(places,)], shape=(x.size,)).reshape(x.shape)
+
+
+_windows: Op = View("sliding_window_view", np.lib.stride_tricks.sliding_window_view, _windows_rule)
+
+
+def sliding_window_view(x: Array, window_shape: Any, axis: Any = None) -> Array:
+    return _windows(x, window_shape=window_shape, axis=axis)
 
 
 def rot90(m: Array, k: int = 1, axes: Any = (0, 1)) -> Array:
