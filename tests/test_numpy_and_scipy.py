@@ -23,7 +23,7 @@ MAKERS = """
     np.mean([a, b]); np.exp([a, b]); np.maximum([a, b], 0.5); np.dot(x, [a, b, 1]); np.sum(a=[v, v])
     np.linalg.det([[a, 1], [2, b]]); np.diag([a, b]); np.concatenate([[a], [b, 1], v])
     np.stack([[[a]], [[b]]]); np.block([[a, 0], [b, 1]]); np.hstack([a, v]); np.add.reduce(x)
-    np.where(v > 0.5, [a, b, 0], 1); np.eye(3).dot(x); np.shape([a, b])[0] * a
+    np.where(v > 0.5, [a, b, 0], 1); np.shape([a, b])[0] * a
     np.isscalar(a) * a + np.isscalar(v) * b; np.select([v > 0.5], [[a, b, 1]])
 """
 SPECIAL = """

@@ -228,7 +228,7 @@ def masks(d):
 
 
 def written(x, index, values):
-    y = x.copy()
+    y = x + np.zeros_like(values, shape=())  # a copy, and a Value if either is one
     y[index] = values
     return y
 

@@ -42,8 +42,8 @@ def test_the_special_functions_listed_are_those_that_accept_a_value():
 
 
 def test_the_methods_listed_are_those_of_a_value():
-    refused = {"sort"}  # it is there to say that a Value cannot be sorted in place
-    assert names("Methods") == {name for name in dir(Value) if name[0] != "_"} - refused
+    v = Value([1.0])  # PyTorch's spellings are there only to raise, so hasattr leaves them out
+    assert names("Methods") == {name for name in dir(v) if name[0] != "_" and hasattr(v, name)}
 
 
 @pytest.mark.parametrize("row", table("At kinks and ties"), ids=operator.itemgetter(0))

@@ -1,7 +1,7 @@
 """`numpy.linalg`, whose functions here take lists of Values too."""
 
-from numpy.linalg import *  # noqa: F403
 from numpy import linalg
+from numpy.linalg import *  # noqa: F403
 
 from .lists import taking_lists
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..engine import Value, as_value
+from ..ops.op import shaped
 from ..transforms.linearization import is_inside_transform
 from .lists import Function, holds_value, stacked, swapped
 
@@ -47,15 +48,20 @@ def _full(shape: Any, fill_value: Value, dtype: Any = None) -> Any:
     return np.broadcast_to(_asarray(fill_value, dtype), shape).copy()
 
 
+def _full_like(a: Any, fill_value: Any, dtype: Any = None, **options: Any) -> Any:
+    return np.full_like(as_value(a), fill_value, dtype=dtype or shaped(a).dtype, **options)
+
+
 array, full = _writable(swapped(np.array, _array)), _writable(swapped(np.full, _full))
 asarray, asanyarray = swapped(np.asarray, _asarray), swapped(np.asanyarray, _asarray)
 ascontiguousarray = swapped(np.ascontiguousarray, _ascontiguousarray)
 zeros, ones, empty, eye, identity = map(
     _writable, (np.zeros, np.ones, np.empty, np.eye, np.identity)
 )
-zeros_like, ones_like, empty_like, full_like = (
-    _writable(swapped(f, f)) for f in (np.zeros_like, np.ones_like, np.empty_like, np.full_like)
+zeros_like, ones_like, empty_like = (
+    _writable(swapped(f, f)) for f in (np.zeros_like, np.ones_like, np.empty_like)
 )
+full_like = _writable(swapped(np.full_like, _full_like))
 
 
 def isscalar(element: Any) -> bool:

@@ -4,9 +4,7 @@ Whatever bears the name of a NumPy function in these files is what that function
 """
 
 import functools
-import inspect
 import sys
-import traceback
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -29,6 +27,7 @@ from . import (
     shape,
     statistics,
 )
+from .naming import name_of, scipy_advice
 from .nondifferentiable import ABOUT_LAYOUT, NON_DIFFERENTIABLE
 from .op import Op
 
@@ -86,35 +85,3 @@ def _ufunc_method(ufunc: np.ufunc, method: str) -> Callable[..., Any] | None:
     }
     function = same_as.get(method, {}).get(ufunc)
     return function and (lambda a, axis=0, **options: function(a, axis, **options))
-
-
-def name_of(function: Any) -> str:
-    """A function as its users write it: np.linalg.eig, np.add.reduceat, scipy.special.zeta."""
-    name = function.__name__
-    if isinstance(getattr(function, "__self__", None), np.ufunc):
-        return f"{name_of(function.__self__)}.{name}"
-    for module in ("numpy", "numpy.linalg", "numpy.fft", "scipy.special"):
-        if getattr(sys.modules.get(module), name, None) is function:
-            return f"{module.replace('numpy', 'np')}.{name}"
-    return name
-
-
-def scipy_advice() -> str:
-    """If SciPy is what turns a Value into an array: in which function, and what would serve."""
-    entry = None
-    for frame, _ in traceback.walk_stack(sys._getframe()):
-        package = frame.f_globals.get("__name__", "").partition(".")[0]
-        if package not in ("scipy", "numpy", "tinygrad_edu"):  # the user's own line
-            break
-        entry = frame if package == "scipy" else entry
-    if entry is None:
-        return ""
-    module, name = entry.f_globals["__name__"], entry.f_code.co_name
-    if "wrapper" in name:  # a decorator, which holds the function that was called
-        for x in filter(inspect.isfunction, entry.f_locals.values()):
-            module, name = x.__module__, x.__name__
-    part = module.split(".")[1]
-    advice = "Write it with NumPy's functions"
-    if part in ("linalg", "special", "stats"):
-        advice = f"Write `from tinygrad_edu.scipy import {part}` if docs/numpy.md lists it"
-    return f"scipy.{part}: {name} does not take Values. {advice}, or give it a rule with tg.Op. "

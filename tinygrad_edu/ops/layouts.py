@@ -15,8 +15,8 @@ from .shape import copy
 # These may return a view, and ours do so just when NumPy's do.
 _VIEWS = """
     reshape ravel transpose matrix_transpose swapaxes moveaxis rollaxis squeeze expand_dims astype
-    atleast_1d atleast_2d atleast_3d flip fliplr flipud rot90 diag diagonal real real_if_close
-    broadcast_to broadcast_arrays sliding_window_view trim_zeros einsum
+    atleast_1d atleast_2d atleast_3d flip fliplr flipud rot90 diag diagonal real
+    broadcast_to broadcast_arrays sliding_window_view einsum diff matrix_power
     split array_split hsplit vsplit dsplit unstack
 """
 # These are laid out as NumPy's by the way that they are written, so there is no need to ask it.
