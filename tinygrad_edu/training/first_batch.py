@@ -73,9 +73,9 @@ def _check_optimizer(
             )
         if node.leaf not in names and node in in_the_model:
             raise ValueError(
-                f"fit: the model uses a Value of shape {node.y.shape} that it does not hold, such as "
-                "a global, so it would be neither trained nor saved. Make it, or its "
-                "layer, an attribute of the model; or freeze it with requires_grad = False."
+                f"fit: the model uses a Value of shape {node.y.shape} that it does not hold, such "
+                "as a global, which would be neither trained nor saved. Make it, or its layer, an "
+                "attribute of the model; or freeze it with requires_grad = False."
             )
 
 
