@@ -207,7 +207,7 @@ def _stays_finite(w: Array, new: Array, state: State) -> bool:
     if all(math.isfinite(np.vdot(x, x)) for x in (new, *arrays)):
         return True
     # A weight that was set to -inf, as a mask, may stay there.
-    return np.all(np.isfinite(new) | (new == w)) and all(np.isfinite(x).all() for x in arrays)
+    return all(np.isfinite(x).all() for x in (np.where(new == w, 0, new), *arrays))
 
 
 def _leaves(params: Any, who: str) -> list[Value]:

@@ -37,7 +37,7 @@ class Diverged(FloatingPointError):
 class Run:
     def __init__(self, model: nn.Module, loss: Loss, optimizer: Optimizer, compile: bool) -> None:
         self.model, self.loss, self.optimizer = model, loss, optimizer
-        self.objective = lambda x, y: loss(model(x), y)  # all that a compiled step must watch
+        self.objective: Loss = lambda x, y: loss(model(x), y)  # all that a compiled step watches
         compile = compile and not current_listeners()  # tg.watch would not hear a compiled step
         self.backprop = compiler.compile(self.objective) if compile else self.eager
         self.steps, self.epochs, self.first_loss, self.bad_input = 0, 0, 0.0, False
