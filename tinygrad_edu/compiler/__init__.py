@@ -1,10 +1,11 @@
-"""Autograd writes your backprop: trace a loss once, and run it as a straight NumPy program.
+"""Trace a function once, and from then on run it as a straight NumPy program, or as machine code.
 
-`trace` runs the forward pass and the rules on a tape, and `simplify` tidies the tape. `source`
-writes it out, in the `notation` of Python and with `names`. `program` runs that, and `compiled`
-decides when it may be reused.
+jit.py                              when to replay, when to trace, and when to run eagerly
+guard, reach, trust, conditions     would this call do what the traced one did?
+trace -> simplify -> program        from a function to a graph, to a smaller graph, to a callable
+source, names, notation             a graph as Python; native/ makes it machine code instead
 """
 
-from .compiled import Compiled, compile
+from .jit import Compiled, Jitted, compile, jit
 
-__all__ = ["Compiled", "compile"]
+__all__ = ["Compiled", "Jitted", "compile", "jit"]

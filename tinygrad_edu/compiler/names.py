@@ -1,17 +1,16 @@
 """The identifiers of a generated program. Whatever a label holds, it becomes a name and no more."""
 
 import keyword
+import sys
 import unicodedata
 from collections import Counter
 from typing import Any
 
 import numpy as np
 
-from ..engine.value import Value
+from ..engine import Node
 from ..ops.op import Op
-from .notation import Text
-
-_NOUNS = {"add": "total", "subtract": "difference", "multiply": "product", "divide": "ratio"}
+from .notation import Text, literal
 
 
 class Names:
@@ -20,27 +19,33 @@ class Names:
     def __init__(self) -> None:
         self.constants: dict[str, Any] = {}  # the arrays and ops that the code refers to
         self._texts: dict[int, Text] = {}
-        self._taken = Counter(["np", "backprop"])
+        self._taken = Counter(["np", "backprop", "program"])
 
     def __call__(self, x: Any) -> Text:
+        if isinstance(x, Node) and id(x) not in self._texts:  # a constant
+            return literal(x.y, self)
         if id(x) not in self._texts:
-            title = x.name if isinstance(x, Op) else maker_of(x) or "constant"
+            title = x.name if isinstance(x, Op) else getattr(x, "__name__", _maker(x) or "constant")
             self.constants[self.give(x, title)] = x
         return self._texts[id(x)]
 
-    def give(self, x: Any, title: str) -> str:
-        """Give `x` an identifier that is like `title`, and is nothing else's."""
-        letters = unicodedata.normalize("NFKC", str(title))[:40]
-        stem = "".join(c if f"_{c}".isidentifier() else "_" for c in letters).strip("_")
+    def new(self, title: str) -> str:
+        """An identifier that is like `title`, and is nothing else's."""
+        letters = unicodedata.normalize("NFKC", str(title))[:60]
+        stem = "_".join("".join(c if f"_{c}".isidentifier() else " " for c in letters).split())
+        stem = stem.strip("_")
         name = stem = stem if stem.isidentifier() and not keyword.iskeyword(stem) else f"v_{stem}"
         while name in self._taken:
             self._taken[stem] += 1
             name = f"{stem}_{self._taken[stem]}"
         self._taken[name] += 1
-        self._texts[id(x)] = Text(name)
         return name
 
-    def inline(self, x: Value, text: Text) -> None:
+    def give(self, x: Any, title: str) -> str:
+        self._texts[id(x)] = Text(name := self.new(title))
+        return name
+
+    def inline(self, x: Node, text: Text) -> None:
         self._texts[id(x)] = text
 
     def of(self, x: Any) -> str | None:
@@ -49,20 +54,30 @@ class Names:
         return text.code if text and text.code.isidentifier() else None
 
 
-def maker_of(x: Any) -> str | None:
+def definition(name: str, x: Any) -> str:
+    """The line that gives a constant its name in a file of its own."""
+    if type(x) is np.ndarray:
+        dtype = f"dtype=np.{x.dtype.name}"
+        if maker := _maker(x):
+            return f"{name} = np.{maker}({len(x)}{'' if x.dtype in (int, float) else f', {dtype}'})"
+        if x.tobytes() == np.full(x.shape, first := x.flat[0] if x.size else 0, x.dtype).tobytes():
+            return f"{name} = np.full({x.shape}, {literal(np.array(first).item(), Names()).code}, {dtype})"
+        return f"{name} = np.array({literal(x.tolist(), Names()).code}, {dtype})"
+    function = x.forward if isinstance(x, Op) else x
+    home = (
+        "scipy.special" if isinstance(function, np.ufunc) else getattr(function, "__module__", "")
+    )
+    members = vars(sys.modules[home]) if home in sys.modules and home != "__main__" else {}
+    for wanted in (function, x):  # an Op, called on arrays, runs its forward function
+        for key in (key for key, member in members.items() if member is wanted):
+            return f"from {home} import {key}{f' as {name}' * (key != name)}"
+    return f"# Define {name} here: it is your own, and can be neither written out nor imported."
+
+
+def _maker(x: Any) -> str | None:
     """The NumPy function that makes the constant `x` from its length, if there is one."""
-    if type(x) is np.ndarray and x.ndim == 1 and x.dtype.kind in "fi":
-        for maker in ("ones", "arange"):
-            if x.tobytes() == getattr(np, maker)(len(x), dtype=x.dtype.type).tobytes():
+    if type(x) is np.ndarray and x.ndim == 1 and x.dtype in (int, float, np.float32):
+        for maker in ("arange", "ones"):
+            if len(x) and x.tobytes() == getattr(np, maker)(len(x), dtype=x.dtype).tobytes():
                 return maker
     return None
-
-
-def title_of_leaf(x: Value, path: str) -> str:
-    """Its `path` in its Module, such as layers.0.weight, unless the user has labelled it."""
-    return path if path and path.endswith(x.label) else x.label or "leaf"
-
-
-def title_of_result(x: Value, op: Op) -> str:
-    """Its label, or else the Module or the op that made it."""
-    return x.label or (x._modules[0][0].lower() if x._modules else _NOUNS.get(op.name, op.name))

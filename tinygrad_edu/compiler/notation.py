@@ -1,17 +1,17 @@
-"""How a step on a tape is written in Python. This is syntax alone: it knows no derivative."""
+"""How one op is written in Python. This is syntax alone: it knows no derivative."""
 
 from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine.tape import Step
 from ..ops import elementwise, indexing, joining, products, reductions, shape
-from ..ops.op import Op
+from ..ops.op import Op, Options
+from ..ops.patches import with_arrays
 
 COMPARISON, OR, AND, SUM, PRODUCT, SIGN, POWER, ATOM = range(8)
 
@@ -69,26 +69,28 @@ def is_plain(op: Op) -> bool:
     return known or op in (indexing.pick, products.contraction, *_JOINS) or bool(numpy_name(op))
 
 
+def is_operator(op: Op) -> bool:
+    return op.forward in _INFIX or op.forward in _PREFIX
+
+
 def is_elementwise(op: Op) -> bool:
     """Whether the op broadcasts its inputs, and makes a new array of the result."""
     forward = op.forward
-    known = forward in _INFIX or forward in _PREFIX or forward in (np.where, np.clip)
+    known = is_operator(op) or forward in (np.where, np.clip)
     return (known or isinstance(forward, np.ufunc)) and forward is not operator.matmul
 
 
-def is_flip(step: Step) -> bool:
-    """Whether the step is `x.T`."""
-    axes = step.options.get("axes", ())
-    return step.op is shape.transposed and axes == tuple(range(len(axes)))[::-1]
+def is_flip(op: Op | None, options: Options) -> bool:
+    """Whether this is `x.T`."""
+    return op is shape.transposed and options["axes"] == tuple(range(len(options["axes"])))[::-1]
 
 
-def spell(step: Step, name: Speller) -> Text:
-    """`step` as an expression. `name` spells its Values and arrays, and an op not plain."""
-    op, forward = step.op, step.op.forward
-    inputs = [literal(x, name) for x in step.inputs]
+def spell(op: Op, operands: Sequence[Any], settings: Options, name: Speller) -> Text:
+    """`op(*operands, **settings)` as an expression. `name` spells Nodes, arrays and other ops."""
+    forward, inputs = op.forward, [literal(x, name) for x in operands]
     if forward in _INFIX:
         symbol, binding = _INFIX[forward]
-        left, right = *inputs, *(literal(n, name) for n in step.options.values())
+        left, right = *inputs, *(literal(n, name) for n in settings.values())
         if binding == POWER:
             return Text(f"{left.at_least(ATOM)}**{right.at_least(SIGN)}", POWER)
         left_code = left.at_least(binding + (binding == COMPARISON))  # a < b < c would chain
@@ -96,11 +98,12 @@ def spell(step: Step, name: Speller) -> Text:
     if forward in _PREFIX:
         return Text(_PREFIX[forward] + inputs[0].at_least(POWER), SIGN)
     if op is indexing.pick:
-        index = ", ".join(_index(part, name) for part in step.options["at"]) or "()"
+        parts = with_arrays(settings["at"], operands[1:])
+        index = ", ".join(_index(part, name) for part in parts) or "()"
         return Text(f"{inputs[0].at_least(ATOM)}[{index}]")
 
-    options = {key: literal(x, name).code for key, x in step.options.items()}
-    if is_flip(step):
+    options = {key: literal(x, name).code for key, x in settings.items()}
+    if is_flip(op, settings):
         return Text(f"{inputs[0].at_least(ATOM)}.T")
     if op in (shape.reshaped, shape.transposed) or forward is shape.cast.forward:
         return Text(f"{inputs[0].at_least(ATOM)}.{_METHODS[forward]}({options.popitem()[1]})")
@@ -123,7 +126,7 @@ def literal(x: Any, name: Speller) -> Text:
     if type(x) is float and not math.isfinite(x):
         return Text(repr(x).replace("inf", "np.inf").replace("nan", "np.nan"), SIGN)
     if type(x) in (int, float):
-        return Text(repr(x), SIGN if math.copysign(1, x) < 0 else ATOM)
+        return Text(repr(x), SIGN if repr(x)[0] == "-" else ATOM)
     if x is None or x is ... or type(x) in (bool, str):
         return Text("..." if x is ... else repr(x))
     if isinstance(x, np.dtype):
@@ -133,6 +136,8 @@ def literal(x: Any, name: Speller) -> Text:
     if type(x) in (tuple, list):
         items = ", ".join(literal(item, name).code for item in x)
         return Text(f"[{items}]" if type(x) is list else f"({items}{',' * (len(x) == 1)})")
+    if isinstance(x, tuple) and hasattr(x, "_make"):  # a named tuple
+        return Text(name(type(x)).code + literal(tuple(x), name).code)
     if type(x) is slice:
         return Text(f"np.s_[{_index(x, name)}]")
     if type(x) is dict:

@@ -1,82 +1,81 @@
-"""A trace, turned into a function that can run in its place."""
+"""A trace, turned into a function that can run in place of the call that was traced."""
 
-from contextvars import Context, copy_context
-from math import isnan
-from operator import is_
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from contextvars import copy_context
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..engine import trees
-from ..engine.arrays import has_nan
-from ..engine.linearization import NeedsCare
-from ..engine.packing import flat, grouped
-from ..engine.storage import accumulate
-from ..engine.value import Value
+from ..engine import Node, Value, accumulate, has_nan, read_only
 from ..ops.op import Array
-from .source import Source
+from .notation import Text, literal
+from .simplify import Simplified
+from .source import Source, as_file
 from .trace import Trace
 
-
-def _quiet_context() -> Context:
-    """This thread's context, with NumPy's warnings off."""
-    context = copy_context()
-    context.run(np.seterr, all="ignore")
-    return context
-
-
-_QUIET = _quiet_context()
+# Entering a ready context with NumPy's warnings off is ten times as quick as np.errstate.
+_QUIET = copy_context()
+_QUIET.run(np.seterr, all="ignore")
 
 
 class Program:
-    """It keeps the trace's leaves and constants, and none of its other numbers."""
+    """`run(*check(args, options))` replays a call, unless `check` gives None or `run` raises.
 
-    def __init__(self, trace: Trace) -> None:
-        source = Source(trace)
-        self.text, self._function, self._leaves = source.text, source.function(), source.leaves
-        self.fingerprint, self.calls = trace.fingerprint, 0
+    It keeps the trace's constants, and none of its other numbers.
+    """
 
-        places = {x: i for i, x in enumerate(x for x in trace.arguments if x.requires_grad)}
-        self._trained: list[Any] = [places.get(x, x) for x in trace.trained]  # an argument by place
-        self._is_one_pack = len(grouped(trace.trained)) == 1
+    def __init__(self, trace: Trace, native: bool) -> None:
+        graph = Simplified(trace.inputs, trace.outputs)
+        source, outputs = Source(trace, graph), [graph[y] for y in trace.outputs]
+        self.text = partial(as_file, source.code, source.constants)
+        self.signature = trace.guard.signature
 
-        self._flags = [(x, x.requires_grad) for x in trace.outer_values()]
-        # Setting an attribute is noticed anyway. A long list is data, such as a vocabulary.
-        attributes = tuple(
-            x for module in trace.tape.modules.values() for x in vars(module).values()
+        inputs = [x.code + ".y" * isinstance(x.given, Value) for x in trace.inputs.values()]
+        leaves = [f"{trace.inputs[x].code}.leaf" for x in trace.trained]
+        self.check = trace.guard.conditions.as_function(
+            f"[{', '.join(inputs)}], [{', '.join(leaves)}]"
         )
-        views = [x.values() if isinstance(x, dict) else x for x in trees.containers(attributes)]
-        self._contents = [(view, list(view)) for view in views if len(view) <= 256]
+        self._native = native
+        if native:
+            from .native import lower
 
-        # A ready context is ten times as quick to enter, but a user's op may read the caller's.
-        self.context = _quiet_context if source.calls_a_users_op() else _QUIET.copy
+            self._function = _arranged(lower(list(trace.inputs), outputs), trace)
+        else:
+            self._function = source.function()
+        self.run = self._backprop if trace.gradients else self._evaluate
 
-    def is_current(self) -> bool:
-        """Whether the same leaves are frozen, and its Modules' lists and dicts are as they were."""
-        for x, requires_grad in self._flags:
-            if x.requires_grad != requires_grad:
-                return False
-        for now, then in self._contents:
-            if len(now) != len(then) or not all(map(is_, now, then)):
-                return False
-        return True
+    def _evaluate(self, inputs: list[Array], leaves: list[Any]) -> Any:
+        if self._native:
+            return self._function(inputs)
+        return _QUIET.copy().run(self._function, *inputs)
 
-    def run(self, numbers: tuple[Array, ...], values: tuple[Value, ...]) -> float | None:
-        """Add to the gradients and return the loss; or, if any is NaN, do neither.
-
-        `numbers` are the data among the arguments, and `values` the arguments that train.
-        """
-        try:
-            loss, grads = self._function(*numbers, *[x._data for x in self._leaves])
-        except NeedsCare:
-            return None
+    def _backprop(self, inputs: list[Array], leaves: list[Any]) -> float:
+        """Add to the gradients and return the loss; or raise, and do neither."""
+        loss, grads = self._evaluate(inputs, leaves)
         loss = float(loss) if isinstance(loss, float) else loss.item()
-        if isnan(loss) or (has_nan(flat(grads)) if self._is_one_pack else any(map(has_nan, grads))):
-            return None
-        for g in grads:
-            g.setflags(False)  # two leaves may have been given the same array
-        trained = self._trained
-        if values:
-            trained = [values[x] if type(x) is int else x for x in trained]
-        accumulate(trained, grads)
+        if not self._native and (not math.isfinite(loss) or _QUIET.copy().run(_any_nan, grads)):
+            raise FloatingPointError("An eager pass may mend this NaN, or will explain it.")
+        accumulate(leaves, [*map(read_only, grads)])
         return loss
+
+
+def _any_nan(grads: list[Array]) -> bool:
+    return any(map(has_nan, grads))
+
+
+def _arranged(lowered: Callable[..., Any], trace: Trace) -> Callable[[list[Array]], Any]:
+    """`lowered` gives a flat list. The new function gives it in the form of the trace's result."""
+    scope, places = {"np": np, "lowered": lowered}, iter(range(len(trace.outputs)))
+
+    def name(x: Any) -> Text:
+        if isinstance(x, Node):
+            return Text(f"y[{next(places)}]" + "[()]" * (not x.y.ndim))
+        scope[f"c{id(x)}"] = x
+        return Text(f"c{id(x)}.copy()" if isinstance(x, np.ndarray) else f"c{id(x)}")
+
+    exec(f"def run(inputs): y = lowered(*inputs); return {literal(trace.result, name).code}", scope)
+    return scope["run"]

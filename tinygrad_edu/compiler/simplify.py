@@ -1,148 +1,120 @@
-"""From a tape to the steps that an expert would write: in plain NumPy, and each of them once."""
+"""From a trace to the graph that an expert would write: in plain NumPy, and each step once."""
 
 from __future__ import annotations
 
 import operator
+from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from ..engine import trees
-from ..engine.arrays import constant
-from ..engine.higher_order import lifted
-from ..engine.tape import Step, Tape, values_in
-from ..engine.value import Value
+from ..engine import Node, Value, ancestors, as_operand, switched
 from ..ops import elementwise, shape
-from ..ops.op import Array, Question
-from .notation import Text, is_elementwise, is_flip, is_plain, spell
-from .trace import is_ours
+from ..ops.op import Op, Options
+from .notation import Text, is_flip, is_plain, literal
 
 _BROADCASTING = (elementwise.add, elementwise.subtract, elementwise.multiply, elementwise.divide)
 
 
-class Steps(dict[Value, Step]):
-    """The simplified steps of a tape. Its forward pass runs from `start` to `end` on the clock."""
+def simplify(inputs: Iterable[Node], outputs: list[Node]) -> list[Node]:
+    """Simpler Nodes for `outputs`. Below them, a Node with no op is an input or a constant."""
+    simplified = Simplified(inputs, outputs)
+    return [simplified[y] for y in outputs]
 
-    def __init__(self, tape: Tape, start: int, end: int) -> None:
-        self.start, self.end = start, end
-        self._stands_for: dict[Value, Array] = {}
-        self._known: dict[str, Value] = {}
-        self._constants: dict[Any, Any] = {}
-        with np.errstate(all="ignore"):  # some of the numbers are hollow
-            self._take(tape)
 
-    def resolve(self, x: Any) -> Any:
-        """What is used in place of `x`: the result of a step, an input, or a constant."""
-        if isinstance(x, Value):
-            if x in self._stands_for:
-                return self._stands_for[x]
-            if x._time < self.start:
-                return x
-            x = x._numbers()  # made from data along the way
-        if isinstance(x, np.ndarray):
-            return self._constants.setdefault((x.shape, x.dtype, x.tobytes()), x)
-        return x
+class Simplified(dict[Node, Node]):
+    """For each Node between `inputs` and `outputs`, the one that takes its place."""
 
-    def _take(self, tape: Tape) -> None:
-        for result, step in tape.items():
-            self._stands_for[result] = self._simplified(result, step)
+    def __init__(self, inputs: Iterable[Node], outputs: list[Node]) -> None:
+        self.update((x, x) for x in inputs)
+        self._inputs = set(self)
+        self._known: dict[Any, Node] = {}
+        order = self._unseen(*outputs)
+        self._uses = Counter([*outputs, *(x for node in order for x in node.inputs)])
+        with np.errstate(all="ignore"), switched(recording=False):
+            for node in order:
+                self[node] = self._simplified(node)
 
-    def _simplified(self, result: Value, step: Step) -> Array:
-        step = _with_numpy_scalars(step)
-        op, inputs, options = trees.apply(self.resolve, step)
-        if op in (shape.same, shape.detach):
+    def is_constant(self, x: Node) -> bool:
+        return x.op is None and x not in self._inputs
+
+    def _unseen(self, *roots: Node) -> list[Node]:
+        return ancestors(*(y for y in roots if y not in self), keep=lambda x: x not in self)
+
+    def _simplified(self, node: Node) -> Node:
+        op, inputs = node.op, [self[x] for x in node.inputs]
+        if all(map(self.is_constant, inputs)):
+            return self._constant(node.y)
+        if (
+            op in (shape.copied, shape.detach)
+            or op is shape.cast
+            and node.y.dtype == inputs[0].y.dtype
+        ):
             return inputs[0]
-        if not (is_plain(op) or is_ours(op.forward)):  # a user's function is just called
-            self[result] = Step(op, inputs, options)
-            return result
-        if not result.ndim and not values_in((inputs, options)):
-            return result._data
-        if not is_plain(op) and (expanded := self._expanded(step)) is not None:
-            return expanded
-        if op in _BROADCASTING:
-            inputs = self._without_broadcasts(inputs, result)
-        if is_elementwise(op):
-            inputs = _with_python_numbers(inputs)
+        if not is_plain(op) or op is elementwise.fixed_power:
+            return self._expanded(node, inputs) or self._step(node.y, op, inputs, node.options)
+        if op in _BROADCASTING:  # arithmetic broadcasts by itself, if one side has the full shape
+            for i in (0, 1):
+                if inputs[1 - i].y.shape == node.y.shape:
+                    inputs[i] = self._before_broadcast(inputs[i])
         if op is elementwise.multiply:
-            for one, other in (inputs, inputs[::-1]):
-                if type(one) is float and one == 1 and self._is_new_array(other):
-                    return other
-        step = Step(op, inputs, options)
-        if is_flip(step) and (flipped := self._flipped(inputs[0])) is not None:
-            return flipped
-        twin = self._known.setdefault(spell(step, lambda x: Text(f"_{id(x)}")).code, result)
-        if twin is result:
-            self[result] = step
-        return twin
+            for one, x in (inputs, inputs[::-1]):
+                is_one = self.is_constant(one) and not one.y.ndim and one.y == 1
+                if is_one and x.y.dtype == node.y.dtype:
+                    return x
+        if is_flip(op, node.options):
+            return self._flipped(inputs[0], has_no_other_use=self._uses[node.inputs[0]] == 1)
+        return self._step(node.y, op, inputs, node.options)
 
-    def _expanded(self, step: Step) -> Array | None:
+    def _step(self, y: Any, op: Op, inputs: list[Node], options: Options) -> Node:
+        """A Node for this step: the same one as before, if it has been taken before."""
+        key = op, *inputs, options and literal(options, lambda x: Text(f"_{id(x)}")) or None
+        if key not in self._known:
+            self._known[key] = Node(y, op, tuple(inputs), options, traced=True)
+        return self._known[key]
+
+    def _constant(self, y: Any) -> Node:
+        key = (y.shape, y.dtype, y.tobytes()) if y.size <= 4096 else id(y)
+        if key not in self._known:
+            self._known[key] = Node(y)
+        return self._known[key]
+
+    def _expanded(self, node: Node, inputs: list[Node]) -> Node | None:
         """Run an op's forward function on Values, in order to write out what it does."""
-        tape = Tape()
+        stand_ins = [x if self.is_constant(x) else Node(x.y, traced=True) for x in inputs]
         try:
-            with tape.running():
-                result = step.op.forward(*map(lifted, step.inputs), **step.options)
-        except (TypeError, AttributeError, ValueError):  # it needs real arrays, so it stays a call
+            result = node.op.forward(*map(as_operand, stand_ins), **node.options)
+        except Exception:  # it needs real arrays, so it stays a call
             return None
-        if any(inner.op is step.op for inner in tape.values()):
+        if not isinstance(result, Value) or (result.shape, result.dtype) != (
+            node.y.shape,
+            node.y.dtype,
+        ):
             return None
-        return self._in_place_of_a_step(tape, result)
-
-    def _flipped(self, x: Array) -> Array | None:
-        """A simpler form of `x.T`, if there is one: a.T.T is a, and (a.T @ b).T is b.T @ a."""
-        step = self.get(x) if isinstance(x, Value) else None
-        if step and is_flip(step):
-            return step.inputs[0]
-        # In the backward pass, a product that is transposed has no other use.
-        if not (step and step.op.forward is operator.matmul and x._time > self.end):
+        self.update(zip(stand_ins, inputs))
+        steps = self._unseen(result.node)
+        if any(x.op is node.op for x in steps):
             return None
-        (a, b), tape = map(lifted, step.inputs), Tape()
-        if (a.ndim, b.ndim) != (2, 2):
-            return None
-        with tape.running():
-            result = b.T @ a.T
-        return self._in_place_of_a_step(tape, result)
+        for x in steps:
+            self[x] = self._simplified(x)
+        return self[result.node]
 
-    def _in_place_of_a_step(self, tape: Tape, result: Value) -> Array:
-        self._take(tape)
-        tape.hollow(len(tape))
-        return self.resolve(result)
-
-    def _without_broadcasts(self, inputs: list[Array], result: Value) -> list[Array]:
-        """Arithmetic broadcasts by itself, if one side has the full shape."""
-        for i in (0, 1):
-            step = self.get(inputs[i]) if isinstance(inputs[i], Value) else None
-            if (
-                step
-                and step.op.forward is np.broadcast_to
-                and np.shape(inputs[1 - i]) == result.shape
-            ):
-                inputs[i] = step.inputs[0]
-        return inputs
-
-    def _is_new_array(self, x: Array) -> bool:
-        """A gradient must not share its memory with an argument, as a view of one would."""
+    def _before_broadcast(self, x: Node) -> Node:
+        if self.is_constant(x) and x.y.size and not any(x.y.strides):
+            return self._constant(x.y.flat[0])
         return (
-            isinstance(x, Value)
-            and x in self
-            and x.dtype.kind == "f"
-            and is_elementwise(self[x].op)
+            x.inputs[0] if x.op and x.op.forward is np.broadcast_to and x not in self._inputs else x
         )
 
-
-def _with_numpy_scalars(step: Step) -> Step:
-    """`step` with Python's numbers converted as they were for the eager call."""
-    if isinstance(step.op, Question):  # which gets them as they are
-        return step
-    op, dtype = step.op, values_in((step.inputs, step.options))[0].dtype
-    return step._replace(
-        inputs=[
-            constant(x, dtype, rule is not None, op.name) if type(x) in (int, float) else x
-            for x, rule in zip(step.inputs, op.rules_for(len(step.inputs)))
-        ]
-    )
-
-
-def _with_python_numbers(inputs: list[Array]) -> list[Array]:
-    """Beside an array of its own dtype, a NumPy scalar acts like a number, which reads better."""
-    dtypes = [x.dtype for x in values_in(inputs)]
-    return [x.item() if isinstance(x, np.generic) and x.dtype in dtypes else x for x in inputs]
+    def _flipped(self, x: Node, has_no_other_use: bool = False) -> Node:
+        """`x.T`, where a.T.T is a, and (a.T @ b).T is b.T @ a."""
+        op = None if x in self._inputs else x.op
+        if self.is_constant(x):
+            return self._constant(x.y.T)
+        if is_flip(op, x.options):
+            return x.inputs[0]
+        is_product = op and op.forward is operator.matmul and {y.y.ndim for y in x.inputs} == {2}
+        if is_product and has_no_other_use:
+            return self._step(x.y.T, x.op, [self._flipped(y) for y in x.inputs[::-1]], {})
+        return self._step(x.y.T, shape.transposed, [x], {"axes": tuple(range(x.y.ndim))[::-1]})

@@ -1,107 +1,144 @@
-"""Writes simplified steps out as one Python function."""
+"""Writes a simplified graph out as one Python function."""
 
 from __future__ import annotations
 
 import operator
 import re
 import textwrap
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import numpy as np
 
-from ..engine.arrays import output, sealed
-from ..engine.tape import Step, count_uses
-from ..ops.op import Array, Op
+from ..engine import Node, ancestors, as_output, read_only
+from ..ops.op import Array, Op, TraceError, View
 from ..ops.reductions import summed
 from ..ops.shape import SHORT_SUM, row_of_ones
-from .names import Names, maker_of, title_of_leaf, title_of_result
-from .notation import ATOM, Text, is_flip, literal, spell
-from .simplify import Steps
-from .trace import Trace, is_ours
+from .names import Names, definition
+from .notation import ATOM, Text, is_elementwise, is_flip, is_plain, literal, spell
+from .simplify import Simplified
+from .trace import Trace
+from .trust import is_ours
 
 LONGEST_EXPRESSION = 60  # characters; a longer one gets a line and a name of its own
 MOST_KEPT = 8 * 2**20  # bytes; a program that names more deletes each array when it is done with it
+_NOUNS = {"add": "total", "subtract": "difference", "multiply": "product", "divide": "ratio"}
 
 
 class Source:
-    """`backprop(*arguments, *leaves)`, which returns the loss and the trained Values' gradients."""
+    """A function from the numbers of the trace's inputs to its result."""
 
-    def __init__(self, trace: Trace) -> None:
-        self._trace, self._grads, self._names = trace, trace.backward(), Names()
-        self._steps = steps = Steps(trace.tape, trace.start, trace.loss._time)
-        results = (trace.loss, *(self._grads[leaf] for leaf in trace.trained))
-        self._results = [steps.resolve(x) for x in results]
-        self._uses = count_uses(steps, self._results)
-        needed = {*self._uses, *trace.trained}
-        self.leaves = sorted(needed - {*steps, *trace.arguments}, key=lambda x: x._time)
+    def __init__(self, trace: Trace, graph: Simplified) -> None:
+        self._trace, self._graph, self._names = trace, graph, Names()
+        outputs = [graph[y] for y in trace.outputs]
+        computed = (y for y in outputs if y.op and y not in trace.inputs)
+        self._steps = ancestors(*computed, keep=lambda x: x.op and x not in trace.inputs)
+        self._uses = Counter([*outputs, *(x for step in self._steps for x in step.inputs)])
 
-        header = _wrapped("def backprop(", self._parameters(), "):")
+        parameters = [self._names.give(x, title) for x, title in trace.titles().items()]
         lines = list(self._statements())
-        named = {name: x for x in steps if (name := self._names.of(x))}
-        if sum(x._data.nbytes for x in named.values()) > MOST_KEPT:
+        named = {name: x for x in self._steps if (name := self._names.of(x))}
+        if sum(x.y.nbytes for x in named.values()) > MOST_KEPT:
             lines = _with_deletions(lines, named)
-        body = textwrap.indent("\n".join(lines), "    ")
-        notes = "\n".join(_introduced(*item) for item in self._names.constants.items())
-        top = f"import numpy as np\n\n{notes}".rstrip()
-        self.text = f"{top}\n\n\n{header}\n{body}\n"
+        header = _wrapped(f"def {'backprop' if trace.gradients else 'program'}(", parameters, "):")
+        self.code = header + "\n" + textwrap.indent("\n".join(lines), "    ")
+        self.constants = self._names.constants
 
-    def _parameters(self) -> list[str]:
-        modules = reversed(self._trace.tape.modules.values())  # the outermost has the last word
-        paths = {p: path for module in modules for path, p in module.named_parameters()}
-        titles = {x: title_of_leaf(x, paths.get(x, "")) for x in self.leaves}
-        return [self._names.give(x, title) for x, title in (self._trace.arguments | titles).items()]
+    def function(self) -> Callable[..., Any]:
+        scope: dict[str, Any] = {"np": np}
+        for name, x in self.constants.items():
+            scope[name] = _callable(x, self._steps) if isinstance(x, Op) else x
+        exec(compile(self.code, "<compiled source>", "exec"), scope)
+        return scope.get("backprop") or scope["program"]
 
     def _statements(self) -> Iterator[str]:
         """What the user marked gets a name. So does the gradient of whatever has a name."""
-        trace, steps, names, uses = self._trace, self._steps, self._names, self._uses
-        titles = {
-            id(steps.resolve(x)): title_of_result(x, step.op)
-            for x, step in trace.tape.items()
-            if x.label or x._modules or (uses[x] > 1 and not is_flip(step))
-        }
-        titles[id(self._results[0])] = trace.loss.label or "loss"
-        owners = {id(steps.resolve(g)): steps.resolve(x) for x, g in self._grads.items()}
+        trace, graph, names, uses = self._trace, self._graph, self._names, self._uses
+        titles = {graph[x]: type(x.notes[0][0]).__name__.lower() for x in trace.order if x.notes}
+        if trace.gradients:
+            titles[graph[trace.outputs[0]]] = "loss"
+        labels = {graph[x]: x.label for x in trace.order if x.label}
+        gradients = {graph[x]: graph[g] for x, g in trace.gradients.items() if g in graph}
+        owners = {g: x for x, g in gradients.items() if x in titles or uses[x] > 1}
+        owners |= {g: x for x, g in gradients.items() if x in labels or x in trace.inputs}
 
-        yield "# Forward"
+        yield from ["# Forward"] * bool(trace.gradients)
         is_backward = False
-        for x in filter(uses.get, steps):
-            text, title = _expression(steps[x], names), titles.get(id(x))
-            if is_backward and (owner := names.of(owners.get(id(x)))):
-                title = f"d_{owner}"
-            is_free = is_flip(steps[x]) and names.of(steps[x].inputs[0])  # as W.T is
-            if title or (uses[x] > 1 and not is_free) or len(text.code) > LONGEST_EXPRESSION:
-                yield f"{names.give(x, title or title_of_result(x, steps[x].op))} = {text.code}"
-            else:
-                names.inline(x, text)
-            if x is self._results[0]:
+        for x in self._steps:
+            if trace.gradients and not is_backward and x.time > graph[trace.outputs[0]].time:
                 is_backward = True
                 yield from ("", "# Backward")
-        loss, *grads = [literal(x, names).code for x in self._results]
-        yield _wrapped(f"return {loss}, [", grads, "]")
+            text, title = self._expression(x), labels.get(x) or titles.get(x)
+            if is_backward and (owner := names.of(owners.get(x))):
+                title = f"d_{owner}"
+            is_free = is_flip(x.op, x.options) and names.of(x.inputs[0])  # as W.T is
+            if title or (uses[x] > 1 and not is_free) or len(text.code) > LONGEST_EXPRESSION:
+                yield f"{names.give(x, title or _NOUNS.get(x.op.name, x.op.name))} = {text.code}"
+            else:
+                names.inline(x, text)
 
-    def calls_a_users_op(self) -> bool:
-        ops = [x for x in self._names.constants.values() if isinstance(x, Op)]
-        return not all(is_ours(op.forward) for op in ops)
+        if not trace.gradients:
+            returned: set[Node] = set()
+            result = literal(
+                trace.result,
+                lambda x: self._own_array(graph[x], returned) if isinstance(x, Node) else names(x),
+            )
+            yield f"return {result.code}"
+            return
+        found = {}
+        for x, g in trace.gradients.items():  # in a + b, one array is the gradient of both
+            if g in graph and (x in trace.inputs or x.label and x is not trace.outputs[0]):
+                wanted, found[x] = (
+                    f"d_{x.label or names.of(x)}",
+                    self._own_array(graph[g], set()).code,
+                )
+                if found[x] != wanted and (uses[graph[g]] or graph.is_constant(graph[g])):
+                    yield f"{(name := names.new(wanted))} = {found[x]}"
+                    found[x] = name
+        loss = names(graph[trace.outputs[0]]).code
+        yield _wrapped(f"return {loss}, [", [found[x] for x in trace.trained], "]")
 
-    def function(self) -> Callable[..., Any]:
-        scope = {
-            name: _callable(x) if isinstance(x, Op) else x
-            for name, x in self._names.constants.items()
-        }
-        exec(compile(self.text, "<backprop.source>", "exec"), scope)
-        return scope["backprop"]
+    def _expression(self, x: Node) -> Text:
+        names, inputs = self._names, x.inputs
+        if x.op.forward is operator.matmul and all(each.y.ndim <= 2 for each in inputs):
+            a, b = map(names, inputs)  # on matrices `dot` is `@`, with half its overhead
+            return Text(f"{a.at_least(ATOM)}.dot({b.code})")
+        if x.op is summed and x.options == {"axis": 0, "keepdims": False}:
+            rows = inputs[0].y
+            if rows.ndim == 2 and rows.dtype.kind == "f" and len(rows) <= SHORT_SUM:  # as `sum_to`
+                ones = names(row_of_ones(len(rows), rows.dtype))
+                return Text(f"{ones.code}.dot({names(inputs[0]).code})")
+        # Beside an array of its own dtype, a NumPy scalar acts like a number, which reads better.
+        beside = inputs[x.op.forward is np.where :] if is_elementwise(x.op) else ()
+        dtypes = [each.y.dtype for each in beside if not self._graph.is_constant(each)]
+        operands = [
+            each.y.item()
+            if self._graph.is_constant(each) and not each.y.ndim and each.y.dtype in dtypes
+            else each
+            for each in inputs
+        ]
+        return spell(x.op, operands, x.options, names)
+
+    def _own_array(self, y: Node, returned: set[Node]) -> Text:
+        """`y`, copied if it might share its memory with an input, a constant or another result."""
+        base, is_new = y, True
+        while base.op and base not in self._trace.inputs and isinstance(base.op, View):
+            is_new &= base.op.forward is not np.broadcast_to
+            base = base.inputs[0]
+        is_new &= base.op is not None and base not in self._trace.inputs and is_plain(base.op)
+        text, is_new = self._names(y), is_new and base not in returned
+        returned.add(base)
+        return text if is_new or not y.y.ndim else Text(f"{text.at_least(ATOM)}.copy()")
 
 
-def _expression(step: Step, names: Names) -> Text:
-    if step.op.forward is operator.matmul and all(x.ndim <= 2 for x in step.inputs):
-        a, b = map(names, step.inputs)  # on matrices `dot` is `@`, with half its overhead
-        return Text(f"{a.at_least(ATOM)}.dot({b.code})")
-    if step.op is summed and step.options == {"axis": 0, "keepdims": False}:
-        (x,) = step.inputs
-        if x.ndim == 2 and x.dtype.kind == "f" and len(x) <= SHORT_SUM:  # as `sum_to` does it
-            return Text(f"{names(row_of_ones(len(x), x.dtype)).code}.dot({names(x).code})")
-    return spell(step, names)
+def as_file(code: str, constants: dict[str, Any]) -> str:
+    """`code` with all that it needs to run. Long constants go last, out of the reader's way."""
+    lines = sorted(
+        (definition(*item) for item in constants.items()), key=lambda x: x[:5] != "from "
+    )
+    top = "\n".join(["import numpy as np", *(line for line in lines if len(line) <= 100)])
+    return "\n\n\n".join([top, code, *(line for line in lines if len(line) > 100)]) + "\n"
 
 
 def _with_deletions(lines: list[str], names: Collection[str]) -> list[str]:
@@ -119,34 +156,22 @@ def _with_deletions(lines: list[str], names: Collection[str]) -> list[str]:
 
 
 def _wrapped(opening: str, items: list[str], closing: str) -> str:
-    lines = [opening]
-    for i, item in enumerate(items):
-        if len(lines[-1]) + len(item) > 88:
-            lines.append("    ")
-        lines[-1] += item + ", " * (i < len(items) - 1)
-    return "\n".join(line.rstrip() for line in lines) + closing
+    return textwrap.fill(
+        opening + ", ".join(items) + closing, 92, subsequent_indent="    ", break_long_words=False
+    )
 
 
-def _introduced(name: str, x: Any) -> str:
-    """The line that defines a constant, or a comment if it has no short definition."""
-    if isinstance(x, Op):
-        return f"# {name}: the forward function of the op {x.name!r}"
-    if not isinstance(x, np.ndarray):
-        return f"# {name}: an option"
-    if maker := maker_of(x):
-        is_usual = x.dtype == getattr(np, maker)(0).dtype
-        return f"{name} = np.{maker}({len(x)}{'' if is_usual else f', dtype=np.{x.dtype.name}'})"
-    return f"# {name}: a constant {x.dtype} array of shape {x.shape}"
-
-
-def _callable(op: Op) -> Callable[..., Any]:
+def _callable(op: Op, steps: list[Node]) -> Callable[..., Any]:
     """A user's function gets its inputs, and has its output converted, as in an eager call."""
     if is_ours(op.forward):
         return op.forward
+    shapes = {tuple(each.y.shape for each in (x, *x.inputs)) for x in steps if x.op is op}
 
     def forward(*inputs: Array, **options: Any) -> Array:
-        views = [sealed(x.view()) if isinstance(x, np.ndarray) else x for x in inputs]
-        dtype = next(x.dtype for x in views if hasattr(x, "dtype"))
-        return output(op.forward(*views, **options), op, dtype)
+        views = [read_only(np.asarray(x).view()) for x in inputs]
+        y = as_output(op.forward(*views, **options), op, views)
+        if tuple(each.shape for each in (y, *views)) not in shapes:
+            raise TraceError(f"The shape that {op.name!r} gives depends on the numbers.")
+        return y
 
     return forward

@@ -1,157 +1,193 @@
-"""One run of a loss function on a tape: its forward pass, and then its rules."""
+"""Runs a function on stand-ins for its data. The graph that this leaves is its *trace*."""
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from ..engine import trees
-from ..engine.arrays import is_immutable, sealed
-from ..engine.call import DETACHED, Call
-from ..engine.conversion import as_numbers
-from ..engine.higher_order import on_values
-from ..engine.mode import refuse_on_tape
-from ..engine.refusals import checked_start
-from ..engine.tape import Tape
-from ..engine.traversal import backpropagate, topological_order
-from ..engine.value import Value, clock
+from .. import engine, trees
+from ..engine import Node, Value, ancestors, read_only, switched
+from ..ops.indexing import pick
+from ..ops.op import Array, TraceError
+from . import trust
+from .guard import Guard, as_array
+from .notation import is_operator
+
+WATCHED_FREELY = 2**20  # bytes; a guard may compare more only if the function does as much work
 
 
-def is_data(x: Any, fixed_ints: bool) -> bool:
-    """Whether an argument is read on every call. Any other, such as a flag, selects a program."""
-    if is_int(x):
-        return not fixed_ints
-    return type(x) is float or hasattr(x, "__array__") and not callable(x)
-
-
-def is_int(x: Any) -> bool:
-    return type(x) is int or isinstance(x, np.integer)
-
-
-def is_ours(function: Callable[..., Any]) -> bool:
-    """Whether this package wrote `function`. A user's may do anything."""
-    module = getattr(function, "__module__", None) or ""
-    return module.partition(".")[0] == __name__.partition(".")[0]
-
-
-class _Argument(Value):
-    """Stands in for a piece of data. `k in {0, 1}` must not quietly answer for the stand-in."""
-
+class _StandIn(Value):
     __slots__ = ()
 
     def __hash__(self) -> int:
-        refuse_on_tape("Looking an argument up in a set or dict", "Use np.where or np.isin.")
+        """`rate in {0.0, 1.0}` must not quietly answer for the stand-in."""
+        if not self.ndim and not self.requires_grad:
+            raise TraceError("Looking a number up in a set or dict cannot be replayed.")
         return super().__hash__()
 
 
 class Trace:
-    def __init__(
-        self, loss_fn: Callable[..., Any], args: Any, options: Any, fixed_ints: bool
-    ) -> None:
-        self._fixed_ints = fixed_ints
-        self._grads: dict[Value, Any] = {}
-        self.arguments: dict[Value, str] = {}  # a stand-in for each piece of data, and its name
-        titles = _parameter_names(loss_fn, len(args))
-        args = [self._stand_ins(x, title) for x, title in zip(args, titles)]
-        options = {key: self._stand_ins(x, key) for key, x in options.items()}
+    """Made after the eager call that gave `expected`. Raises TraceError if it cannot be replayed.
 
-        self.start, self.tape = clock(), Tape()
-        with self.tape.running():
-            self.loss = loss_fn(*args, **options)
-        if not isinstance(self.loss, Value):
-            found = type(self.loss).__name__
-            raise TypeError(f"compile: the function returned {found}, not the loss as a Value.")
+    `inputs` maps each Node whose numbers a replay reads to its source: first the arguments, then
+    the Values that the function reached and used. `result` is what it returned, with Nodes.
+    """
 
-        self._seed, self._order = checked_start(self.loss, None), topological_order(self.loss)
-        self.trained = [x for x in self._order if x._time < self.start]
-        _refuse_inner(*self.trained)
-        if any(x._call.parents and x not in self.tape for x in self._order):
-            raise TypeError(
-                "compile: part of the loss came from another thread. Compute it in one."
+    @np.errstate(all="ignore")
+    def __init__(self, guard: Guard, expected: Any) -> None:
+        guard.refuse_changes()
+        self.guard, self.inputs = guard, {_stand_in(x.given): x for x in guard.data}
+        self._reached = {x.given.node: x for x in guard.values}
+        if len(self._reached) < len(guard.values):
+            raise TraceError("It reaches two Values that share one Node. Use .copy() for one.")
+        supply = map(_StandIn.naming, self.inputs)
+        args, options = self._with(supply, guard.args), self._with(supply, guard.options)
+
+        self.start = engine.clock()
+        try:
+            with switched(traced_before=self.start):
+                result = guard.function(*args, **options)
+                self.result = trees.apply(lambda x: x.node if isinstance(x, Value) else x, result)
+        except TraceError:
+            raise
+        except Exception as error:  # the eager call worked, so the stand-ins are the cause
+            raise TraceError(f"It needs plain arrays: on Values it raised {error!r}") from error
+        finally:
+            self._clean_up()
+
+        self.outputs = [x for x in trees.leaves(self.result) if isinstance(x, Node)]
+        self.order = self._find_inputs()
+        self._refuse_python_arithmetic()
+        if not _agree(self.result, expected):
+            raise TraceError(
+                "It gave other numbers when it was traced. Does it test the type of an argument, "
+                "or return something other than arrays in tuples, lists and dicts?"
             )
-        # The same forward pass leads to the same backward pass, unless a user's rule reads state.
-        ops = {step.op for step in self.tape.values()}
-        self._is_all_ours = all(is_ours(f) for op in ops for f in (op.each, *op.rules) if f)
-        if not self._is_all_ours:
-            self.backward()
-        self.fingerprint = self._fingerprint()
+        if guard.conditions.cost > WATCHED_FREELY + 8 * sum(x.y.nbytes for x in self.order):
+            raise TraceError(
+                "It can reach far more data than it uses, and checking that would cost more than "
+                "a replay saves. Pass the part that it needs as an argument."
+            )
+        self.gradients: dict[Node, Node] = {}
+        self.trained: list[Node] = []
 
-    def backward(self) -> dict[Value, Any]:
-        """The gradient at each Value. The first call adds the backward pass to the tape."""
-        if self._grads:
-            return self._grads
-        wanted, done = {*self._order, None}, len(self.tape)
+    def _find_inputs(self) -> list[Node]:
+        """Each Node that the outputs depend on. Those from before the call become inputs."""
+        new = (y for y in self.outputs if y.time > self.start)
+        order = ancestors(*new, keep=lambda x: x.time > self.start)
+        old = {x for node in order for x in node.inputs} | set(self.outputs)
+        for node in sorted((x for x in old if x.time < self.start), key=lambda x: x.time):
+            source = self.inputs.get(node) or self._reached.get(node)
+            if source is None or node.needs_grad and not node.leaf:
+                raise TraceError(
+                    "It uses a Value that was computed before the call. Compute it inside the "
+                    "function, or .detach() it."
+                )
+            self.inputs[node] = source
+        return [*self.inputs, *order]
 
-        def call_of(node: Value) -> Call:
-            nonlocal done
-            # The numbers take a weight's size for each use of it, and only a user would look.
-            if self._is_all_ours:
-                self.tape.hollow(len(self.tape) - done)
-            done = len(self.tape)
-            return on_values(node, wanted)
+    def titles(self) -> dict[Node, str]:
+        """For each input, its label, or the way to it, such as layers[0].weight."""
+        titles = {}
+        for i, (node, (_, title, _)) in enumerate(self.inputs.items()):
+            label, path = (node.leaf or node).label, title.partition(".")[2] or title
+            is_parameter = i >= len(self.guard.data)
+            titles[node] = title if not is_parameter else path if path.endswith(label) else label
+        return titles
 
-        with self.tape.running(), np.errstate(all="ignore"):
-            self._grads = backpropagate(self._order, self._seed, call_of)
-        return self._grads
-
-    def _stand_ins(self, tree: Any, title: str) -> Any:
-        def stand_in(x: Any) -> Any:
-            if not is_data(x, self._fixed_ints):
-                return x
-            _refuse_inner(x)
-            numbers = x._data if isinstance(x, Value) else as_numbers(x, "compile")
-            kind = Value if isinstance(x, Value) else _Argument
-            value = object.__new__(kind)._start(sealed(np.array(numbers, order="C")), DETACHED)
-            value.requires_grad = isinstance(x, Value) and x.requires_grad
-            self.arguments[value] = title
-            return value
-
-        return trees.apply(stand_in, tree)
-
-    def outer_values(self) -> list[Value]:
-        """Each Value from before the call that any step read."""
-        read = {x for step in self.tape.values() for x in step.inputs if isinstance(x, Value)}
-        return [x for x in read if x._time < self.start and x not in self.arguments]
-
-    def _fingerprint(self) -> list[Any]:
-        """Equal for two traces that take the same steps, on the same leaves and constants."""
-        places = {x: i for i, x in enumerate([*self.arguments, *self.tape])}
-
-        def mark(x: Any) -> Any:
-            if isinstance(x, Value):
-                if x in places or x._time < self.start:
-                    return "Value", places.get(x, -x._time - 1)
-                x = x._data
-            if isinstance(x, (np.ndarray, np.generic, float)):
-                array = np.asarray(x)
-                return array.shape, hash(array.tobytes())
+    def _with(self, supply: Iterator[Value], x: Any) -> Any:
+        """`x`, with the next stand-in in place of each piece of data."""
+        if self.guard.is_data(x):
+            return next(supply)
+        if not trust.is_tree(x):
             return x
+        if isinstance(x, dict):
+            return {key: self._with(supply, item) for key, item in x.items()}
+        return getattr(x, "_make", type(x))([self._with(supply, item) for item in x])
 
-        return [mark(self.loss)] + [
-            (
-                op.forward,
-                *map(mark, inputs),
-                *(parent is None for parent in result._call.parents),
-                options if is_immutable(options) else trees.apply(mark, options),
-            )
-            for result, (op, inputs, options) in self.tape.items()
-        ]
+    def _clean_up(self) -> None:
+        """`self.last = x` changes nothing if x was there already, but leaves a stand-in behind."""
+        try:
+            self.guard.refuse_changes()
+        except TraceError:
+            self.guard.function(*self.guard.args, **self.guard.options)
+            raise
+
+    def _refuse_python_arithmetic(self) -> None:
+        """Floats and lists stand in as arrays, but `True + True` and `[1.0] * 2` are not NumPy's."""
+        python = {node for node, x in self.inputs.items() if type(x.given) in (float, list)}
+        for node in self.order:
+            if python.isdisjoint(node.inputs):
+                continue
+            others = [x for x in node.inputs if x not in python]
+            is_python = not any(x.traced or x.time < self.start or x.y.ndim for x in others)
+            if is_python and (node.op is pick or is_operator(node.op)) and not node.needs_grad:
+                python.add(node)
+                if node.op is not pick and type(node.y) is not np.float64:
+                    raise TraceError("It compares a float argument, or computes with a list.")
+            elif any(x.y.dtype == np.float32 for x in others):
+                raise TraceError("Beside float32, a Python float would act as a float64.")
+
+    @np.errstate(all="ignore")
+    def differentiate(self) -> None:
+        """Trace the backward pass of a loss too. Each `trained` input adds its gradient as output."""
+        (loss,) = self.outputs
+        totals: dict[Node, Array] = {}
+
+        def send(node: Node, i: int, share: Array) -> Array:
+            """A weight that is used at 1,000 time steps must not keep 1,000 gradients alive."""
+            x, share = node.inputs[i], engine.fit_to_input(node, i, share)
+            if x not in self.inputs:
+                return share
+            total = totals[x] = totals[x] + share if x in totals else share
+            if total is not share and isinstance(total, Value) and total.traced:
+                for y in ancestors(total.node, keep=lambda y: _is_a_share(y, x, loss)):
+                    y.y = np.broadcast_to(y.y.dtype.type(1), y.y.shape)[()]  # the shape is enough
+            return 0
+
+        try:
+            with switched(traced_before=self.start, recording=False):
+                seed = engine.checked_seed(loss.y, None, "compile")
+                found = dict(engine.backpropagate_values(ancestors(loss), seed, send))
+                found |= {x: engine.lifted(read_only(g)) for x, g in totals.items()}
+        except TypeError as error:
+            raise TraceError(str(error)) from error
+        self._clean_up()
+        self.gradients = {x: g.node for x, g in found.items()}
+        self.trained = [x for x in self.inputs if x in found]
+        self.outputs += [self.gradients[x] for x in self.trained]
+        self.result = loss, self.outputs[1:]
+        self._find_inputs()  # a user's rule may read more Values
 
 
-def _parameter_names(function: Callable[..., Any], count: int) -> list[str]:
-    names: list[str] = []
-    with suppress(ValueError):  # some built-in functions have no signature
-        names = list(inspect.signature(function).parameters)
-    return names + ["argument"] * count
+def _is_a_share(y: Node, weight: Node, loss: Node) -> bool:
+    is_new = y.traced and y.time > loss.time and any(y.y.strides)
+    return is_new and (y.y.size, y.y.dtype) == (weight.y.size, weight.y.dtype)
 
 
-def _refuse_inner(*inputs: Any) -> None:
-    if any(isinstance(x, Value) and x._call.parents for x in inputs):
-        raise TypeError(
-            "compile: the loss uses a Value that was computed from leaves before the call, and "
-            "would go stale. Compute it inside the function, or .detach() it."
-        )
+def _stand_in(x: Any) -> Node:
+    if not isinstance(x, Value):
+        return Node(read_only(as_array(x) if type(x) is list else np.array(x)), traced=True)
+    node = Node(x.node.y, needs_grad=x.requires_grad, traced=True)
+    node.leaf = x.node.leaf
+    return node
+
+
+def _agree(traced: Any, eager: Any) -> bool:
+    """Whether two results are the same, but for rounding."""
+    leaves = trees.leaves(traced), trees.leaves(eager)
+    for a, b in zip(*leaves):
+        a, b = a.y if isinstance(a, Node) else a, b.node.y if isinstance(b, Value) else b
+        if not isinstance(a, (np.ndarray, np.generic)):
+            if not (type(a) in trust.IMMUTABLE and type(a) is type(b) and repr(a) == repr(b)):
+                return False
+        elif (a.shape, a.dtype) != (np.shape(b), np.asarray(b).dtype):
+            return False
+        elif a.dtype.kind in "fiub":
+            digits = 1e-3 if a.dtype == np.float32 else 1e-7
+            scale = np.max(np.abs(a, dtype=float), initial=1, where=np.isfinite(a))
+            if not np.allclose(a, b, 0, digits * scale, equal_nan=True):
+                return False
+    return len(leaves[0]) == len(leaves[1])

@@ -1,0 +1,562 @@
+"""Whatever changes between two calls, the compiled call gives what the eager call would."""
+
+import collections
+import dataclasses
+import enum
+import functools
+import itertools
+import logging
+import random
+import sys
+import time
+import types
+import warnings
+from contextvars import ContextVar
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.stats
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import tinygrad_edu as tg
+from tests.compiler.checks import assert_eager, calls_of, is_replayed
+from tests.helpers import peer
+from tinygrad_edu import Op, Value, nn, optim
+from tinygrad_edu.nn.listening import Listener
+
+X = np.array([[0.5, -1.0], [2.0, 0.25]])
+
+
+# Each of these hides a number somewhere, and returns a function to read it and one to change it.
+def in_a_cell():
+    number = 1.0
+
+    def write(new):
+        nonlocal number
+        number = new
+
+    return lambda: number, write
+
+
+def in_a_global():
+    scope = {"number": 1.0}
+    read = eval("lambda: sum(number for _ in 'a')", scope)  # read by code within the code
+    return read, lambda new: scope.update(number=new)
+
+
+def in_a_global_that_hides_a_builtin():
+    scope = {}
+    return eval("lambda: abs(-1.0)", scope), lambda new: scope.update(abs=lambda x: new)
+
+
+def in_a_default():
+    def read(number=1.0):
+        return number
+
+    return read, lambda new: setattr(read, "__defaults__", (new,))
+
+
+def in_a_keyword_default():
+    def read(*, number=1.0):
+        return number
+
+    return read, lambda new: read.__kwdefaults__.update(number=new)
+
+
+def in_the_code():
+    read = eval("lambda: 1.0")
+    return read, lambda new: setattr(read, "__code__", eval(f"lambda: {new}").__code__)
+
+
+def on_a_function():
+    def read():
+        return getattr(read, "number", 1.0)
+
+    return read, lambda new: setattr(read, "number", new)
+
+
+def in_nested_containers():
+    tree = {"a": ([1.0], 2)}
+    return lambda: tree["a"][0][0], lambda new: tree["a"][0].__setitem__(0, new)
+
+
+def at_the_end_of_a_long_list():
+    numbers = [1.0] * 40
+    return lambda: numbers[-1], numbers.append
+
+
+def in_the_order_of_a_dict():
+    table = {1.0: None}
+
+    def write(new):
+        table.pop(new, None)
+        table[new] = None
+
+    return lambda: list(table)[-1], write
+
+
+def in_a_set():
+    numbers = {1.0}
+    return lambda: max(numbers), lambda new: (numbers.clear(), numbers.add(new))
+
+
+def in_a_deque():
+    recent = collections.deque([1.0], maxlen=1)
+    return lambda: recent[0], recent.append
+
+
+def in_an_array():
+    array = np.ones((3, 2), order="F")
+    return lambda: array[2, 0], lambda new: array.__setitem__((2, 0), new)
+
+
+def in_the_base_of_a_view():
+    base = np.ones(6)
+    return base[::2].max, base.fill
+
+
+def in_a_class():
+    class Base:
+        number = 1.0
+
+    class Settings(Base):
+        @property
+        def shown(self):
+            return self.number
+
+    one, owners = Settings(), itertools.cycle([Base, Settings])
+    return lambda: one.shown, lambda new: setattr(next(owners), "number", new)
+
+
+def over_a_class():
+    class Settings:
+        number = 1.0
+
+        def __call__(self):
+            return self.number
+
+    one = Settings()
+    return one, lambda new: setattr(one, "number", new)
+
+
+def in_the_type():
+    one = type("Settings", (), {"number": 1.0})()
+    return lambda: one.number, lambda new: setattr(one, "__class__", type("S", (), {"number": new}))
+
+
+def behind_super():
+    class Base:
+        def get(self):
+            return 1.0
+
+    class Derived(Base):
+        def get(self):
+            return super().get()
+
+    return Derived().get, lambda new: setattr(Base, "get", lambda self: new)
+
+
+def in_a_slot():
+    @dataclasses.dataclass(slots=True)
+    class Settings:
+        number: float
+
+    one = Settings(1.0)
+    return lambda: one.number, lambda new: setattr(one, "number", new)
+
+
+def under_a_computed_name():
+    one = types.SimpleNamespace(rate_1=1.0)
+    return lambda i=1: getattr(one, f"rate_{i}"), lambda new: setattr(one, "rate_1", new)
+
+
+def in_a_python_module():
+    config = types.ModuleType("config")
+    config.number = 1.0
+    return lambda: config.number, lambda new: setattr(config, "number", new)
+
+
+def in_a_module_imported_late():
+    config = sys.modules["config_of_test_guards"] = types.ModuleType("config_of_test_guards")
+    config.number = 1.0
+
+    def read():
+        from config_of_test_guards import number
+
+        return number
+
+    return read, lambda new: setattr(config, "number", new)
+
+
+def in_a_partial():
+    read = functools.partial(lambda number: number, number=1.0)
+    return read, lambda new: read.keywords.update(number=new)
+
+
+def in_an_enum():
+    Rate = enum.Enum("Rate", {"A": 1.0, "B": 2.0})
+    chosen = [Rate.A]
+    return lambda: chosen[0].value, lambda new: chosen.__setitem__(0, Rate.A if new < 1 else Rate.B)
+
+
+def in_a_polynomial():
+    p = np.poly1d([1.0, 0.0])
+    return lambda: p(1.0), lambda new: p.__setitem__(0, new)
+
+
+def behind_vectorize():
+    read, write = in_a_cell()
+    vectorized = np.vectorize(lambda x: read() * x, otypes=[float])
+    vectorized(1.0)
+    return lambda: vectorized(1.0), write
+
+
+def in_a_frozen_distribution():
+    normal = scipy.stats.norm(loc=1.0)
+    return lambda: normal.cdf(0.0), lambda new: normal.kwds.update(loc=new)
+
+
+def in_a_constant_value():
+    v = Value([1.0]).detach()
+    return lambda: v[0], lambda new: v.__setitem__(0, new)
+
+
+def in_an_array_taken_from_data():
+    v = Value([1.0])
+    return lambda: v[0], v.data.fill
+
+
+def in_a_module():
+    class Scale(nn.Module):
+        def __init__(self):
+            self.number = np.random.default_rng().random()  # which no call repeats
+
+        def forward(self):
+            return self.number
+
+        def describe(self):
+            print(self.number)
+
+    scale = Scale()
+    return scale, lambda new: setattr(scale, "number", new)
+
+
+def in_a_layers_setting():
+    norm = nn.LayerNorm(2)
+    return lambda: norm(X)[0, 0], lambda new: setattr(norm, "eps", abs(new))
+
+
+def in_a_sequential():
+    net = nn.Sequential(np.sin, np.cos)
+    return lambda: net(1.0), lambda new: setattr(net, "1", lambda x: x * new)
+
+
+def among_the_parameters():
+    model = nn.Linear(1, 1, rng=0)
+    model.extra = []
+    return (
+        lambda: sum(p.sum() for p in model.parameters()),
+        lambda new: model.extra.append(Value(new)),
+    )
+
+
+def in_an_ops_rule():
+    read, write = in_a_cell()
+    scaled = Op("scaled", lambda x: x, lambda g, y, x: g * read())
+    return lambda: scaled(WEIGHT), write
+
+
+def in_an_optimizer():
+    optimizer = optim.SGD([Value(1.0)], lr=1.0)
+    return lambda: optimizer.lr, lambda new: setattr(optimizer, "lr", abs(new) + 1)
+
+
+def behind_transforms():
+    read, write = in_a_cell()
+    slope = tg.jit(tg.grad(lambda x: read() * x))
+    return lambda: slope(1.0), write
+
+
+WEIGHT = Value(0.5)
+PLACES = [
+    f
+    for name, f in list(globals().items())
+    if name.partition("_")[0] in ("in", "on", "at", "over", "under", "among", "behind")
+]
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_state_that_stands_still_is_replayed_and_a_change_is_seen_at_once(place):
+    read, write = place()
+    backprop = tg.compile(lambda x: (read() * WEIGHT * x).sum())
+    for new in (0.25, 3.0):
+        backprop(X)
+        assert is_replayed(backprop, X)
+        write(new)
+        assert_eager(backprop, [WEIGHT], X)
+
+
+NUMBERS = st.sampled_from([0.0, -0.0, 1, 1.0, 0.5, -2.0])
+CHANGES = st.tuples(st.integers(0, 7), NUMBERS, st.integers(1, 3))
+
+
+@settings(max_examples=settings().max_examples * 3 // 4)
+@given(st.lists(st.sampled_from(PLACES), min_size=3, max_size=3, unique=True), st.lists(CHANGES))
+def test_compiled_is_eager_after_any_changes_to_what_it_can_reach(places, changes):
+    reads, writes = zip(*(place() for place in places))
+    model = nn.Sequential(nn.Linear(2, 2, rng=0), nn.Dropout(0.0), nn.Linear(2, 1, rng=1))
+    backprop = tg.compile(
+        lambda x: sum(read() * model(x * i).sum() * WEIGHT for i, read in enumerate(reads))
+    )
+    writes += (
+        lambda new: model.train(new > 0),
+        lambda new: setattr(model[0].bias, "requires_grad", new > 0),
+        lambda new: setattr(model[0].weight, "data", X * new),
+        lambda new: setattr(model[2], "bias", Value([new])),
+        lambda new: setattr(model, "1", np.tanh if new > 0 else nn.ReLU()),
+    )
+    for i, new, calls in changes:
+        writes[i](new)
+        for call in range(calls):
+            assert_eager(backprop, [WEIGHT, *model.parameters()], X + call)
+
+
+def test_an_object_that_is_passed_as_an_argument_is_watched():
+    one, other = types.SimpleNamespace(beta=1.0), types.SimpleNamespace(beta=2.0)
+    backprop = tg.compile(lambda settings: settings.beta * WEIGHT)
+    assert [backprop(one), backprop(one), backprop(other)] == [0.5, 0.5, 1]
+    one.beta = 6.0
+    assert backprop(one) == 3
+
+
+def test_what_the_function_never_reads_costs_no_trace():
+    class Net(nn.MLP):
+        pass
+
+    rng = np.random.default_rng(0)
+    model, noise, other = Net([2, 1], rng=0), nn.Dropout(rng=rng).eval(), nn.Linear(1, 1)
+    model.steps, model.losses, model.log, model.folder = 0, [], logging.getLogger(), Path()
+    model.vocabulary = {str(i): i for i in range(20_000)}
+    backprop = tg.compile(lambda x: model(noise(x)).sum())
+    backprop(X)
+    other.eval()
+    model.steps += 1
+    model.losses.append(rng.random())
+    assert is_replayed(backprop, X)
+
+
+def test_switching_between_a_few_states_traces_each_once():
+    model = nn.MLP([2, 1], rng=0)
+    backprop = tg.compile(lambda x: model(x).sum() * (1 + model.training))
+    for _ in range(2):
+        for switch in (model.eval, model.train):
+            switch()
+            backprop(X)
+    for switch in (model.eval, model.train) * 10:
+        switch()
+        assert is_replayed(backprop, X)
+
+
+def test_a_number_that_changes_at_every_call_is_seldom_traced_and_replayed_once_it_rests():
+    read, write = in_a_cell()
+    backprop = tg.compile(lambda: read() * WEIGHT)
+
+    def anneal():
+        for step in range(1000):
+            write(float(step))
+            assert backprop() == step / 2
+
+    assert calls_of(backprop.function, anneal) <= 1015
+    for _ in range(300):
+        backprop()
+    assert is_replayed(backprop)
+
+
+def drawing(rng):
+    return lambda x: WEIGHT * rng.random()
+
+
+def counting():
+    calls = []
+    return lambda x: calls.append(1) or WEIGHT * len(calls)
+
+
+def iterating():
+    numbers = itertools.count()
+    return lambda x: WEIGHT * next(numbers)
+
+
+def dropping():
+    noise = nn.Dropout(rng=0)
+    return lambda x: noise(WEIGHT * x).sum()
+
+
+def normalizing():
+    norm = nn.BatchNorm1d(2)
+    return lambda x: (norm(x) * WEIGHT + norm.running_mean).sum()
+
+
+def stepping():
+    w = Value(1.0)
+
+    def loss(x):
+        with tg.no_grad():
+            w.data = w.data + 1
+        return w * WEIGHT
+
+    return loss
+
+
+def clearing():
+    def loss(x):
+        WEIGHT.grad = None
+        return WEIGHT * 2
+
+    return loss
+
+
+def filling():
+    total = Value([0.0]).detach()
+
+    def loss(x):
+        total[0] += 1
+        return (WEIGHT * total).sum()
+
+    return loss
+
+
+def writing(x):
+    x[0] = x[0] + 1
+    return (WEIGHT * x).sum()
+
+
+def clipping(x):
+    x[0, 0] = np.minimum(x[0, 0], 1)  # which changes nothing at the first call
+    return (WEIGHT * x).sum()
+
+
+def remembering():
+    memory = types.SimpleNamespace(last=None)
+
+    def loss(x):
+        memory.last, before = WEIGHT * x, memory.last
+        return memory.last.sum() + (0 if before is None else before.detach().sum())
+
+    return loss
+
+
+@pytest.mark.parametrize(
+    "make, cause",
+    [
+        (lambda: drawing(np.random.default_rng(0)), "random numbers from rng"),
+        (lambda: drawing(np.random.RandomState(0)), "random numbers from rng"),
+        (lambda: drawing(random.Random(0)), "rng"),
+        (counting, "changes calls"),
+        (iterating, "numbers"),
+        (dropping, "noise.rng"),
+        (normalizing, r"changes norm\."),
+        (stepping, "data"),
+        (clearing, "grad"),
+        (filling, "total|writ"),
+        (remembering, "memory.last"),
+        (lambda: writing, "argument x"),
+        (lambda: clipping, "argument x|writ"),
+        (lambda: lambda x: WEIGHT * (time.time() > 0), "time.time"),
+        (lambda: lambda x: print(end="") or WEIGHT * 2, "print"),
+        (lambda: lambda x: WEIGHT * (np.random.default_rng().random() < 2), "default_rng"),
+        (lambda: lambda x: WEIGHT * (scipy.stats.norm.rvs() < 99), "rvs"),
+        (lambda: lambda x, v=ContextVar("v", default=2): WEIGHT * v.get(), "default"),  # noqa: B008
+        (lambda: lambda x: WEIGHT if x.sum() > 4 else -WEIGHT, "bool|branch|if"),
+        (lambda: lambda x: WEIGHT * x[0, 0].item(), "item"),
+        (lambda: lambda x: WEIGHT * WEIGHT.data, "data"),
+        (lambda: lambda x: (WEIGHT * x)[x > 1].sum(), "mask|shape"),
+        (lambda: lambda x: (WEIGHT * x)[np.nonzero(x > 1)].sum(), "nonzero|shape"),
+        (lambda: lambda x: WEIGHT * isinstance(x, np.ndarray), "other numbers"),
+    ],
+)
+def test_what_cannot_be_replayed_runs_eagerly_with_one_warning_that_names_it(make, cause):
+    def run(backprop):
+        results = []
+        for step in range(12):
+            x, WEIGHT.grad = X + step, 1.0
+            results.append((backprop(x), WEIGHT.grad, x.tolist()))
+        return results
+
+    def eager(x, function=make()):  # noqa: B008
+        loss = function(x)
+        loss.backward()
+        return loss.item()
+
+    with pytest.warns(RuntimeWarning, match=cause) as caught:
+        assert run(tg.compile(make())) == run(eager)
+    assert len(caught) == 1 and caught[0].filename == __file__
+
+
+def test_a_function_that_cannot_be_replayed_is_not_traced_again_and_again():
+    backprop = tg.compile(lambda x: WEIGHT * x.item())
+    with pytest.warns(RuntimeWarning):
+        assert calls_of(backprop.function, lambda: [backprop(np.ones(1)) for _ in range(99)]) == 100
+
+
+def test_a_model_with_dropout_is_replayed_in_eval_mode():
+    model = nn.Sequential(nn.Linear(2, 2), nn.Dropout())
+    backprop = tg.compile(lambda x: model(x).sum())
+    with pytest.warns(RuntimeWarning):
+        for _ in range(100):
+            backprop(X)
+    model.eval()
+    backprop(X)
+    assert is_replayed(backprop, X)
+
+
+def test_a_function_that_resets_its_generator_resets_it_at_every_call():
+    rng = np.random.default_rng(0)
+    start, backprop = rng.bit_generator.state, None
+
+    def loss():
+        rng.bit_generator.state = start
+        return WEIGHT * 2
+
+    backprop, draws = tg.compile(loss), set()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for _ in range(5):
+            backprop()
+            draws.add(rng.random())
+    assert len(draws) == 1
+
+
+def test_no_stand_in_is_left_where_the_function_keeps_an_argument():
+    kept = types.SimpleNamespace(x=X)
+    backprop = tg.compile(lambda x: (setattr(kept, "x", x), (WEIGHT * x).sum())[1])
+    with pytest.warns(RuntimeWarning, match="kept.x"):
+        backprop(X)
+    assert kept.x is X
+
+
+def test_a_listener_hears_each_call_of_a_compiled_model():
+    model, heard = nn.Linear(2, 1), []
+    backprop = tg.compile(lambda x: model(x).sum())
+    backprop(X)
+    with Listener(before=heard.append), pytest.warns(RuntimeWarning):
+        for _ in range(3):
+            backprop(X)
+    assert len(heard) == 3 and is_replayed(backprop, X)
+
+
+def test_watching_far_more_than_a_step_uses_is_not_worth_it():
+    table = np.ones((1000, 1000))
+    with pytest.warns(RuntimeWarning, match="as an argument"):
+        tg.compile(lambda: WEIGHT * table[0, 0])()
+    backprop = tg.compile(lambda: (WEIGHT * table).sum())
+    backprop()
+    assert is_replayed(backprop)
+
+
+def test_a_table_is_given_to_the_function_as_it_is():
+    table, w = peer("pandas").DataFrame([[1.0, 2.0], [30.0, 40.0]]), Value([1.0, 2.0])
+    backprop = tg.compile(lambda d: (w * d.mean()).sum())
+    with pytest.warns(RuntimeWarning, match="to_numpy"):
+        assert [backprop(table), backprop(table * 2)] == [57.5, 115]

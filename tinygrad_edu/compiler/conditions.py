@@ -1,0 +1,97 @@
+"""Facts about the present, written as Python expressions that are quick to test again."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Collection
+from typing import Any
+
+import numpy as np
+
+from ..engine import Value
+
+ITEM_COST = 300  # checking one item of a list takes as long as comparing this many bytes
+
+
+def same(now: Any, then: Any) -> bool:
+    """Whether two constants act alike. Unlike ==, this tells 1 from 1.0, and 0.0 from -0.0."""
+    return type(now) is type(then) and (repr(now) == repr(then) if not then else now == then)
+
+
+def same_items(now: Collection[Any], then: list[Any]) -> bool:
+    return len(now) == len(then) and all(map(operator.is_, now, then))
+
+
+class Conditions:
+    """A *place* is an expression such as `c0['rate']`. A *path* is the user's name for it.
+
+    The expressions refer to objects by made-up names, so that no text of the user's becomes code.
+    """
+
+    def __init__(self) -> None:
+        self.paths: dict[str, str] = {}  # each condition, and what it is about
+        self.cost = 0  # of testing them all, in bytes compared
+        self._scope: dict[str, Any] = {"same": same, "same_items": same_items}
+
+    def name(self, x: Any) -> str:
+        self._scope[name := f"c{id(x):x}"] = x
+        return name
+
+    def require(self, condition: str, path: str) -> None:
+        self.paths.setdefault(condition, path)
+
+    def holds(self, place: str, x: Any, path: str) -> None:
+        """`place` gives the very object `x`, or a number or string that is equal to it."""
+        condition = f"{place} is {self.name(x)}"
+        if type(x) in (int, float, str) or isinstance(x, np.number):
+            condition = f"({condition} or same({place}, {self.name(x)}))"
+        self.require(condition, path)
+
+    def has_items(self, place: str, x: Collection[Any], path: str) -> None:
+        """`place` yields the items of `x`, in the same order."""
+        self.cost += ITEM_COST * len(x)
+        if all(type(key) is str for key in x):
+            self.require(f"[*{place}] == {self.name(list(x))}", path)
+        else:
+            self.require(f"same_items({place}, {self.name(list(x))})", path)
+
+    def has_layout(self, place: str, x: Any, path: str) -> None:
+        self.require(f"{place}.shape == {x.shape} and {place}.dtype == {self.name(x.dtype)}", path)
+
+    def has_numbers(self, x: np.ndarray[Any, Any], path: str) -> None:
+        array, then = self.name(x), self.name(x.tobytes("A"))
+        self.cost += x.nbytes
+        self.has_layout(array, x, path)
+        if x.flags.forc and x.dtype.kind in "biuf":  # `startswith` compares with no copy
+            self.require(f"{then}.startswith({array}{'' if x.flags.c_contiguous else '.T'})", path)
+        else:
+            self.require(f"{array}.tobytes('A') == {then}", path)
+
+    def node_of(self, place: str, x: Value, path: str) -> str:
+        """A variable for the present Node of the Value at `place`, which trains if `x` does."""
+        node = f"n{len(self.paths)}"
+        self.require(f"({node} := {place}.node).needs_grad is {x.node.needs_grad}", path)
+        return node
+
+    def as_function(self, result: str = "True") -> Callable[[Any, Any], Any]:
+        """`check(args, options)`, which gives `result` if every condition holds, and else None."""
+        code = f"""
+def check(args, options):
+    try:
+        if {" and ".join(self.paths)}:
+            return {result}
+    except Exception:  # as when an attribute has been deleted
+        return None"""
+        exec(compile(code, "<guard>", "exec"), self._scope)
+        return self._scope.pop("check")
+
+    def first_broken(self, args: Any, options: Any) -> str | None:
+        """The path of the first thing that has changed."""
+        variables = {"args": args, "options": options}
+        for condition, path in self.paths.items():
+            try:
+                if not eval(condition, self._scope, variables):
+                    return path
+            except Exception:
+                return path
+        return None

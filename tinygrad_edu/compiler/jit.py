@@ -1,0 +1,191 @@
+"""What `jit` and `compile` return. Each call replays a program, or else runs eagerly.
+
+An eager call may be followed by a trace, which makes a program for the calls to come. A trace costs
+some tens of eager calls, so the more traces have not yet paid for themselves, the longer the wait.
+"""
+
+from __future__ import annotations
+
+import functools
+import types
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from .. import trees
+from ..engine import Value, current_mode
+from ..ops.op import TraceError
+from ..transforms.linearization import NanInReplay
+from .guard import Guard
+from .program import Program
+from .trace import WATCHED_FREELY, Trace
+
+MOST_PROGRAMS, MOST_PER_SIGNATURE = 64, 4
+WAITS = (0, 0, 0, 0, 8, 32, 128, 256)  # eager calls before a trace, by the traces not yet paid for
+REPLAYS_PER_TRACE = 10  # which pay for it
+
+
+class Jitted:
+    """Call it as you would `function`. `source` is the program that it last made or ran."""
+
+    watched_attributes = ("function",)  # by the guard of a function that calls this one
+
+    def __init__(self, function: Callable[..., Any], native: bool = False) -> None:
+        if not callable(function):
+            raise TypeError(f"Pass the function itself, not a {type(function).__name__}.")
+        if native:
+            from . import native as _  # noqa: F401 (it says at once what to install)
+        functools.update_wrapper(self, function, updated=())
+        self.function, self.native = function, native
+        self._programs: list[Program] = []  # the last to be used comes first
+        self._refusals: list[Callable[..., Any]] = []  # guards of calls that cannot be replayed
+        self._debt = self._waited = 0
+        self._fixed = False  # whether it needs its float and list arguments as they are
+        self._cause = ""  # why it runs eagerly
+
+    @property
+    def source(self) -> str:
+        if not self._programs:
+            why = self._cause or "It depends on the arguments, so call the function once first."
+            raise ValueError(f"There is no source. {why}")
+        return self._programs[0].text()
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        mode = current_mode()
+        if mode.traced_before or mode.escapes is not None:
+            return self._within_a_transform(args, options)
+        programs = self._programs
+        for program in programs:
+            if found := program.check(args, options):
+                if program is not programs[0]:
+                    self._programs = [program, *(p for p in programs if p is not program)]
+                try:
+                    self._debt -= 1
+                    return program.run(*found)
+                except Exception:  # a NaN or a bad label: the eager call mends it, or explains it
+                    break
+        else:
+            if self._is_worth_tracing(args, options):
+                return self._run_and_trace(args, options)
+        return self._finish(self.function(*args, **options))
+
+    def _is_worth_tracing(self, args: Any, options: Any) -> bool:
+        if any(check(args, options) for check in self._refusals):
+            return False
+        unpaid = min(-(-max(self._debt, 0) // REPLAYS_PER_TRACE), len(WAITS) - 1)
+        self._waited += 1
+        if self._waited <= WAITS[unpaid] * (8 if self.native else 1):
+            return False
+        self._debt, self._waited = (unpaid + 1) * REPLAYS_PER_TRACE, 0
+        return True
+
+    def _run_and_trace(self, args: Any, options: Any) -> Any:
+        """The guard comes first, so that a side effect of the call shows as a change."""
+        guard = Guard(self.function, args, options, self._fixed)
+        result = self.function(*args, **options)
+        answer = None if self.native else self._finish(result)  # an error must leave .grad alone
+        try:
+            program = Program(self._trace(guard, result), self.native)
+        except NanInReplay:
+            pass  # these numbers needed an eager pass, but the next may not
+        except TraceError as error:
+            self._refuse(guard, str(error))
+        else:
+            alike = [p for p in self._programs if p.signature == program.signature]
+            kept = [p for p in self._programs if p not in alike[MOST_PER_SIGNATURE - 1 :]]
+            self._programs = [program, *kept][:MOST_PROGRAMS]
+        return self._finish(result) if self.native else answer
+
+    def _trace(self, guard: Guard, result: Any) -> Trace:
+        guard.refuse_changes()
+        try:
+            return Trace(guard, result)
+        except TraceError as error:
+            fixed = Guard(self.function, guard.args, guard.options, fixed=True)
+            if isinstance(error, NanInReplay) or len(fixed.data) == len(guard.data):
+                raise
+        trace, self._fixed = Trace(fixed, result), True
+        return trace
+
+    def _refuse(self, guard: Guard, cause: str) -> None:
+        name = getattr(self.function, "__name__", type(self.function).__name__)
+        if self.native:
+            self._debt = 0  # so that the next call raises too
+            raise TraceError(f"{name} cannot be compiled to native code. {cause}")
+        if guard.conditions.cost <= WATCHED_FREELY:
+            self._refusals = [guard.check, *self._refusals[: MOST_PER_SIGNATURE - 1]]
+        is_first, self._cause = not self._cause, cause
+        if is_first:
+            warnings.warn(f"{name} runs eagerly, uncompiled. {cause}", RuntimeWarning, stacklevel=4)
+
+    def _finish(self, result: Any) -> Any:
+        """What a replay would have given, from the `result` of an eager call."""
+        return trees.apply(_as_plain, result)
+
+    def _within_a_transform(self, args: Any, options: Any) -> Any:
+        return self.function(*args, **options)
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.function, self.native)
+
+
+class Compiled(Jitted):
+    """A jitted loss and its gradients, which each call adds to the leaves' `.grad`."""
+
+    @property
+    def loss_fn(self) -> Callable[..., Any]:
+        return self.function
+
+    def _trace(self, guard: Guard, result: Any) -> Trace:
+        if not isinstance(result, Value) or result.size != 1 or not result.requires_grad:
+            self._finish(result)  # which raises
+        trace = super()._trace(guard, result)
+        trace.differentiate()
+        return trace
+
+    def _finish(self, result: Any) -> float:
+        if not isinstance(result, Value):
+            found = type(result).__name__
+            raise TypeError(f"compile: the function returned {found}, not the loss as a Value.")
+        result.backward()
+        return result.item()
+
+    def _within_a_transform(self, args: Any, options: Any) -> Any:
+        raise TraceError(
+            "A compiled function runs backward() and returns a float, so it has no place in a "
+            "transform or in compile. Call the function that it was compiled from."
+        )
+
+
+def _as_plain(x: Any) -> Any:
+    if not isinstance(x, Value) or x.traced:
+        return x
+    return x.node.y.copy() if x.ndim else x.node.y
+
+
+def jit(f: Callable[..., Any], native: bool = False) -> Jitted:
+    """`f`, traced and replayed: arrays in, plain arrays out. Each call gives what `f` would.
+
+    What cannot be replayed runs eagerly, with one warning. With `native`, the program is machine
+    code, and what cannot be replayed raises.
+
+    >>> import numpy as np, tinygrad_edu as tg
+    >>> slope = jit(tg.grad(lambda x: np.sum(x**2)))
+    >>> slope(np.array([1.0, 2.0])), slope(np.array([3.0, 4.0]))
+    (array([2., 4.]), array([6., 8.]))
+    """
+    return Jitted(f, native)
+
+
+def compile(loss_fn: Callable[..., Any], native: bool = False) -> Compiled:
+    """`jit` for a training step: it acts as `loss_fn(*args).backward()`, and returns the loss.
+
+    >>> w = Value(3.0, label="w")
+    >>> backprop = compile(lambda x: (w * x) ** 2)
+    >>> backprop(2.0), w.grad
+    (36.0, 24.0)
+    """
+    return Compiled(loss_fn, native)

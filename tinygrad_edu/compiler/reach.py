@@ -1,0 +1,230 @@
+"""Walks all that a function can reach, and notes how each thing stands now.
+
+For `lambda x: rate * model(x)`, that is the variables `rate` and `model`, each attribute of the
+model, its class's `forward`, whatever that reads in turn, and so on.
+"""
+
+from __future__ import annotations
+
+import builtins
+import copyreg
+import sys
+import types
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from contextvars import ContextVar
+from importlib.util import resolve_name
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..engine import Value, current_mode
+from . import trust
+from .conditions import Conditions
+
+FEW = 16  # a longer list or dict is checked in a loop, and not item by item
+
+
+class Input(NamedTuple):
+    """Something whose numbers a program reads at each call."""
+
+    given: Any
+    title: str  # the user's name for it
+    code: str  # an expression for its numbers, or if it is a Value, for its Node
+
+
+class Reach:
+    """Adds to `conditions` all that must stay true for the objects given to `add` to act alike."""
+
+    def __init__(self, conditions: Conditions) -> None:
+        self.conditions, self._name = conditions, conditions.name
+        self.values: list[Input] = []  # their numbers are not watched, but read at each call
+        self.generators: list[tuple[Any, str]] = []  # of random numbers
+        self.opaque: list[str] = []  # the paths of things that cannot be watched
+        self.names: set[str] = set()  # the attributes that the user's code names
+        self._library_names: set[str] = set()  # and those that trusted code names
+        self._seen: dict[Any, Any] = {}
+        self._queue: deque[tuple[Any, str]] = deque()
+        self._unfinished: list[Callable[[], None]] = []  # new code may name more of an old object
+
+    def add(self, x: Any, path: str) -> None:
+        if id(x) not in self._seen and not trust.is_stateless(x):
+            self._seen[id(x)] = x
+            self._queue.append((x, path))
+
+    def walk(self) -> None:
+        while self._queue and not self.opaque:
+            self._visit(*self._queue.popleft())
+            if not self._queue:
+                for watch_named in self._unfinished:
+                    watch_named()
+        self.opaque += sorted(self.names & trust.OPAQUE_NAMES)
+
+    def _watch(self, place: str, x: Any, path: str) -> None:
+        self.conditions.holds(place, x, path)
+        self.add(x, path)
+
+    def _visit(self, x: Any, path: str) -> None:
+        owner = x.__self__ if type(x) is types.BuiltinFunctionType else None
+        if isinstance(x, Value):
+            self.values.append(Input(x, path, self.conditions.node_of(self._name(x), x, path)))
+        elif type(x) is np.ndarray and not x.dtype.hasobject:
+            self.conditions.has_numbers(x, path)
+        elif type(x) is types.FunctionType:
+            self._function(x, path)
+        elif type(x) in trust.WRAPPERS:
+            for part in trust.WRAPPERS[type(x)]:
+                self.add(getattr(x, part), path)
+        elif owner is not None and not isinstance(owner, types.ModuleType):  # as for matrix.dot
+            self.add(owner, path)
+        elif isinstance(x, types.ModuleType):
+            self._module(x, path)
+        elif isinstance(x, type):
+            self._class(x, path, may_construct=True)
+        elif not trust.has_hidden_state(type(x)):
+            self._instance(x, path)
+        elif trust.is_generator(x):
+            self.generators.append((x, path))
+        elif not trust.is_pure(x):
+            self.opaque.append(path)
+
+    def _function(self, f: types.FunctionType, path: str) -> None:
+        names = trust.names_in(f.__code__)
+        for variable, cell in zip(f.__code__.co_freevars, f.__closure__ or ()):
+            if cell == (empty := types.CellType()):  # the variable has not been assigned yet
+                self.conditions.require(f"{self._name(cell)} == {self._name(empty)}", variable)
+            elif variable != "__class__":  # which super() uses; the instance leads there anyway
+                self._watch(f"{self._name(cell)}.cell_contents", cell.cell_contents, variable)
+        if trust.is_trusted(f.__globals__.get("__name__")):
+            self._library_names |= names.attributes
+            if not trust.is_pure(f) and trust.is_trusted(f.__module__):
+                self.opaque.append(path)
+            for get in map(f.__globals__.get, names.variables):  # as of those who listen to Modules
+                is_context = type(getattr(get, "__self__", None)) is ContextVar
+                if is_context and trust.is_ours(f) and get is not current_mode:
+                    self._watch(f"{self._name(get)}()", get(), "a listener")
+            return
+        self.names |= names.attributes | names.variables & trust.REFLECTION
+        self.conditions.holds(f"{self._name(f)}.__code__", f.__code__, path)
+        for part in ("__defaults__", "__kwdefaults__"):
+            self._watch(f"{self._name(f)}.{part}", getattr(f, part), f"{f.__name__}.{part}")
+        self._named(vars(f), path, self._is_named)
+        self._entries(f.__globals__, names.variables, "")
+        for variable in sorted(names.variables - f.__globals__.keys()):
+            self.add(getattr(builtins, variable, None), variable)
+        for imported in names.imports:
+            with suppress(ImportError):  # the call will raise it
+                module = resolve_name(imported, f.__globals__.get("__package__"))
+                self._entries(sys.modules, {module, module.partition(".")[0]}, "")
+
+    def _module(self, module: types.ModuleType, path: str) -> None:
+        if not trust.is_trusted(module.__name__) and module.__name__ != "scipy":
+            self._named(vars(module), path, self._is_named)
+            self.add(vars(module).get("__getattr__"), path)
+            return
+        offered = set(dir(module))  # which includes what it loads late, such as np.random
+
+        def watch_named() -> None:
+            for key in sorted(offered & self.names):
+                offered.remove(key)
+                self._watch(f"{self._name(module)}.{key}", getattr(module, key), f"{path}.{key}")
+
+        self._unfinished.append(watch_named)
+
+    def _class(self, cls: type, path: str, may_construct: bool) -> None:
+        """`may_construct` if the code has the class itself in hand, and not just an instance."""
+        libraries = [base for base in trust.library_bases(cls) if not trust.is_ours(base)]
+
+        def is_used(key: str, x: Any) -> bool:
+            if key.startswith("__") and key.endswith("__"):
+                is_method = type(x) is types.FunctionType or type(x) in trust.WRAPPERS
+                return is_method and (may_construct or key not in trust.NOT_CALLED_ON_USE)
+            is_hook = bool(libraries) and type(x) is types.FunctionType  # which they may call
+            return is_hook or key in self._library_names or self._is_named(key, x)
+
+        for base in cls.__mro__:
+            if trust.is_written_in_c(base):
+                if may_construct and not trust.is_pure(base):
+                    self.opaque.append(path)
+            elif (base, may_construct) not in self._seen:
+                self._seen[base, may_construct] = base
+                if not trust.is_trusted(base.__module__):
+                    self._named(vars(base), base.__name__, is_used)
+                elif trust.is_ours(base) and not may_construct:  # such as Linear, or Module
+                    self._named(vars(base), base.__name__, is_used, quickly=True)
+
+    def _instance(self, x: Any, path: str) -> None:
+        name, cls = self._name(x), type(x)
+        if trust.is_ours(cls) and hasattr(cls, "watched_attributes"):
+            return self._entries(vars(x), cls.watched_attributes, f"{path}.")
+        if isinstance(x, trust.CONTAINERS):
+            self._items(x, path)
+        if cls in trust.CONTAINERS:
+            return
+        self.conditions.holds(f"type({name})", cls, path)
+        for slot in copyreg._slotnames(cls):  # type: ignore[attr-defined]
+            self._watch(f"getattr({name}, {slot!r}, ...)", getattr(x, slot, ...), f"{path}.{slot}")
+        self._class(cls, path, may_construct=False)
+        libraries = trust.library_bases(cls)
+        own = set().union(*map(trust.attributes_named_by, libraries))
+
+        def is_used(key: str, item: Any) -> bool:
+            """Not so a vocabulary or a log that a Module merely holds."""
+            if libraries and (callable(item) or key in own):  # a Sequential names no layer
+                return True
+            is_searched = not trust.SEARCHES.isdisjoint(self.names | self._library_names)
+            return is_searched or key in self._library_names or self._is_named(key, item)
+
+        if cls.__dictoffset__:
+            self.conditions.holds(f"{name}.__dict__", vars(x), path)
+            self._named(vars(x), path, is_used)
+
+    def _items(self, x: Any, path: str) -> None:
+        name, is_dict = self._name(x), isinstance(x, dict)
+        if is_dict:
+            self.conditions.has_items(name, x, path)
+            for key in x:
+                self.add(key, f"a key of {path}")
+        if len(x) <= FEW and type(x) in (list, dict):  # then an equal number is as good as this one
+            self.conditions.require(f"len({name}) == {len(x)}", path)
+            for key in x if is_dict else range(len(x)):
+                self.conditions.holds(f"{name}[{self._name(key)}]", x[key], f"{path}[{key!r:.40}]")
+        elif not isinstance(x, (tuple, frozenset)):
+            place, items = (f"{name}.values()", x.values()) if is_dict else (name, x)
+            self.conditions.has_items(place, items, path)
+        for key, item in x.items() if is_dict else enumerate(x):
+            if type(item) not in trust.IMMUTABLE:
+                self.add(item, f"{path}[{key!r:.40}]")
+
+    def _is_named(self, key: str, x: Any) -> bool:
+        is_reflective = not self.names.isdisjoint(trust.REFLECTION)
+        return key in self.names or is_reflective and not key.startswith("__")
+
+    def _named(
+        self,
+        space: Mapping[str, Any],
+        path: str,
+        is_used: Callable[..., bool],
+        quickly: bool = False,
+    ) -> None:
+        """Watch the attributes in `space` that are used, and see that no new one appears."""
+        if quickly or not space:
+            self.conditions.require(f"len({self._name(space)}) == {len(space)}", path)
+        else:
+            self.conditions.has_items(self._name(space), space, f"the attributes of {path}")
+        unwatched = dict(space)
+
+        def watch_used() -> None:
+            for key in [key for key, x in unwatched.items() if is_used(key, x)]:
+                self._entries(space, [key], f"{path}.")
+                del unwatched[key]
+
+        self._unfinished.append(watch_used)
+
+    def _entries(self, space: Mapping[str, Any], keys: Iterable[str], prefix: str) -> None:
+        for key in sorted(keys):
+            if key in space:
+                self._watch(f"{self._name(space)}[{self._name(key)}]", space[key], prefix + key)
+            else:
+                self.conditions.require(f"{self._name(key)} not in {self._name(space)}", key)
