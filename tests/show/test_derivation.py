@@ -14,10 +14,13 @@ from tests.ops.draw import Draw
 from tests.ops.test_properties import Trial
 from tests.show.reading import LABELS
 from tinygrad_edu import Value, nn
+from tinygrad_edu.ops.determinants import cofactors
 
 FUNCTIONS = {
     "np": np,
     "abs": abs,
+    "inf": np.inf,
+    "cofactors": cofactors,
     "sigmoid": scipy.special.expit,
     "softmax": scipy.special.softmax,
 }
@@ -211,7 +214,10 @@ def test_a_real_nan_is_traced_to_its_op():
 
 @pytest.mark.parametrize(
     "rule",
-    [lambda g, y, x: g * scipy.special.gamma(x), lambda g, y, x: 6.0 if x > 0 else 0.0],
+    [
+        lambda g, y, x: g * 6 * np.round(scipy.special.shichi(x / 4)[0]),
+        lambda g, y, x: 6.0 if x > 0 else 0.0,
+    ],
     ids=["SciPy", "a branch"],
 )
 def test_a_rule_for_plain_arrays_is_named_and_still_gives_its_numbers(rule):

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..check.names import printable
+from ..engine import Node
 from ..ops.op import Array
-from . import formulas
 from .folding import Group, ModuleCall
-from .graph import Node
+from .formulas import Formula, Writer
 from .numerals import digits_for, lines
-from .terms import Blank, printable
+from .terms import Blank
 
 MOST_BOXES, MOST_EDGES = 500, 1000
 LONGEST_NAME, LONGEST_FORMULA = 30, 44  # characters
@@ -28,19 +29,19 @@ class Box(NamedTuple):
     within: tuple[ModuleCall, ...] = ()
 
 
-def captioned(caption: str, x: Array, digits: int = 4) -> str:
+def captioned(caption: str, x: Array) -> str:
     """The `data` or `grad` of a box. An array gets one digit less, to save room."""
     if x is None:
         return ""
-    if isinstance(x, Blank):
+    if isinstance(x, (str, Blank)):
         return f"{caption} {x}"
-    rows = lines(x, max(digits - 1, 1) if np.ndim(x) else digits_for(x, digits))
+    rows = lines(x, 3 if np.ndim(x) else digits_for(x, 4))
     return f"{caption} " + "\n     ".join(rows)
 
 
-def boxes_of(groups: list[Group], writer: formulas.Writer) -> list[Box]:
+def boxes_of(groups: list[Group], writer: Writer) -> list[Box]:
     places = {node: i for i, group in enumerate(groups) for node in group.nodes}
-    exported = {x for node in places for x in node.inputs if x and places[x] != places[node]}
+    exported = {x for node in places for x in node.inputs if places.get(x) != places[node]}
     boxes = []
     for group in groups:
         if group.module:
@@ -54,31 +55,31 @@ def boxes_of(groups: list[Group], writer: formulas.Writer) -> list[Box]:
 
 
 def _kind(node: Node) -> str:
-    return "op" if node.inputs else "constant" if node.value is None else "leaf"
+    return "op" if node.inputs else "leaf" if node.needs_grad else "constant"
 
 
 def _numbers(node: Node) -> Box:
-    shape = f"shape {node.numbers.shape}" if node.numbers.ndim else ""
-    data, grad = captioned("data", node.numbers), captioned("grad", node.grad)
+    shape = f"shape {node.y.shape}" if node.y.ndim else ""
+    data, grad = captioned("data", node.y), captioned("grad", node.grad)
     return Box(_kind(node), _listed([node]), "", shape, data, grad)
 
 
-def _single(node: Node, places: dict[Node, int], writer: formulas.Writer) -> Box:
+def _single(node: Node, places: dict[Node, int], writer: Writer) -> Box:
     if not node.inputs:
         return _numbers(node)
-    formula, result = formulas.forward(writer, node)
-    code = writer.terms.text(formula.symbols[result].code)
-    if len(code) > LONGEST_FORMULA or "\n" in code or formula.definitions:
-        rest = ", ..." if node.call.options or None in node.inputs else ""
-        code = f"{printable(node.call.op.name)}({_listed([x for x in node.inputs if x])}{rest})"
-    inputs = tuple(None if x is None else places[x] for x in node.inputs)
+    formula, named = Formula(writer, node), [x for x in node.inputs if x.label]
+    code = writer.terms.text(formula.code)
+    if len(code) > LONGEST_FORMULA or formula.definitions:
+        rest = ", ..." if node.options or len(named) < len(node.inputs) else ""
+        code = f"{printable(node.op.name)}({_listed(named)}{rest})"
+    inputs = tuple(places.get(x) for x in node.inputs)
     return _numbers(node)._replace(formula=code, inputs=inputs)
 
 
 def _module(group: Group, places: dict[Node, int], exported: set[Node]) -> Box:
     ops = [node for node in group.nodes if node.inputs]
     outputs = [node for node in ops if node in exported] or ops[-1:]
-    outside = {x: places[x] for op in ops for x in op.inputs if x and places[x] != places[op]}
+    outside = {x: places[x] for op in ops for x in op.inputs if x.label and places[x] != places[op]}
     parameters = [node for node in group.nodes if _kind(node) == "leaf"]
     box = _numbers(outputs[-1])
     return box._replace(
@@ -91,11 +92,11 @@ def _module(group: Group, places: dict[Node, int], exported: set[Node]) -> Box:
 
 
 def _listed(nodes: list[Node]) -> str:
-    names = [printable(node.name, LONGEST_NAME) for node in nodes]
+    names = [printable(node.label, LONGEST_NAME) for node in nodes]
     return ", ".join(names if len(names) <= 3 else [names[0], "...", names[-1]])
 
 
 def _count(nodes: list[Node]) -> str:
-    count = sum(node.numbers.size for node in nodes)
-    noun = "constant" if nodes[0].value is None else "parameter"
+    count = sum(node.y.size for node in nodes)
+    noun = "parameter" if nodes[0].needs_grad else "constant"
     return f"{count:,} {noun}{'s' * (count != 1)}"

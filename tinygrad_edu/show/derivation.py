@@ -9,17 +9,18 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..engine import tape as tapes
-from ..engine.arrays import sealed
-from ..engine.value import Value
-from ..ops.elementwise import add
-from ..ops.indexing import Patches, pick
+from ..check.names import printable
+from ..engine import Node, Value, as_operand, fit_to_input, read_only
+from ..ops.elementwise import add, multiply
+from ..ops.indexing import pick
 from ..ops.op import Array, Shape
 from ..ops.reductions import axes_of, summed
-from . import formulas
+from .boxes import captioned
 from .formulas import Formula, Writer, shape_of
-from .graph import Node
-from .terms import Blank, math, printable
+from .graph import Graph, Layer
+from .terms import Blank, math
+
+MOST_FACTORS = 12  # in the chain rule's product for `wrt`
 
 
 @dataclass
@@ -30,7 +31,7 @@ class Step:
     heading: str = ""  # the same for all the edges of one op
     node: Node | None = None  # what this step computes, or passes through
     edge: int | None = None  # which of its inputs gets a share
-    grad: tuple[Node, Array, bool] | None = None  # whose, its sum so far, and whether that is all
+    grad: tuple[Node, str] | None = None  # a Node, and what its box now says of its gradient
 
 
 def outline(steps: list[Step]) -> Iterator[tuple[int, str]]:
@@ -50,39 +51,43 @@ def outline(steps: list[Step]) -> Iterator[tuple[int, str]]:
 class Derivation(Writer):
     """With `blank` it is a worksheet: the same steps, with room in place of each answer."""
 
-    def __init__(self, nodes: list[Node], warnings: list[str], digits: int, blank: bool) -> None:
-        super().__init__(nodes, digits)
-        self.nodes, self.warnings, self.blank = nodes, warnings, blank
-        self.uses = Counter(node.inputs[i] for node in nodes for i in node.shares)
+    def __init__(self, graph: Graph, digits: int, blank: bool) -> None:
+        super().__init__(graph.nodes, digits)
+        self.graph, self.blank = graph, blank
+        self.edges = [(x, i) for x in self.nodes[::-1] for i in sorted(graph.shares.get(x, ()))]
+        self.uses = Counter(node.inputs[i] for node, i in self.edges)
         self.sums: dict[Node, tuple[int, Array]] = {}  # how many shares have come, and their sum
-        self.steps = list(self.passes())
+        self.headings: dict[Node, str] = {}
+        with np.errstate(all="ignore"):
+            self.steps = [*self.forward(), *self.backward()]
 
-    def passes(self) -> Iterator[Step]:
-        root, given = self.root, [node for node in self.nodes if not node.inputs]
-        forward, headings = [], {}
-        digits: dict[Node | None, int] = defaultdict(
-            int
-        )  # a student needs as many as the formulas did
+    def forward(self) -> list[Step]:
+        steps, digits = [], defaultdict[Node, int](int)
         for node in self.nodes:
             if node.inputs:
-                formula, result = formulas.forward(self, node)
-                name, symbols = self.symbol(node).code, formula.symbols[result].code
-                sides = formula.in_numbers(result, node.numbers)
-                line = self.answer(f"{name} = {symbols} =", sides, node.numbers)
-                forward.append(Step("Forward", [line], formula.definitions, node=node))
-                headings[node] = "Through " + math(f"{name} = {symbols}")
+                formula = Formula(self, node)
+                left = f"{self.symbol(node).code} = {formula.code}"
+                sides = [] if isinstance(node.op, Layer) else formula.in_numbers(node)
+                line = self.answer(f"{left} =", sides, node.y)
+                steps.append(Step("Forward", [line], formula.definitions, node=node))
+                self.headings[node] = f"Through {math(left)}"
+                # A student needs the givens to as many digits as the formulas did.
                 digits |= {x: max(formula.digits, digits[x]) for x in node.inputs}
-        lines = [self.equation(f"{self.symbol(x).code} =", [], x.numbers, digits[x]) for x in given]
-        yield from [Step("Forward", lines), *forward]
+        given = [node for node in self.nodes if not node.inputs]
+        lines = [self.equation(f"{self.symbol(x).code} =", [], x.y, digits[x]) for x in given]
+        return [Step("Forward", lines), *steps]
 
+    def backward(self) -> Iterator[Step]:
+        root = self.nodes[-1]
         seed = self.equation(f"{self.derivative(root).code} =", [], root.grad)
-        yield Step("Backward", [seed], node=root, grad=(root, root.grad, True))
-        for node, heading in reversed(headings.items()):
-            heading += ":" if self.blank else f", with {self.gradient(node)}:"
-            yield from (self.edge(node, i, heading) for i in node.shares)
-        leaves = [self.gradient(node) for node in given if node.grad is not None]
-        notes = [] if self.blank else [printable(x, longest=1000) for x in self.warnings]
-        yield Step("Gradients", leaves, notes)
+        yield Step("Backward", [seed], node=root, grad=(root, captioned("grad", root.grad)))
+        for node in self.graph.shares:
+            self.headings[node] += ":" if self.blank else f", with {self.gradient(node)}:"
+        yield from (self.edge(node, i) for node, i in self.edges)
+        leaves = [x for x in self.nodes if not x.inputs and x.grad is not None]
+        lines = list(map(self.chain if self.graph.sources else self.gradient, leaves))
+        warnings = [printable(text, longest=1000) for text in self.graph.warnings]
+        yield Step("Gradients", lines, [] if self.blank else warnings)
 
     def answer(self, left: str, sides: list[str], x: Array) -> str:
         if self.blank:
@@ -92,51 +97,67 @@ class Derivation(Writer):
     def gradient(self, node: Node) -> str:
         return self.answer(f"{self.derivative(node).code} =", [], node.grad)
 
-    def edge(self, node: Node, i: int, heading: str) -> Step:
-        parent, share = node.inputs[i], sealed(node.shares[i])
-        assert parent is not None
-        with np.errstate(all="ignore"):
-            is_part = isinstance(node.shares[i], Patches)
-            line, *notes = self.part(node, parent) if is_part else self.rule(node, i, parent, share)
-            notes += self.add(parent, share, is_part)
-        count, total = self.sums[parent]
-        grad = parent, total, count == self.uses[parent]
-        return Step("Backward", [line], notes, heading, node, i, grad)
+    def chain(self, source: Node) -> str:
+        """The textbook's dE/dw = dE/dh * dh/dnet * dnet/dw, as far up as scalars have one path."""
+        factors, x, users = [], source, {node.inputs[i]: (node, i) for node, i in self.edges}
+        while (
+            self.uses[x] == 1 and not x.y.ndim + users[x][0].y.ndim and len(factors) < MOST_FACTORS
+        ):
+            node, i = users[x]
+            slope = fit_to_input(node, i, _apply_rule(node, i, np.ones_like(node.y)[()]))
+            factors.append((Node(read_only(slope)), self.derivative(x, of=node)))
+            x = node
+        if x is not self.nodes[-1]:
+            factors.append((Node(x.grad), self.derivative(x)))
+        if len(factors) < 2:
+            return self.gradient(source)
+        product, *rest = (factor for factor, _ in reversed(factors))
+        for factor in rest:
+            product = Node(product.y * factor.y, multiply, (product, factor))
+        formula = Formula(self, product, dict(factors), may_split=False)
+        left = (
+            f"{self.derivative(source).code} = {' * '.join(x.code for _, x in reversed(factors))} ="
+        )
+        return self.answer(left, formula.in_numbers(product), source.grad)
 
-    def rule(self, node: Node, i: int, parent: Node, share: Array) -> Iterator[str]:
+    def edge(self, node: Node, i: int) -> Step:
+        x, share = node.inputs[i], read_only(self.graph.shares[node][i])
+        line, *notes = self.part(node) if node.op is pick else self.rule(node, i, share)
+        notes += self.add(x, share, is_part=node.op is pick)
+        count, total = self.sums[x]
+        grad = captioned("grad", Blank() if self.blank else total) + " + ?" * (count < self.uses[x])
+        return Step("Backward", [line], notes, self.headings[node], node, i, (x, grad))
+
+    def rule(self, node: Node, i: int, share: Array) -> Iterator[str]:
         """The equation for the `share` of input `i`, and then the notes on it."""
-        call, op = node.call, printable(node.call.op.name)
-        left = f"{self.derivative(parent).code} {'+=' if self.uses[parent] > 1 else '='}"
-        if self.blank:
+        x = node.inputs[i]
+        left = f"{self.derivative(x).code} {'+=' if self.uses[x] > 1 else '='}"
+        if self.blank or isinstance(node.op, Layer):
             yield self.answer(left, [], share)
+            yield from [] if self.blank else [node.op.sentences[i]]
             return
-        formula, tape, result = formulas.backward(self, node, i)
-        raw = sealed(call.apply_rule(i, node.grad))
-        wide = np.shape(raw)
-        if isinstance(result, Value) and (result in tape or result in formula.symbols):
-            formula.write_all(tape, result)
-            sides = [formula.symbols[result].code, *formula.in_numbers(result, share)]
-            yield self.equation(left, sides, share)
+        g, raw = Node(node.grad, traced=True), _apply_rule(node, i, node.grad)
+        result, wide = _on_symbols(node, i, g), np.shape(raw)
+        if isinstance(result, Value) and result.traced:
+            formula = Formula(self, result.node, {g: self.derivative(node)})
+            yield self.equation(left, [formula.code, *formula.in_numbers(result.node)], share)
             yield from formula.definitions
-            wide = _shape_before_sums(result, tape)
+            wide = _shape_before_sums(result.node)
         else:
             yield self.equation(left, [], share)
             does = "runs on plain arrays only" if result is None else "gives a constant"
-            yield f"The rule of {op} {does}, so there is no formula to show."
+            yield f"The rule of {printable(node.op.name)} {does}, so there is no formula to show."
         if wide != share.shape:
-            yield _broadcast(math(self.symbol(parent).code), share.shape, wide)
-        if np.any(np.isnan(call.fitted(i, raw)) & ~np.isnan(share)):
+            yield _broadcast(math(self.symbol(x).code), share.shape, wide)
+        if np.any(np.isnan(fit_to_input(node, i, raw)) & ~np.isnan(share)):
             yield "The rule gives nan for entries that the result leaves out. They count as 0."
 
-    def part(self, node: Node, parent: Node) -> Iterator[str]:
+    def part(self, node: Node) -> Iterator[str]:
         """The equation for indexing, which hands its gradient to the entries that it took."""
-        formula = Formula(self)
-        target = formula.given(self.derivative(parent), parent.numbers)
-        formula.write(target, tapes.Step(pick, [target], node.call.options))
-        left = f"{formula.symbols[target].code} +="
-        yield self.answer(left, [self.derivative(node).code], node.grad)
-        yield from formula.definitions
-        if any(np.ndim(part) and part.dtype != bool for part in node.call.options["at"]):
+        x, *index = node.inputs
+        target = Formula(self, node, {x: self.derivative(x)})
+        yield self.answer(f"{target.code} +=", [self.derivative(node).code], node.grad)
+        if any(part.y.ndim and part.y.dtype != bool for part in index):
             yield "An entry that was taken several times gets the sum of their gradients."
 
     def add(self, node: Node, share: Array, is_part: bool) -> list[str]:
@@ -153,23 +174,37 @@ class Derivation(Writer):
         if count == 1:
             why = f"{math(self.symbol(node).code)} is used {uses} times, so its shares add."
             return [f"{why} So far, {self.answer(left, [], total)}"]
-        formula = Formula(self)
-        result, *parts = (formula.given(self.symbol(node), x) for x in (total, before, share))
-        formula.write(result, tapes.Step(add, parts, {}))
-        sides = formula.in_numbers(result, total)
-        line = self.answer(left, [re.sub(r"^\((.*?)\)", r"\1", side) for side in sides], total)
-        return [f"{'In all' if count == uses else 'So far'}, {line}"]
+        parts = Node(before), Node(share)
+        formula = Formula(self, Node(total, add, parts), dict.fromkeys(parts, self.symbol(node)))
+        sides = [re.sub(r"^\((.*?)\)", r"\1", x) for x in formula.in_numbers(formula.result)]
+        return [f"{'In all' if count == uses else 'So far'}, {self.answer(left, sides, total)}"]
 
 
-def _shape_before_sums(x: Value, tape: tapes.Tape) -> Shape:
+def _apply_rule(node: Node, i: int, g: Array) -> Array:
+    return read_only(node.op.rules[i](g, node.y, *(x.y for x in node.inputs), **node.options))
+
+
+def _on_symbols(node: Node, i: int, g: Node) -> Array:
+    """The share of input `i`, with the graph of how it is computed; or None."""
+
+    def operand(x: Node) -> Array:  # the size of `g[mask]` depends on the mask's numbers
+        return x.y if x.y.dtype == bool and "at" in node.options else as_operand(x)
+
+    try:
+        share = node.op.rules[i](*map(operand, (g, node, *node.inputs)), **node.options)
+        return fit_to_input(node, i, read_only(share))
+    except Exception:  # it has just run on arrays, so what it objects to is the Values
+        return None
+
+
+def _shape_before_sums(x: Node) -> Shape:
     """The shape that `x` had before it was summed down, by the engine or by the rule itself."""
-    while x in tape and tape[x].op is summed:
-        _, (wider,), options = tape[x]
-        axes = axes_of(wider, options["axis"])
-        if not options["keepdims"] and axes != tuple(range(len(axes))):
+    while x.op is summed and not x.label:
+        axes = axes_of(x.inputs[0].y, x.options["axis"])
+        if not x.options["keepdims"] and axes != tuple(range(len(axes))):
             break
-        x = wider
-    return x.shape
+        x = x.inputs[0]
+    return x.y.shape
 
 
 def _broadcast(name: str, shape: Shape, wide: Shape) -> str:

@@ -6,21 +6,20 @@ import html
 from numbers import Integral
 from typing import Any
 
-from ..engine.refusals import checked_seed
-from ..engine.value import Value
+from ..engine import Value, checked_seed
 from ..files import FilePath, write_whole
 from .boxes import MOST_BOXES, MOST_EDGES
 from .derivation import Derivation, Step, outline
 from .drawing import suffix_of
-from .graph import Node, check_graph, read
+from .graph import Graph
 from .numerals import has_rows
 from .page import page
 from .terms import Numbers, Terms
 from .typesetting import latex, markdown
 
 _INSTEAD = (
-    "That is too much to read. Explain a part, such as one example through one layer, write it "
-    "with arrays in place of scalars, or call tg.draw, which folds each Module into one box."
+    "That is too much to read. Follow one weight with wrt=, explain one example through one "
+    "layer, use arrays in place of scalars, or call tg.draw, which folds each Module into one box."
 )
 # A frame takes its light or dark scheme from the element that holds it.
 _THEMES = """<style>
@@ -29,8 +28,12 @@ _THEMES = """<style>
 </style>"""
 
 
-def explain(y: Value, seed: Any = None, *, digits: int = 4) -> Explanation:
+def explain(
+    y: Value, seed: Any = None, *, wrt: Value | str | None = None, digits: int = 4
+) -> Explanation:
     """The worked derivation of `y.backward(seed)`, which is not run: no `.grad` changes.
+
+    With `wrt`, a Value or its name, it keeps only the steps that lead from there to `y`.
 
     >>> x = Value(3.0, label="x")
     >>> explain(x**2)
@@ -48,23 +51,25 @@ def explain(y: Value, seed: Any = None, *, digits: int = 4) -> Explanation:
     """
     if not isinstance(digits, Integral) or not 1 <= digits <= 17:
         raise ValueError(f"explain: digits is {digits!r}. Write a whole number from 1 to 17.")
-    check_graph(y, "explain", MOST_BOXES, _INSTEAD)
+    graph = Graph(y, "explain", _INSTEAD, wrt)
     if seed is None and y.size != 1:
         raise ValueError(
             f"explain: this Value has shape {y.shape}, so it needs a seed. Write "
             "explain(y.sum()), or pass the gradient at y: explain(y, np.ones(y.shape))."
         )
-    nodes, warnings = read(y, checked_seed(y, seed, "explain: the seed"))
-    if sum(x is not None for node in nodes for x in node.inputs) > MOST_EDGES:
+    if sum(node.needs_grad for node in graph.nodes) > MOST_BOXES:
+        raise ValueError(f"explain: the graph has more than {MOST_BOXES} Values. {_INSTEAD}")
+    if sum(bool(x.label) for node in graph.nodes for x in node.inputs) > MOST_EDGES:
         raise ValueError(f"explain: the graph has more than {MOST_EDGES:,} edges. {_INSTEAD}")
-    return Explanation(nodes, warnings, digits)
+    graph.backpropagate(checked_seed(y.node.y, seed, "explain: the seed"), keep_shares=True)
+    return Explanation(graph, digits)
 
 
 class Explanation:
     """Print it for the derivation, or `save` it. In a notebook, it shows the step-through page."""
 
-    def __init__(self, nodes: list[Node], warnings: list[str], digits: int) -> None:
-        self._derive = lambda blank: Derivation(nodes, warnings, digits, blank)
+    def __init__(self, graph: Graph, digits: int) -> None:
+        self._derive = lambda blank: Derivation(graph, digits, blank)
         self._key = self._derive(False)
 
     def __repr__(self) -> str:

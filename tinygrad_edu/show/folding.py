@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
 
-from .graph import Node
+from ..engine import Node
 
 TOO_FEW, COMFORTABLE, BEARABLE = 6, 40, 150  # boxes
 
@@ -58,19 +58,20 @@ def folded(nodes: list[Node], fold: int | None) -> list[Group]:
 
 def _calls_around(nodes: list[Node]) -> Calls:
     """For each op, the Module calls during which it ran, outermost first."""
-    ops = [(node, node.value) for node in nodes if node.inputs and node.value is not None]
-    times = [value._time for _, value in ops]
-    ends = {ModuleCall(*mark): i for i, (_, value) in enumerate(ops) for mark in value._modules}
-    calls: dict[Node, list[ModuleCall]] = {node: [] for node, _ in ops}
+    ops = [node for node in nodes if node.inputs]
+    times = [node.time for node in ops]
+    marks = ((module, start, i) for i, node in enumerate(ops) for module, start in node.notes)
+    ends = {ModuleCall(type(module).__name__, start): i for module, start, i in marks}
+    calls: dict[Node, list[ModuleCall]] = {node: [] for node in ops}
     for call in sorted(ends, key=lambda call: call.start):
-        for node, _ in ops[bisect_left(times, call.start) : ends[call] + 1]:
+        for node in ops[bisect_left(times, call.start) : ends[call] + 1]:
             calls[node].append(call)
     return {node: tuple(around) for node, around in calls.items()}
 
 
 def _groups(nodes: list[Node], calls: Calls, closed: set[ModuleCall]) -> list[Group]:
     groups: dict[object, Group] = {}
-    users: dict[Node | None, dict[Group, None]] = defaultdict(dict)  # as an ordered set
+    users: dict[Node, dict[Group, None]] = defaultdict(dict)  # as an ordered set
     for node, around in calls.items():
         call = next((call for call in around if call in closed), None)
         empty = Group([], around[: around.index(call)], call.name) if call else Group([], around)
@@ -89,7 +90,7 @@ def _groups(nodes: list[Node], calls: Calls, closed: set[ModuleCall]) -> list[Gr
         if is_parameter and len(used_by) == 1:
             used_by[0].nodes.append(node)
         else:  # parameters that the same Modules share have one box between them
-            kin = (node.value is None, *used_by) if is_parameter else node
+            kin = (node.needs_grad, *used_by) if is_parameter else node
             within = used_by[0].within if len(used_by) == 1 and node not in inputs else ()
             sources.setdefault(kin, Group([], within)).nodes.append(node)
     return [*sources.values(), *groups.values()]
@@ -100,5 +101,5 @@ def _input_of(group: Group) -> Node | None:
 
     A computed Value is the likeliest, then a constant, then the first of the leaves.
     """
-    operands = [x for x in group.nodes[0].inputs if x is not None]
-    return min(operands, key=lambda x: (not x.inputs, x.value is not None))
+    operands = [x for x in group.nodes[0].inputs if x.label]
+    return min(operands, key=lambda x: (not x.inputs, x.needs_grad))

@@ -1,40 +1,115 @@
-"""A graph as it is shown: each Value with a name, its numbers as recorded, and its gradient."""
+"""A copy of a graph, as a reader sees it: each Node has its name as `label`, and its `grad`."""
 
 from __future__ import annotations
 
 import itertools
-from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ..engine.arrays import LARGE
-from ..engine.call import Call
-from ..engine.traversal import gradients, topological_order
-from ..engine.value import Value
-from ..ops.indexing import Patches
-from ..ops.op import Array
-from .terms import printable
+from .. import nn
+from ..check.names import inside, names_of
+from ..engine import (
+    NOT_KEPT,
+    Node,
+    Value,
+    ancestors,
+    descendants,
+    fit_to_input,
+    gradients,
+    read_only,
+)
+from ..ops.op import Array, Op
+from ..ops.patches import Patches
+
+MOST_VALUES = 20_000
 
 
-@dataclass(eq=False)
-class Node:
-    value: Value | None  # None for an array that was used as a constant
-    numbers: Array
-    name: str = ""
-    inputs: list[Node | None] = field(default_factory=list)  # None for a constant number
-    grad: Array = None
-    shares: dict[int, Array] = field(default_factory=dict)  # what each input got of `grad`
+class Layer(Op):
+    """A whole convolution or pooling, shown as one op. Its rules are sentences, one per input."""
 
-    @property
-    def call(self) -> Call:
-        assert self.value is not None
-        return self.value._call
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__(type(module).__name__, module, None)
+        if isinstance(module, nn.Conv2d):
+            self.sentences = [
+                "Each output hands its gradient, times a weight, to the pixel under that weight.",
+                "A weight gets the sum, over all windows, of output gradient times pixel under it.",
+                "A bias gets the sum of the gradients in its channel.",
+            ]
+        else:
+            is_max = isinstance(module, nn.MaxPool2d)
+            to = "the greatest pixel" if is_max else "all the pixels, in equal parts,"
+            self.sentences = [f"Each output hands its gradient to {to} of its window."]
 
 
-def check_graph(root: Any, who: str, most: int, instead: str) -> None:
-    """Refuse what has no graph, or one of more than `most` Values, without walking all of it."""
+class Graph:
+    """`nodes` are in the order of the forward pass. A plain number is an input, but not listed."""
+
+    def __init__(self, root: Any, who: str, instead: str, wrt: Any = None) -> None:
+        _check(root, who, instead)
+        names = self.names = names_of(root)
+        self.order = ancestors(root.node)  # the user's own Nodes, which a backward pass visits
+        self.sources = _sources(wrt, names) if wrt is not None else []
+        if self.sources:
+            self.order = descendants(self.sources, self.order)
+        self.copies: dict[Node, Node] = {}
+        self.shares: dict[Node, dict[int, Array]] = {}  # what each input got of a Node's gradient
+        self.warnings: list[str] = []
+
+        by_name: dict[str, Node] = {}
+        chain = set(self.order) - set(self.sources) if self.sources else names
+        for node, name in names.items():
+            if name not in by_name:
+                # Traced, so that a rule that runs on it leaves a formula behind.
+                copy = by_name[name] = Node(node.y, needs_grad=node.needs_grad, traced=True)
+                copy.label, copy.time = name, node.time
+                if node.inputs and node in chain:
+                    self._connect(copy, node)
+            self.copies[node] = by_name[name]
+        self.nodes = ancestors(self.copies[root.node], keep=lambda x: x.label)
+
+    def _connect(self, copy: Node, node: Node) -> None:
+        module, made = inside(node)
+        copy.op, copy.options, copy.notes, inputs = node.op, node.options, node.notes, node.inputs
+        if module:
+            inputs = tuple(x for step in (*made, node) for x in step.inputs if x in self.copies)
+            copy.op, copy.options = Layer(module), {}
+            self.copies |= dict.fromkeys(made, copy)
+            if not (inputs[0].needs_grad or inputs[0].inputs) and inputs[0].time > node.notes[0][1]:
+                image = self.copies[inputs[0]]  # plain data was recorded with its batch axis last
+                image.y = np.moveaxis(inputs[0].y, 3, 0)[0 if node.y.ndim == 3 else ...]
+        copy.inputs = tuple(self.copies.get(x, x) for x in inputs)
+
+    def backpropagate(self, seed: Array, keep_shares: bool = False) -> None:
+        """Fill in the gradients by the engine's own pass, which leaves every `.grad` alone."""
+
+        def send(node: Node, i: int, share: Array) -> Array:
+            share, to, sender = fit_to_input(node, i, share), node.inputs[i], self.copies[node]
+            if keep_shares and self.copies[to] is not sender:
+                i = sender.inputs.index(self.copies[to]) if isinstance(sender.op, Layer) else i
+                kept = share
+                if isinstance(share, Patches):  # the engine adds the later ones to it in place
+                    kept = replace(share, pieces=[*share.pieces], indices=[*share.indices])
+                self.shares.setdefault(sender, {})[i] = kept
+            return share
+
+        leaves = self.sources or [node for node in self.order if not node.inputs]
+        keep = self.names.__contains__
+        grads = gradients(self.order, seed, leaves, keep, send, warn=self.warnings.append)
+        for node, g in grads.items():
+            copy = self.copies[node]
+            copy.grad = read_only(g) if copy.grad is None else copy.grad + read_only(g)
+
+    def read_current_gradients(self) -> None:
+        for node in filter(self.names.__contains__, self.order):
+            g = (node.leaf or node).grad
+            g = np.zeros_like(node.y) if g is None else "not kept" if g is NOT_KEPT else g
+            self.copies[node].grad = g
+
+
+def _check(root: Any, who: str, instead: str) -> None:
+    """Refuse what has no graph, or too large a one, without walking all of it."""
     if not isinstance(root, Value):
         raise TypeError(f"{who}: got a {type(root).__name__}. Pass a Value, such as the loss.")
     if not root.requires_grad:
@@ -42,75 +117,23 @@ def check_graph(root: Any, who: str, most: int, instead: str) -> None:
             f"{who}: this Value has no graph. It was made under tg.no_grad(), or only from "
             "detached and frozen Values. Compute it outside no_grad, from one that requires_grad."
         )
-    seen, waiting = {root}, [root]
-    while waiting:
-        parents = {x for x in waiting.pop()._call.parents if x is not None} - seen
-        seen |= parents
-        waiting += parents
-        if len(seen) > most:
-            raise ValueError(f"{who}: the graph has more than {most:,} Values. {instead}")
+    count = itertools.count()
+    found = ancestors(root.node, keep=lambda x: x.needs_grad and next(count) < MOST_VALUES)
+    if len(found) > MOST_VALUES:
+        raise ValueError(f"{who}: the graph has more than {MOST_VALUES:,} Values. {instead}")
 
 
-def read(root: Value, seed: Array) -> tuple[list[Node], list[str]]:
-    """The nodes in the order of the forward pass, and the engine's warnings.
-
-    With no `seed` there is no backward pass. With one, it touches no `.grad`.
-    """
-    order = topological_order(root)
-    nodes: dict[Any, Node] = {}
-    for value in order:
-        call = value._call
-        inputs = [_input(nodes, parent, x) for parent, x in zip(call.parents, call.inputs)]
-        nodes[value] = Node(value, call.y if inputs else None, inputs=inputs)
-    if len(order) == 1:
-        nodes[root].numbers = root._numbers()
-    _name(list(nodes.values()))
-
-    warnings: list[str] = []
-    if seed is not None:
-        leaves = [value for value in order if not value._call.parents]
-        grads = gradients(order, seed, leaves, lambda v: _Watched(nodes[v]), warnings.append)
-        for value in order:
-            nodes[value].grad = grads[value]
-    return list(nodes.values()), warnings
-
-
-def _input(nodes: dict[Any, Node], parent: Value | None, numbers: Array) -> Node | None:
-    if parent is not None:
-        if nodes[parent].numbers is None:  # a leaf's own data may have been updated since
-            nodes[parent].numbers = numbers
-        return nodes[parent]
-    if not np.ndim(numbers):
-        return None
-    # Each use of a constant has a copy of its own, except that the engine shares the large ones.
-    content = numbers.tobytes() if numbers.nbytes < LARGE else id(numbers)
-    return nodes.setdefault((numbers.shape, numbers.dtype, content), Node(None, numbers))
-
-
-class _Watched(Call):
-    """A call that keeps the shares it hands out. If the engine runs twice, the second counts."""
-
-    def __init__(self, node: Node) -> None:
-        call = node.call
-        super().__init__(call.op, call.parents, call.y, call.inputs, call.options)
-        self.kept = node.shares
-
-    def fitted(self, i: int, share: Array) -> Array:
-        share = self.kept[i] = super().fitted(i, share)
-        if isinstance(share, Patches):  # the engine adds the later ones to it in place
-            return Patches(share.shape, [*share.pieces], [*share.indices])
-        return share
-
-
-def _name(nodes: list[Node]) -> None:
-    """A label that stands once is the name. The others are numbered: weight_1, v1, c1."""
-    labels = [printable(node.value.label) if node.value is not None else "" for node in nodes]
-    if not labels[-1] and "f" not in labels:
-        labels[-1] = "f"
-    counts = Counter(labels)
-    numbers: dict[str, Any] = defaultdict(lambda: itertools.count(1))
-    for node, label in zip(nodes, labels):
-        stem = f"{label}_" if label else "c" if node.value is None else "v"
-        numbered = (f"{stem}{n}" for n in numbers[stem])
-        is_unique = label and counts[label] == 1
-        node.name = label if is_unique else next(x for x in numbered if x not in counts)
+def _sources(wrt: Any, names: dict[Node, str]) -> list[Node]:
+    """The Nodes of `wrt`, which is a Value or its name."""
+    if isinstance(wrt, str):
+        found = [x for x in names if names[x] == wrt]
+    elif isinstance(wrt, Value):
+        found = [x for x in names if (x.leaf or x) is (wrt.node.leaf or wrt.node)]
+    else:
+        raise TypeError(f"explain: wrt is a {type(wrt).__name__}. Pass one Value, or its name.")
+    if not (found := [x for x in found if x.needs_grad]):
+        raise ValueError(
+            "explain: no gradient reaches wrt. Pass a Value that the result was computed from, and "
+            "that is not frozen or detached. For an entry such as w[0, 1], pass the whole of w."
+        )
+    return found

@@ -1,4 +1,4 @@
-"""An MLP as the lectures draw it: a circle for each unit, and a line for each weight."""
+"""A network as the lectures draw it: a circle for each unit, and a line for each weight."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from .. import nn
-from ..check.delta import autograd_deltas
+from ..check.delta import autograd_deltas, layers_and_activations
+from ..check.names import printable
 from ..engine import no_grad
 from ..ops.op import Array
 from .drawing import BLUE, FILLS, GREY, RED, Drawing, colored, escaped, new_graph, table
 from .numerals import number, plain
-from .terms import printable
 
 MOST_UNITS, MOST_LAYERS = 10, 30  # the rest of a wider layer is left out, and counted
 MOST_NUMERALS = 12  # a layer with more weights than this does not have their values written
@@ -21,14 +21,15 @@ SPOTS = np.array([0.3, 0.7, 0.4, 0.6, 0.5, 0.24, 0.76])  # along a line, for its
 POSITIVE, NEGATIVE = "#e0603f", "#3d8bdb"
 
 
-def network(model: nn.MLP, x: Any, y: Any) -> Drawing:
-    if len(model.layers) > MOST_LAYERS:
+def network(model: nn.Module, x: Any, y: Any, blank: bool) -> Drawing:
+    layers, functions = layers_and_activations(model, "draw")
+    if len(layers) > MOST_LAYERS:
         raise ValueError(
-            f"draw: the MLP has more than {MOST_LAYERS} layers. Draw a shallower one, or see all "
+            f"draw: the network has more than {MOST_LAYERS} layers. Draw a shallower one, or see all "
             "its layers at once with tg.plot_gradients."
         )
     activations, deltas = _signals(model, x, y)
-    sizes = [model.layers[0].weight.shape[1], *(len(layer.weight) for layer in model.layers)]
+    sizes = [layers[0].weight.shape[1], *(len(layer.weight) for layer in layers)]
     graph = new_graph("tg.draw", splines="line", outputorder="edgesfirst")
     graph.graph_attr["label"] = table(
         f"{colored('positive', POSITIVE)} and {colored('negative', NEGATIVE)} weights, "
@@ -38,13 +39,16 @@ def network(model: nn.MLP, x: Any, y: Any) -> Drawing:
     )
     graph.node_attr.update(style="filled", fixedsize="shape", shape="circle", fillcolor="white")
     top = (min(max(sizes), MOST_UNITS) + 0.7) / 2 * ROW
-    titles = ["input", *map(_name, model.activations)]
+    titles = ["input", *map(_name, functions)]
     for k, size in enumerate(sizes):
         count = f"{size}" if size <= MOST_UNITS else f"first {MOST_UNITS} of {size:,}"
         _caption(graph, f"title{k}", f"{titles[k]} ({count})", (k * COLUMN, top))
         for j in range(min(size, MOST_UNITS)):
             rows = [colored(f"a = {number(activations[k][j], 3)}", BLUE)] if activations else []
-            rows += [colored(f"Δ = {number(deltas[k - 1][j], 3)}", RED)] if deltas and k else []
+            if deltas and k:
+                rows.append(
+                    colored(f"Δ = {'______' if blank else number(deltas[k - 1][j], 3)}", RED)
+                )
             graph.add_node(
                 f"{k}_{j}",
                 label=table(*rows, align="center") if rows else str(j),
@@ -54,21 +58,22 @@ def network(model: nn.MLP, x: Any, y: Any) -> Drawing:
                 fillcolor=FILLS["op" if k else "leaf"],
                 **{"class": f"unit{k}_{j}"},
             )
-    weights = [_weights(layer) for layer in model.layers]
+    weights = [_weights(layer) for layer in layers]
     largest = max(np.abs(w[np.isfinite(w)]).max(initial=0) for w in weights) or 1
     for k, w in enumerate(weights):
         _connect(graph, k, w, sizes[k], largest)
     return Drawing(graph, "nop2")
 
 
-def _signals(model: nn.MLP, x: Any, y: Any) -> tuple[list[Array], list[Array]]:
+def _signals(model: nn.Module, x: Any, y: Any) -> tuple[list[Array], list[Array]]:
     """Each layer's activations if there is an `x`, and its deltas if there is a `y` too."""
     if x is None and y is None:
         return [], []
-    first, last = model.layers[0].weight, model.layers[-1].weight
+    layers, functions = layers_and_activations(model, "draw")
+    first, last = layers[0].weight, layers[-1].weight
     activations = [_example(x, "x", first.shape[1]).astype(first.dtype)]
     with no_grad():
-        for layer, activation in zip(model.layers, model.activations):
+        for layer, activation in zip(layers, functions):
             activations.append(plain(activation(layer(activations[-1])), "draw"))
     if y is None:
         return activations, []
@@ -94,8 +99,8 @@ def _name(activation: Any) -> str:
 
 def _weights(layer: nn.Linear) -> Array:
     """Those that are drawn, (out, in), with the bias as a last column."""
-    weight = layer.weight._data[:MOST_UNITS, :MOST_UNITS]
-    return weight if layer.bias is None else np.c_[weight, layer.bias._data[:MOST_UNITS]]
+    weight = layer.weight.node.y[:MOST_UNITS, :MOST_UNITS]
+    return weight if layer.bias is None else np.c_[weight, layer.bias.node.y[:MOST_UNITS]]
 
 
 def _place(layer: int, unit: int, size: int) -> Array:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..engine.conversion import as_floats
+from ..conversion import as_floats
 from ..ops.op import Array, numbers_of
 
 LONGEST_SIDE, MOST_ENTRIES = 10, 64  # of an array that is written out whole
@@ -42,13 +42,13 @@ def digits_for(x: Array, digits: int) -> int:
 
 
 def is_small(x: Array) -> bool:
-    *height, width = np.shape(x) if np.ndim(x) and x.size else (1,)
-    return max(math.prod(height), width) <= LONGEST_SIDE and np.size(x) <= MOST_ENTRIES
+    *height, width = np.shape(x) or (1,)
+    return 0 < np.size(x) <= MOST_ENTRIES and max(math.prod(height), width) <= LONGEST_SIDE
 
 
 def has_rows(x: Array) -> bool:
     """Whether `x` is written on several lines."""
-    return np.ndim(x) > 1 and is_small(x) and x.size > x.shape[-1] > 0
+    return np.ndim(x) > 1 and is_small(x) and x.size > x.shape[-1]
 
 
 def lines(x: Array, digits: int = 4) -> list[str]:
@@ -59,7 +59,7 @@ def lines(x: Array, digits: int = 4) -> list[str]:
     """
     if not np.ndim(x):
         return [number(x, digits)]
-    if not x.size or not is_small(x):
+    if not is_small(x):
         return [f"[{summary(x, digits)}]"]
     rows = cells(x, digits)
     widths = [max(map(len, column)) for column in zip(*rows)]
@@ -76,11 +76,9 @@ def _nested(rows: list[str], shape: tuple[int, ...]) -> list[str]:
     return f"[{inside}]".split("\n")
 
 
-def cells(x: Array, digits: int, most: int = MOST_ENTRIES) -> list[list[str]]:
-    """The first rows of `x`, along its last axis, with at `most` so many entries in all."""
-    width = min(x.shape[-1], most)
-    rows = zip(range(most // width), np.ndindex(x.shape[:-1]))
-    return [[number(n, digits) for n in x[index][:width]] for _, index in rows]
+def cells(x: Array, digits: int) -> list[list[str]]:
+    """The rows of `x` along its last axis."""
+    return [[number(n, digits) for n in row] for row in x.reshape(-1, x.shape[-1])]
 
 
 def summary(x: Array, digits: int) -> str:

@@ -5,37 +5,38 @@ from __future__ import annotations
 import html
 import json
 import re
+from math import prod
 from pathlib import Path
 from string import Template
 from typing import Any
 
-from ..ops.op import Array
+from ..check.names import printable
 from .boxes import boxes_of, captioned
 from .derivation import Derivation, Step
 from .drawing import BLUE, RED
 from .folding import unfolded
-from .numerals import cells, has_rows, is_small
+from .numerals import cells, has_rows
 from .picture import picture
-from .terms import Blank, Derivative, Name, Numbers, Term, printable
+from .terms import Blank, Derivative, Name, Numbers, Summary, Term
 
 LONGEST_NAME = 24  # characters; the rest shows when the pointer rests on it
-MOST_IN_A_TABLE, MOST_IN_ALL = 10_000, 200_000  # entries of large arrays that the page holds
+MOST_ENTRIES = 200_000  # of large arrays, in the whole page
 
 
 def page(derivation: Derivation) -> str:
     nodes, terms, digits = derivation.nodes, derivation.terms, derivation.digits
     places = {node: i for i, node in enumerate(nodes)}
-    large: dict[int, Array] = {}  # by id, since one array appears in several steps
+    large: dict[Any, Summary] = {}  # once each, though an array appears in several steps
 
     def markup(piece: str | Term) -> str:
         if isinstance(piece, Derivative):
-            return "/".join(f"d{_name(name.operand)}" for name in piece)
+            return "/".join(f"d{_name(name.operand)}" for name in (piece.of, piece.by))
         if isinstance(piece, Name):
             return _name(piece.label)
         text = html.escape(str(piece))
-        if isinstance(piece, Numbers) and not is_small(piece.array):
-            large[id(piece.array)] = piece.array
-            return f'<button data-table="{list(large).index(id(piece.array))}">{text}</button>'
+        if isinstance(piece, Summary) and piece.first.size:
+            large[key := (piece.shape, hash(piece.first.tobytes()))] = piece
+            return f'<button data-table="{list(large).index(key)}">{text}</button>'
         if isinstance(piece, Numbers) and has_rows(piece.array):
             bare = re.sub(r"(?m)^..|[],]", "", text) if piece.ndim == 2 else text
             return f'<span class="matrix">{bare}</span>'
@@ -53,9 +54,7 @@ def page(derivation: Derivation) -> str:
             + paragraphs(step.notes, "note")
         )
         if step.grad:
-            node, total, is_complete = step.grad
-            text = captioned("grad", Blank() if derivation.blank else total, digits)
-            found["grad"] = places[node], text + ("" if is_complete else " + ?")
+            found["grad"] = places[step.grad[0]], step.grad[1]
         return found
 
     steps = list(map(described, derivation.steps))
@@ -65,11 +64,10 @@ def page(derivation: Derivation) -> str:
     for i, box in enumerate(boxes_of(unfolded(nodes), derivation)):
         data = captioned("data", Blank()) if derivation.blank and box.inputs else box.data
         boxes.append(box._replace(data=data, grad=widest.get(i, "")))
-    most = min(MOST_IN_A_TABLE, MOST_IN_ALL // max(len(large), 1))
-    tables = [_table(x, digits, most) for x in large.values()]
+    tables = [_table(x, digits, MOST_ENTRIES // len(large)) for x in large.values()]
     content = {"steps": steps, "tables": tables, "colors": {"data": BLUE, "grad": RED}}
     return Template(_asset("page.html")).substitute(
-        title=html.escape(derivation.names[derivation.root].label),
+        title=html.escape(nodes[-1].label),
         style=_asset("page.css"),
         script=_asset("page.js"),
         picture=picture(boxes, "The page of tg.explain").svg,
@@ -84,11 +82,11 @@ def _name(label: str) -> str:
     return f'<abbr title="{html.escape(label)}">{short}</abbr>'
 
 
-def _table(x: Array, digits: int, most: int) -> str:
+def _table(x: Summary, digits: int, most: int) -> str:
     """What opens at a click on a large array."""
-    rows = cells(x, digits, most)
+    rows = cells(x.first[: max(most // x.first.shape[1], 1), :most], digits)
     count, width = len(rows) * len(rows[0]), max(len(cell) for row in rows for cell in row)
-    title = f"shape {x.shape}" + (f": the first {count:,} numbers" if count < x.size else "")
+    title = f"shape {x.shape}" + (f": the first {count:,} numbers" if count < prod(x.shape) else "")
     return "\n".join([title, *(" ".join(cell.rjust(width) for cell in row) for row in rows)])
 
 

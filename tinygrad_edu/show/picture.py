@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any
 
+from ..check.names import printable
 from .boxes import Box
 from .drawing import BLUE, FAINT, FILLS, GREY, RED, Drawing, colored, escaped, new_graph, table
-from .terms import printable
 
 MOST_COLUMNS = 6  # a deeper graph runs down the page, not across it
 FAR, MOST_LENGTH = 8, 400  # in layers: of one arrow, and of all together

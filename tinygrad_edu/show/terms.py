@@ -8,23 +8,15 @@ control character, which no label has (see `printable`), so a label is never tak
 from __future__ import annotations
 
 import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ..ops.op import Array
-from .numerals import lines
+from ..ops.op import Array, Shape
+from .numerals import digits_for, is_small, lines
 
 MATH = "\1"  # opens and closes an equation within a sentence, as $ does in TeX
-LONGEST_LABEL = 200  # characters
-
-
-def printable(label: Any, longest: int = LONGEST_LABEL) -> str:
-    """`label` on one line, with what has no glyph written as Python's escapes."""
-    text = str(label) if label or label == 0 else ""
-    if len(text) > longest:  # similar names differ most often at one of their ends
-        text = f"{text[: longest // 2]}...{text[-longest // 2 :]}"
-    return "".join(x if x.isprintable() else repr(x)[1:-1] for x in text)
+MOST_KEPT = 10_000  # entries of a large array, for the page to show on request
 
 
 def math(code: str) -> str:
@@ -47,16 +39,15 @@ class Name(NamedTuple):
 class Derivative(NamedTuple):
     of: Name
     by: Name
-
-    @property
-    def ndim(self) -> int:
-        return self.by.ndim
+    ndim: int
 
     def __str__(self) -> str:
         return f"d{self.of.operand}/d{self.by.operand}"
 
 
 class Numbers(NamedTuple):
+    """A number, or an array that is small enough to write out."""
+
     array: Array
     digits: int
 
@@ -68,6 +59,18 @@ class Numbers(NamedTuple):
         return "\n".join(lines(self.array, self.digits))
 
 
+class Summary(NamedTuple):
+    """A large array. Only its `first` rows are kept, since a derivation may have hundreds."""
+
+    text: str
+    shape: Shape
+    first: Array
+    ndim: int
+
+    def __str__(self) -> str:
+        return self.text
+
+
 class Blank:
     """Room for a student's answer."""
 
@@ -77,7 +80,15 @@ class Blank:
         return "________"
 
 
-Term = Name | Derivative | Numbers | Blank
+Term = Name | Derivative | Numbers | Summary | Blank
+
+
+def term_for(x: Array, digits: int) -> Term:
+    if is_small(x):
+        return Numbers(x, digits_for(x, digits))
+    width = min(max(x.shape[-1], 1), MOST_KEPT)
+    first = x.flat[: MOST_KEPT // width * width].reshape(-1, width)
+    return Summary(lines(x, digits)[0], x.shape, first, x.ndim)
 
 
 class Terms(list[Term]):

@@ -7,11 +7,9 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterator
 
-import numpy as np
-
 from .derivation import Step, outline
-from .numerals import cells, is_small, number, summary
-from .terms import MATH, Derivative, Name, Numbers, Term, Terms
+from .numerals import cells, number
+from .terms import MATH, Derivative, Name, Numbers, Summary, Term, Terms
 
 _PREAMBLE = r"""\documentclass[11pt]{article}
 \usepackage[T1]{fontenc}
@@ -164,16 +162,16 @@ class _TeX:
         if isinstance(term, Name):
             return self.name(term.label), ATOM if term.operand == term.label else COMPARISON
         if isinstance(term, Derivative):
-            of, by = (self.name(x.operand) for x in term)
+            of, by = (self.name(x.operand) for x in (term.of, term.by))
             return rf"\frac{{\partial {of}}}{{\partial {by}}}", FRACTION
+        if isinstance(term, Summary):
+            return _text(term.text), ATOM
         if not isinstance(term, Numbers):
             return r"\underline{\hspace{14em}}", ATOM
         x, digits = term
-        if not np.ndim(x):
+        if not term.ndim:
             tex = _number(number(x, digits))
             return tex, SUM if tex.startswith("-") or "times" in tex else ATOM
-        if not x.size or not is_small(x):
-            return _text(f"[{summary(x, digits)}]"), ATOM
         rows = r" \cr ".join(" & ".join(map(_number, row)) for row in cells(x, digits))
         return rf"\begin{{bmatrix}} {rows} \end{{bmatrix}}", ATOM
 

@@ -1,0 +1,89 @@
+"""What each Node of a graph is called: in a derivation, a picture, and a student's answers."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter, defaultdict
+from typing import Any
+
+from .. import nn
+from ..engine import Node, Value, ancestors
+
+LONGEST_LABEL = 200  # characters
+ONE_STEP = (nn.Conv2d.forward, nn.MaxPool2d.forward, nn.AvgPool2d.forward)
+
+
+def names_of(root: Value) -> dict[Node, str]:
+    """The name of each Node below `root` that a reader sees, in the order of the forward pass.
+
+    Nodes share a name if they are the same data, such as a constant array that is used twice.
+    A plain number has none, and nor has what happens inside a convolution or a pooling.
+
+    >>> w = Value(2.0, "w")
+    >>> list(names_of(Value(1.0) + 3 * w * [4, 5]).values())
+    ['w', 'v1', 'v2', 'c1', 'v3', 'f']
+    """
+    order = ancestors(root.node, keep=lambda x: True)
+    hidden = {x for node in order for x in inside(node)[1]}
+    paths = _paths_in_models(order)
+    labels: dict[Node, str] = {}
+    for node in order:
+        label = printable(paths.get(node.leaf) or (node.leaf or node).label)
+        is_number = not (label or node.needs_grad or node.leaf or node.inputs or node.y.ndim)
+        if not is_number and node not in hidden:
+            labels[node] = label
+    if not labels[root.node] and "f" not in labels.values():
+        labels[root.node] = "f"
+
+    firsts: dict[Any, Node] = {}
+    same = {node: firsts.setdefault(_identity(node), node) for node in labels}
+    names = _numbered({node: labels[node] for node in firsts.values()})
+    return {node: names[first] for node, first in same.items()}
+
+
+def inside(node: Node) -> tuple[nn.Module | None, list[Node]]:
+    """The convolution or pooling whose result `node` is, if any, and the Nodes that it made."""
+    for module, start in node.notes[:1]:
+        if type(module).forward in ONE_STEP:
+            made = ancestors(node, keep=lambda x, start=start: x.time > start)  # type: ignore[misc]
+            images = [x for x in made if x.y.ndim == 4 and x.y.dtype.kind == "f" and not x.inputs]
+            return module, [x for x in made[:-1] if x not in images]
+    return None, []
+
+
+def printable(label: Any, longest: int = LONGEST_LABEL) -> str:
+    """`label` on one line, with what has no glyph written as Python's escapes."""
+    text = str(label) if label or label == 0 else ""
+    if len(text) > longest:  # similar names differ most often at one of their ends
+        text = f"{text[: longest // 2]}...{text[-longest // 2 :]}"
+    return "".join(x if x.isprintable() else repr(x)[1:-1] for x in text)
+
+
+def _paths_in_models(order: list[Node]) -> dict[Any, str]:
+    """Each parameter's name in the outermost Module that was called, unless the user gave one."""
+    calls = sorted((call for node in order for call in node.notes), key=lambda call: call[1])
+    paths: dict[Any, str] = {}
+    for module in {id(module): module for module, _ in calls}.values():
+        for path, parameter in module.named_parameters():
+            if parameter.label in ("", path.rpartition(".")[2]):
+                paths.setdefault(parameter.node.leaf, path)
+    return paths
+
+
+def _identity(node: Node) -> Any:
+    """A constant gets a new Node at each use, and so does a parameter whose `.data` is held."""
+    if node.inputs or node.needs_grad and not node.leaf:
+        return node
+    numbers = node.y.shape, node.y.dtype, hash(node.y.tobytes())
+    return node.leaf or node.label, node.needs_grad, numbers
+
+
+def _numbered(labels: dict[Node, str]) -> dict[Node, str]:
+    """A label that stands once is the name. The others are numbered: weight_1, v1, c1."""
+    counts, names = Counter(labels.values()), {}
+    numbers: dict[str, Any] = defaultdict(lambda: itertools.count(1))
+    for node, label in labels.items():
+        stem = f"{label}_" if label else "v" if node.needs_grad or node.inputs else "c"
+        free = (name for n in numbers[stem] if (name := f"{stem}{n}") not in counts)
+        names[node] = label if label and counts[label] == 1 else next(free)
+    return names
