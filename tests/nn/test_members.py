@@ -352,3 +352,13 @@ def test_a_prediction_does_not_keep_its_model_alive():
     prediction = tg.no_grad()(model.__call__)([1.0])
     del model
     assert alive() is None and prediction.shape == (1,)
+
+
+def test_a_model_whose_class_is_local_can_be_sent_to_a_worker():
+    class Local(nn.Module):
+        def forward(self, x):
+            self.h = Value(2.0) * x
+            return self.h
+
+    model = pickle.loads(peer("cloudpickle").dumps(Local()))
+    assert model(3).item() == 6 and not model.state_dict()

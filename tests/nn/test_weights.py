@@ -290,3 +290,13 @@ def test_a_read_only_file_is_not_overwritten():
         finally:
             os.seteuid(user)
         assert path.read_bytes() == before
+
+
+def test_a_scalar_that_was_set_after_building_is_set_by_loading(path):
+    model = nn.Sequential(nn.ReLU())
+    model[0].largest = np.float64(3)
+    tg.save_weights(model, path)
+    tg.load_weights(fresh := nn.Sequential(nn.ReLU()), path)
+    assert fresh[0].largest == 3
+    with pytest.raises(ValueError, match=r"Unexpected: \['0.forward'\]"):
+        fresh.load_state_dict({"0.forward": np.float64(1)})

@@ -13,8 +13,7 @@ from typing import Any
 
 from ..engine import Value, is_leaf
 from ..optim import Optimizer
-from .holders import children as children
-from .holders import globals_of, put
+from .holders import children, globals_of, put
 
 PLAIN = {int, float, complex, bool, str, bytes, type(None)}
 _TOOLS = ("logging", "matplotlib", "tqdm", "tinygrad_edu")  # their objects are no part of a model
@@ -106,7 +105,7 @@ def places(
             found.append(place)
             if not isinstance(x, Owner):
                 continue
-        is_again = id(x) in entered and not isinstance(x, tuple)
+        is_again = id(x) in entered and not isinstance(x, tuple)  # `put` rebuilds each use of one
         if not is_again or (every_name and place.direct and _is_new_on_path(place)):
             entered[id(x)] = x
             inner = within(place, set() if scalars else PLAIN)
@@ -131,16 +130,16 @@ def first_places(owner: Any) -> list[Place]:
 
 
 def _is_new_on_path(place: Place) -> bool:
+    """False where a child points back to its parent."""
     return sum(above.x is place.x for above in place.path()) == 1
 
 
 def within(place: Place, skipped: set[type] = PLAIN) -> list[Place]:
+    """The places one step below `place`."""
     x = place.x
     if _is_tool(x.__class__):  # but `tg.jit(layer)` still leads to its layer
         return [Place(getattr(x, "__wrapped__", None), "__wrapped__", place, False)]
     roles = x._set_in_forward if isinstance(x, Owner) else {}
-    if isinstance(x, FunctionType) and is_ours(x):
-        return []
     direct = place.direct and isinstance(x, (Owner, list, tuple, dict))
     inner = [
         Place(child, key, place, direct)
@@ -161,13 +160,14 @@ def within(place: Place, skipped: set[type] = PLAIN) -> list[Place]:
 
 def _trainable(named: Mapping[str, Any], parent: Place) -> list[Place]:
     """Among globals and class attributes only layers and parameters count. The rest is code."""
-    found = [
-        Place(x, key, parent, False) for key, x in named.items() if isinstance(x, (Owner, Value))
+    found = [(key, x) for key, x in named.items() if isinstance(x, (Owner, Value))]
+    return [
+        Place(x, key, parent, False) for key, x in found if isinstance(x, Owner) or is_parameter(x)
     ]
-    return [place for place in found if isinstance(place.x, Owner) or is_parameter(place.x)]
 
 
 def is_ours(cls: Any) -> bool:
+    """Whether it is one of this package's layers, whose code holds no numbers and stores none."""
     return str(cls.__module__).startswith("tinygrad_edu.nn.")
 
 

@@ -74,6 +74,7 @@ class Module(Owner):
         super().__setattr__(name, value)
 
     def __setstate__(self, state: Any) -> None:
+        """What pickle and copy do by default, and `claim`."""
         attributes, slots = state if isinstance(state, tuple) else (state, {})
         for name, x in {**(attributes or {}), **slots}.items():
             claim(x)

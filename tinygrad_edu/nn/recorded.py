@@ -28,20 +28,21 @@ running: ContextVar[tuple[tuple[Owner, dict[str, Any]], ...]] = ContextVar("runn
 
 
 def assigning_roles(forward: Callable[..., Any]) -> Callable[..., Any]:
-    @wraps(forward)
-    def run(self: Owner, /, *args: Any, **options: Any) -> Any:
-        before = {name: x for name, x in vars(self).items() if not _is_empty(x)}
-        outer = running.get()
-        try:
-            running.set((*outer, (self, before)))
-            return forward(self, *args, **options)
-        finally:
-            running.set(outer)
-            for name, x in list(vars(self).items()):
-                if x is not before.get(name) and type(x) not in PLAIN:
-                    _assign_role(self, name, before, [*args, *options.values()])
+    # The work is in a function of its own because cloudpickle copies this one, with its globals.
+    return wraps(forward)(lambda self, /, *args, **options: _run(forward, self, args, options))
 
-    return run
+
+def _run(forward: Callable[..., Any], module: Owner, args: Any, options: Any) -> Any:
+    before = {name: x for name, x in vars(module).items() if not _is_empty(x)}
+    outer = running.get()
+    try:
+        running.set((*outer, (module, before)))
+        return forward(module, *args, **options)
+    finally:
+        running.set(outer)
+        for name, x in list(vars(module).items()):
+            if x is not before.get(name) and type(x) not in PLAIN:
+                _assign_role(module, name, before, [*args, *options.values()])
 
 
 def check_assignment(module: Owner, name: str, x: Any) -> None:
@@ -65,7 +66,9 @@ def check_assignment(module: Owner, name: str, x: Any) -> None:
             f"Write .{name}.data = ..., or assign a Value."
         )
     if role and any(is_parameter(p.x) or not isinstance(p.x, Value) for p in places(x)):
-        _set_role(module, name, "")
+        _set_role(
+            module, name, ""
+        )  # a parameter, Module or array now stands where an activation did
 
 
 def _assign_role(module: Owner, name: str, before: dict[str, Any], inputs: list[Any]) -> None:

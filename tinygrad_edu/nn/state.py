@@ -10,7 +10,7 @@ from ..conversion import as_numbers
 from ..engine import Value, as_value, assign, read_only
 from ..ops.op import Array, numbers_of
 from .holders import is_unordered
-from .members import Owner, Place, is_computed, is_parameter, places
+from .members import PLAIN, Owner, Place, is_computed, is_parameter, places
 
 Tied = list[Place]  # the places that hold one and the same array or Value
 
@@ -84,7 +84,7 @@ def load(
     """Put all of `state` in `model`, or raise and put none."""
     named = by_name(model)
     extra = [name for name in state if name not in named]
-    named |= _python_numbers(model, {name: state[name] for name in extra})
+    named |= _places_for_scalars(model, {name: state[name] for name in extra})
     present = {*state, *(name for name, tied in named.items() if may_lack(tied[0]))}
     missing = [names[0] for _, names in aliases(named) if present.isdisjoint(names)]
     if (extra := [name for name in extra if name not in named]) or missing:
@@ -103,12 +103,18 @@ def load(
                 place.put(new)
 
 
-def _python_numbers(model: Owner, extra: Mapping[str, Any]) -> dict[str, Tied]:
-    """`self.scale = 1.0`, and later `self.scale = x.std()`: the saved scalar goes where 1.0 is."""
-    if not (wanted := {name for name, x in extra.items() if isinstance(x, np.generic)}):
+def _places_for_scalars(model: Owner, extra: Mapping[str, Any]) -> dict[str, Tied]:
+    """A saved `self.scale = x.std()` goes where a new model has a Python number, or nothing yet."""
+    if not (wanted := [name for name, x in extra.items() if isinstance(x, np.generic)]):
         return {}
-    found = places(model, every_name=True, scalars=True)
-    return {place.name: [place] for place in found if place.name in wanted}
+    found = {place.name: place for place in places(model, every_name=True, scalars=True)}
+    for name in wanted:
+        above, _, key = name.rpartition(".")
+        if (owner := found.get(above)) and isinstance(owner.x, Owner):
+            found.setdefault(name, Place(getattr(owner.x, key, None), key, owner))
+    return {
+        name: [found[name]] for name in wanted if name in found and type(found[name].x) in PLAIN
+    }
 
 
 def _fitting(old: Any, names: list[str], state: Mapping[str, Any], copy: bool) -> Array:
