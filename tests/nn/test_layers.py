@@ -1,6 +1,7 @@
 """What is particular to one part: its corners, and what it refuses."""
 
 import math
+import pickle
 from functools import partial
 
 import numpy as np
@@ -41,10 +42,13 @@ def test_dropout_draws_anew_each_call_and_alike_for_one_seed():
 
 
 @pytest.mark.parametrize("layer", [nn.Dropout(), nn.BatchNorm1d(2)], ids=["Dropout", "BatchNorm1d"])
-def test_compile_refuses_a_layer_in_training_by_name(layer):
-    with pytest.raises(TypeError, match=f"{type(layer).__name__} in training"):
-        tg.compile(lambda x: layer(x).sum())(Value(ONES))
-    assert not layer.state_dict().get("num_batches_tracked")
+def test_a_layer_in_training_runs_eagerly_under_compile_with_a_warning(layer):
+    x, twin = np.arange(64.0).reshape(32, 2), pickle.loads(pickle.dumps(layer))
+    backprop = tg.compile(lambda x: (layer(x) ** 3).sum())
+    with pytest.warns(RuntimeWarning, match="runs eagerly"):
+        losses = [backprop(Value(x)) for _ in range(3)]
+    assert losses == [(twin(Value(x)) ** 3).sum().item() for _ in range(3)]
+    np.testing.assert_equal(layer.state_dict(), twin.state_dict())
 
 
 @pytest.mark.parametrize("momentum", [0.1, 0, None])

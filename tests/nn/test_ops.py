@@ -69,7 +69,7 @@ def loss_of(op):
     def loss(*xs):
         xs = iter(xs)
         y = op(*(next(xs) if isinstance(x, tuple) else x for x in given), **options)
-        weights = np.random.default_rng(9).normal(size=y.shape).astype(y.dtype)
+        weights = np.cos(np.arange(y.size, dtype=y.dtype)).reshape(y.shape)
         return (y * y * y * weights).sum()
 
     return loss

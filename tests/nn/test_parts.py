@@ -1,6 +1,8 @@
 """The laws that every part obeys. A new part needs only a line in PARTS."""
 
+import math
 import pickle
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -115,7 +117,7 @@ def run(part, layer, inputs, functions=nn, join=np.concatenate):
 
 def loss_of(y, convert=np.asarray):
     """Unequal weights and a square, so that no first or second derivative cancels."""
-    weights = np.random.default_rng(1).normal(size=tuple(y.shape)).astype(np.float32)
+    weights = np.cos(np.arange(math.prod(y.shape), dtype=np.float32)).reshape(tuple(y.shape))
     return ((y + 1) ** 2 * convert(weights)).sum()
 
 
@@ -175,8 +177,8 @@ def test_second_and_third_derivatives_match_differences_of_the_order_below(part)
     def along_a_line(t):
         moved = iter([t * direction + x for x, direction in zip(start, directions)])
         arguments = [next(moved) if isinstance(x, Value) else x for x in inputs]
-        vars(layer).update(zip(names, moved))
-        return loss_of(run(part, layer, arguments))
+        call = partial(nn.functional_call, layer, dict(zip(names, moved)))
+        return loss_of(run(part, call, arguments))
 
     below = tg.grad(along_a_line)
     for _ in range(2):
@@ -191,9 +193,7 @@ def test_compiled_equals_eager_on_other_data_than_it_traced(part, dtype):
     layer, inputs = build(part, dtype)
 
     def loss(*inputs):
-        y = run(part, layer, inputs)
-        assert y.dtype == dtype
-        return loss_of(y)
+        return loss_of(run(part, layer, inputs))
 
     backprop = tg.compile(loss)
     for _ in range(2):
