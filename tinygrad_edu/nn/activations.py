@@ -34,7 +34,7 @@ def relu(x: Array) -> Array:
 def leaky_relu(x: Array, negative_slope: float = 0.01) -> Array:
     """x where it is positive, and `negative_slope` * x elsewhere."""
     x = as_input(x, "leaky_relu")
-    return x * np.where(x > 0, 1, as_input(negative_slope, "leaky_relu", x))
+    return x * np.where(x > 0, x.dtype.type(1), as_input(negative_slope, "leaky_relu", x))
 
 
 def silu(x: Array) -> Array:
