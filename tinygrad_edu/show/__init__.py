@@ -5,5 +5,6 @@ from .draw import draw
 from .explanation import explain
 from .film import animate
 from .gradients import plot_gradients
+from .watching import watch
 
-__all__ = ["animate", "draw", "explain", "plot_boundary", "plot_gradients"]
+__all__ = ["animate", "draw", "explain", "plot_boundary", "plot_gradients", "watch"]

@@ -1,0 +1,136 @@
+"""`watch`: measure a model's layers as it trains, to see why it does not learn."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..engine import NOT_KEPT, Node, Value
+from ..extras import extra
+from ..nn import Module
+from ..nn.listening import Listener
+from ..ops.op import Array
+from ..trees import leaves
+from .findings import findings, median
+from .readings import Reading, readings
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_PASSES = 100  # whose readings are kept
+COLUMNS = "layer", "activation", "mean", "std", "saturated", "dead", "gradient", "update/weight"
+
+
+@contextmanager
+def watch(model: Module) -> Iterator[Record]:
+    """Measure the activations, gradients and updates of `model` in the passes within `with`.
+
+    >>> from tinygrad_edu import fit, nn
+    >>> model = nn.MLP([1, 8, 1], "relu", rng=0)
+    >>> model.layers[0].bias.data = -5
+    >>> with watch(model) as record:
+    ...     history = fit(model, [[0], [1]], [[1], [2]])
+    >>> record.findings[0][:45]
+    'Dead units: 100% of the ReLUs in layers.0 are'
+    """
+    if not isinstance(model, Module):
+        raise TypeError(f"watch: got a {type(model).__name__}. Pass an nn.Module.")
+    record = Record(model)
+    try:
+        with Listener(after=record._hear):
+            yield record
+    finally:
+        record._measure()
+
+
+class Record:
+    """It prints as a table with a row for each layer. `findings` says what is wrong."""
+
+    def __init__(self, model: Module) -> None:
+        named = model.named_parameters()
+        matrices = [(name, p) for name, p in named if p.ndim > 1] or named
+        self._model, self._weights = model, {p: x.removesuffix(".weight") for x, p in matrices}
+        self._count, self._due, self._gap = 0, 0.0, 0.04
+        self._passes: dict[int, dict[str, Reading]] = {}  # by number, and then by layer
+        self._entries: dict[str, tuple[Array, Array]] = {}  # from the last pass, for the histograms
+        # A pass waits here until backward() and a step have followed it.
+        self._waiting: tuple[Value, Node, dict[Value, Node], int] | None = None
+
+    def _hear(self, module: Module, result: Any) -> None:
+        if module is not self._model:
+            return
+        outputs = [y for y in leaves(result) if isinstance(y, Value) and y.requires_grad]
+        if not outputs or outputs[0].traced:
+            return
+        self._count += 1
+        if self._waiting and self._waiting[1].grad is not None:
+            if all(p.node.y is before.y for p, before in self._waiting[2].items()):
+                return
+            self._measure()
+        if self._count >= self._due:
+            weights = {p: p.node for p in self._weights}
+            self._waiting = outputs[0], outputs[0].node, weights, self._count
+
+    def _measure(self) -> None:
+        if not self._waiting:
+            return
+        (_, output, before, number), self._waiting = self._waiting, None
+        seed = None if output.grad is NOT_KEPT else output.grad
+        layers, self._entries = readings(output, seed, self._weights, before)
+        self._passes |= {number: layers} if layers else {}
+        # Ever fewer passes are measured, so that a long run costs little time and no more memory.
+        if len(self._passes) > MOST_PASSES:
+            self._passes, self._gap = dict(list(self._passes.items())[::2]), 2 * self._gap
+        self._due = number * (1 + self._gap)
+
+    def _layers(self) -> dict[str, list[Reading]]:
+        layers: dict[str, list[Reading]] = {}
+        for one_pass in self._passes.values():
+            for name, reading in one_pass.items():
+                layers.setdefault(name, []).append(reading)
+        return layers
+
+    @property
+    def findings(self) -> list[str]:
+        """A sentence for each illness, with its cure. It is empty for a healthy net."""
+        return findings(self._layers())
+
+    def __repr__(self) -> str:
+        rows = [list(COLUMNS)]
+        for name, history in self._layers().items():
+            last, update = history[-1], median(x.update for x in history)
+            shares = [f"{x:.0%}" for x in (last.saturated, Reading.dead(history))]
+            numbers = f"{last.mean:.2g}", f"{last.std:.2g}", *shares, f"{last.gradient:.1e}"
+            rows.append([name, last.activation or "-", *numbers, f"{update:.1e}"])
+        widths = [max(map(len, column)) + 2 for column in zip(*rows)]
+        cells = [[x if x not in ("nan", "nan%") else "-" for x in row] for row in rows]
+        table = ["".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+        return "\n".join(table + [f"\n{finding}" for finding in self.findings])
+
+    def plot(self) -> Axes:
+        """Plot the activations, their gradients and the updates. Returns the first Axes."""
+        if not self._passes:
+            raise ValueError(f"watch: there is nothing to plot. {self.findings[0]}")
+        pyplot, names = extra("matplotlib.pyplot", "Record.plot"), list(self._entries)
+        size = 10, np.clip(0.3 * len(names) + 1, 3.5, 20)
+        left, middle, right = pyplot.subplots(1, 3, figsize=size, layout="constrained")[1]
+        for row, (name, (y, g)) in enumerate(self._entries.items()):
+            color = pyplot.get_cmap("plasma")(0.2 + 0.7 * row / len(names))
+            for ax, x in (left, y), (middle, np.log10(np.abs(g[g != 0]))):
+                if (x := x[np.isfinite(x)]).size:
+                    pad = 0.01 * (np.abs(x).max() or 1)  # so that equal entries make a thin bar
+                    counts, edges = np.histogram(x, 30, (x.min() - pad, x.max() + pad))
+                    heights = row - 0.85 * counts / counts.max()
+                    ax.stairs(heights, edges, baseline=row, color=color, fill=True, linewidth=0.8)
+            updates = {i: x[name].update for i, x in self._passes.items() if name in x}
+            right.plot(list(updates), list(updates.values()), ".-", color=color, markersize=3)
+        rows = {"ylim": (len(names) - 0.8, -1), "yticks": []}
+        left.set(title="activations", xlabel="value", **rows)
+        left.set_yticks(np.arange(len(names)) - 0.3, names, parse_math=False)
+        middle.set(title="their gradients", xlabel="$\\log_{10}$ of the size", **rows)
+        right.axhline(1e-3, color="grey", linestyle=":")  # the usual size
+        right.set(title="update / weight", xlabel="pass", yscale="log")
+        return left
