@@ -288,3 +288,89 @@ def test_a_leaf_and_a_seed_are_explained():
 def test_what_cannot_be_explained_is_refused_with_advice(make, error, message):
     with pytest.raises(error, match=f"explain: .*{message}"):
         tg.explain(make())
+
+
+def test_frozen_and_detached_values_keep_their_labels():
+    a, k = Value(2.0, "a"), Value(3.0, "k")
+    k.requires_grad = False
+    text = str(tg.explain(a * k + a * Value([4.0], "d").detach() + a * a.detach()))
+    assert "a * k = 2 * 3" in text and "a * d = " in text and "a * a_const = 2 * 2" in text
+    assert text.endswith("Gradients\n  df/da = 9")
+
+
+def test_parameters_go_by_their_names_in_the_model_unless_they_were_given_others():
+    model = nn.MLP([2, 2, 1], rng=0)
+    model.layers[1].bias.label = "offset"
+    gradients = str(tg.explain(model([1, 2]))).split("Gradients")[1]
+    names = ["layers.0.weight", "layers.0.bias", "layers.1.weight", "offset"]
+    assert re.findall(r"df/d(\S+)", gradients) == names
+
+
+def test_a_parameter_is_one_value_while_its_data_is_held():
+    w = Value([3.0], "w")
+    held = w.data
+    assert str(tg.explain(w * w * w)).endswith("Gradients\n  df/dw = [27], shape (1,)")
+    assert held == 3
+
+
+def final_gradients(text):
+    lines = re.findall(r"df/d\(?([\w.]+)\)? = ([^=]*?)(?:, shape|$)", text.split("Gradients")[1])
+    return {name: eval(numbers) for name, numbers in lines}
+
+
+@pytest.mark.parametrize("kind", ["plain", "batch", "Value", "written to"])
+@pytest.mark.parametrize("pool", [nn.MaxPool2d, nn.AvgPool2d])
+def test_a_convolution_and_a_pooling_are_one_step_each(pool, kind):
+    model, image = nn.Sequential(nn.Conv2d(1, 2, 2, rng=0), pool(2)), np.arange(25.0) ** 2 % 7
+    image = image.reshape((1, 1, 5, 5) if kind == "batch" else (1, 5, 5))
+    x = image if kind in ("plain", "batch") else Value(image) * 1
+    if kind == "written to":
+        x[0, 0, 0] = Value(5.0)
+    f = (model(x) ** 2).sum()
+    text = str(tg.explain(f))
+    assert len(re.findall(r"Through \w+ = Conv2d\(\w+, 0.weight, 0.bias\)", text)) == 1
+    assert len(re.findall(rf"Through \w+ = {pool.__name__}\(\w+\)", text)) == 1
+    assert f"shape {image.shape}" in text and "transpose" not in text
+    f.backward()
+    for name, parameter in model.named_parameters():
+        np.testing.assert_allclose(final_gradients(text)[name], parameter.grad, rtol=1e-3)
+
+
+def two_two_two():
+    """A network of scalars, its weights, and its hidden units."""
+    w = [Value(0.1 * n, f"w{n}") for n in range(1, 9)]
+    nets = [w[0] * 0.5 + w[1], w[2] * 0.5 + w[3]]
+    h = [np.tanh(net) for net in nets]
+    outputs = [np.tanh(w[4] * h[0] + w[5] * h[1]), np.tanh(w[6] * h[0] + w[7] * h[1])]
+    nets[0].label, h[0].label, outputs[0].label = "net", "h", "out"
+    return (outputs[0] - 1) ** 2 + outputs[1] ** 2, w, h
+
+
+@pytest.mark.parametrize(
+    ("n", "chain"), [(1, "df/dh * dh/dnet * dnet/dw1"), (5, "df/dout * dout/dw5")]
+)
+def test_wrt_gives_the_chain_to_one_weight(n, chain):
+    f, w, _ = two_two_two()
+    text = str(tg.explain(f, wrt=w[n - 1]))
+    assert text == str(tg.explain(f, wrt=f"w{n}"))
+    assert set(re.findall(r"/dw\d", text)) == {f"/dw{n}"} and "w3" not in text
+    _, symbols, numbers, result = text.splitlines()[-1].split(" = ")
+    f.backward()
+    assert symbols == chain
+    assert [eval(numbers), float(result)] == pytest.approx([w[n - 1].grad] * 2, rel=1e-3)
+
+
+def test_wrt_takes_an_inner_value_and_a_graph_too_large_to_explain_whole():
+    f, _, h = two_two_two()
+    text = str(tg.explain(f + sum(Value(1.0) for _ in range(600)), wrt=h[0]))
+    f.backward()
+    assert "net" not in text and text.endswith(f"df/dh = {h[0].grad:.4g}")
+
+
+def test_wrt_must_be_a_value_that_a_gradient_reaches():
+    w, frozen = Value([1.0, 2.0]), Value(1.0, "k").detach()
+    for wrt in (Value(1.0), frozen, w[0], "k", "absent"):
+        with pytest.raises(ValueError, match="no gradient reaches wrt"):
+            tg.explain((w * frozen).sum(), wrt=wrt)
+    with pytest.raises(TypeError, match="wrt is a list"):
+        tg.explain(w.sum(), wrt=[w])

@@ -45,6 +45,34 @@ def test_a_small_matrix_is_drawn_whole():
     assert rows[1:] == ["data [[1, 0],", "      [0, 1]]", "grad [[1, 1],", "      [1, 1]]"]
 
 
+def test_gradients_are_computed_or_as_they_stand_or_blank():
+    x = Value(3.0, "x")
+    f = x * 2 + 1
+
+    def shown(grads):
+        return [rows[-1] for rows in boxes(tg.draw(f, grads=grads)).values()]
+
+    assert shown("current") == ["grad 0"] * 3
+    f.backward()
+    f.backward()
+    assert shown("current") == ["grad 4", "grad 1", "grad 1"]
+    assert shown("computed") == ["grad 2", "grad 1", "grad 1"]
+    assert shown("blank") == ["grad ________"] * 3
+    assert tg.draw(nn.MLP([1, 2, 1]), 1, 1, grads="blank").svg.count("Δ = ___") == 3
+
+
+def test_a_gradient_that_was_not_kept_is_not_drawn_as_zero():
+    f = (Value(np.ones(5000)) * 2).sum()
+    f.backward()
+    assert boxes(tg.draw(f, grads="current"))["v2"][-1] == "grad not kept"
+
+
+def test_a_sequential_is_drawn_like_the_same_mlp():
+    mlp = nn.MLP([2, 3, 1], "tanh", rng=0)
+    stack = nn.Sequential(mlp.layers[0], nn.Tanh(), mlp.layers[1])
+    assert tg.draw(stack, [1, 2], 0).svg == tg.draw(mlp, [1, 2], 0).svg
+
+
 def test_a_lone_leaf_is_drawn():
     assert boxes(tg.draw(Value(2, "x"))) == {"x": ["data 2", "grad 1"]}
 
@@ -140,6 +168,8 @@ def test_many_long_arrows_start_from_copies_of_their_box():
         (lambda: tg.draw(chain(500)), ValueError, "more than 500 boxes.*nn.Module"),
         (lambda: tg.draw(chain(20_000)), ValueError, "more than 20,000 Values"),
         (lambda: tg.draw(chain(1), fold=-1), ValueError, "fold is -1"),
+        (lambda: tg.draw(chain(1), grads="none"), ValueError, "grads is 'none'"),
+        (lambda: tg.draw(nn.MLP([2, 1]), grads="current"), TypeError, "is for a graph"),
         (lambda: tg.draw(chain(1), [1.0]), TypeError, "takes no example"),
         (lambda: tg.draw(np.ones(3)), TypeError, "Pass a Value"),
         (lambda: tg.draw(nn.Linear(2, 1)), TypeError, r"draw\(model\(x\)\)"),

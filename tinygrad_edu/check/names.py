@@ -8,6 +8,8 @@ from typing import Any
 
 from .. import nn
 from ..engine import Node, Value, ancestors
+from ..nn.convolution import convolve
+from ..ops.writing import overwritten
 
 LONGEST_LABEL = 200  # characters
 ONE_STEP = (nn.Conv2d.forward, nn.MaxPool2d.forward, nn.AvgPool2d.forward)
@@ -43,12 +45,14 @@ def names_of(root: Value) -> dict[Node, str]:
 
 def inside(node: Node) -> tuple[nn.Module | None, list[Node]]:
     """The convolution or pooling whose result `node` is, if any, and the Nodes that it made."""
-    for module, start in node.notes[:1]:
-        if type(module).forward in ONE_STEP:
-            made = ancestors(node, keep=lambda x, start=start: x.time > start)  # type: ignore[misc]
-            images = [x for x in made if x.y.ndim == 4 and x.y.dtype.kind == "f" and not x.inputs]
-            return module, [x for x in made[:-1] if x not in images]
-    return None, []
+    module, start = node.notes[0] if node.notes else (None, 0)
+    if getattr(type(module), "forward", None) not in ONE_STEP:
+        return None, []
+    # A write to the image is recorded when the image is next read, which may be within the call.
+    made = ancestors(node, keep=lambda x: x.time > start and x.op is not overwritten)
+    if isinstance(module, nn.Conv2d) and all(x.op is not convolve for x in made):
+        return None, []  # only the bias trains, so the convolution itself left no record
+    return module, [x for x in made[:-1] if x.inputs or x.y.ndim < 4 or x.y.dtype.kind != "f"]
 
 
 def printable(label: Any, longest: int = LONGEST_LABEL) -> str:
@@ -80,6 +84,8 @@ def _identity(node: Node) -> Any:
 
 def _numbered(labels: dict[Node, str]) -> dict[Node, str]:
     """A label that stands once is the name. The others are numbered: weight_1, v1, c1."""
+    varying = {label for node, label in labels.items() if label and node.needs_grad}
+    labels |= {x: f"{labels[x]}_const" for x in labels if labels[x] in varying and not x.needs_grad}
     counts, names = Counter(labels.values()), {}
     numbers: dict[str, Any] = defaultdict(lambda: itertools.count(1))
     for node, label in labels.items():

@@ -6,6 +6,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import reduce
+from itertools import pairwise
 
 import numpy as np
 
@@ -98,26 +100,27 @@ class Derivation(Writer):
         return self.answer(f"{self.derivative(node).code} =", [], node.grad)
 
     def chain(self, source: Node) -> str:
-        """The textbook's dE/dw = dE/dh * dh/dnet * dnet/dw, as far up as scalars have one path."""
-        factors, x, users = [], source, {node.inputs[i]: (node, i) for node, i in self.edges}
-        while (
-            self.uses[x] == 1 and not x.y.ndim + users[x][0].y.ndim and len(factors) < MOST_FACTORS
-        ):
-            node, i = users[x]
-            slope = fit_to_input(node, i, _apply_rule(node, i, np.ones_like(node.y)[()]))
-            factors.append((Node(read_only(slope)), self.derivative(x, of=node)))
-            x = node
+        """The textbook's dE/dw = dE/dh * dh/dnet * dnet/dw, as far up as scalars have one path.
+
+        If the user has labelled Values along that path, the chain stops at those alone.
+        """
+        users = {node.inputs[i]: (node, i) for node, i in self.edges}
+        path, slopes = [source], []
+        while self.uses[x := path[-1]] == 1 and x.y.ndim == users[x][0].y.ndim == 0:
+            path.append(users[x][0])
+            slopes.append(_apply_rule(*users[x], np.float64(1)))
+        inner = range(1, len(slopes))
+        labelled = [k for k in inner if not re.fullmatch(r"v\d+", path[k].label)]
+        links = pairwise([0, *(labelled or inner), len(slopes)])
+        factors = {Node(np.prod(slopes[j:k])): self.derivative(path[j], path[k]) for j, k in links}
         if x is not self.nodes[-1]:
-            factors.append((Node(x.grad), self.derivative(x)))
-        if len(factors) < 2:
+            factors[Node(x.grad)] = self.derivative(x)
+        if not slopes or not 1 < len(factors) <= MOST_FACTORS:
             return self.gradient(source)
-        product, *rest = (factor for factor, _ in reversed(factors))
-        for factor in rest:
-            product = Node(product.y * factor.y, multiply, (product, factor))
-        formula = Formula(self, product, dict(factors), may_split=False)
-        left = (
-            f"{self.derivative(source).code} = {' * '.join(x.code for _, x in reversed(factors))} ="
-        )
+        product = reduce(lambda a, b: Node(a.y * b.y, multiply, (a, b)), reversed(factors))
+        formula = Formula(self, product, factors, may_split=False)
+        symbols = " * ".join(text.code for text in reversed(factors.values()))
+        left = f"{self.derivative(source).code} = {symbols} ="
         return self.answer(left, formula.in_numbers(product), source.grad)
 
     def edge(self, node: Node, i: int) -> Step:

@@ -59,7 +59,7 @@ class Formula:
         given: dict[Node, Text] | None = None,
         may_split: bool = True,
     ) -> None:
-        self.writer, self.result, self.symbols = writer, result, given or {}
+        self.writer, self.result, self.symbols = writer, result, dict(given or {})
         self.steps: set[Node] = set()  # the ops that are written out within the expression
         self.definitions: list[str] = []  # of the parts that were too long for that
         self.digits = writer.digits  # as many as its operands need

@@ -39,8 +39,8 @@ class Layer(Op):
             ]
         else:
             is_max = isinstance(module, nn.MaxPool2d)
-            to = "the greatest pixel" if is_max else "all the pixels, in equal parts,"
-            self.sentences = [f"Each output hands its gradient to {to} of its window."]
+            how = "to the greatest pixel" if is_max else "in equal parts to the pixels"
+            self.sentences = [f"Each output hands its gradient {how} of its window."]
 
 
 class Graph:

@@ -25,8 +25,8 @@ def network(model: nn.Module, x: Any, y: Any, blank: bool) -> Drawing:
     layers, functions = layers_and_activations(model, "draw")
     if len(layers) > MOST_LAYERS:
         raise ValueError(
-            f"draw: the network has more than {MOST_LAYERS} layers. Draw a shallower one, or see all "
-            "its layers at once with tg.plot_gradients."
+            f"draw: the network has more than {MOST_LAYERS} layers. Draw a shallower one, or see "
+            "all its layers at once with tg.plot_gradients."
         )
     activations, deltas = _signals(model, x, y)
     sizes = [layers[0].weight.shape[1], *(len(layer.weight) for layer in layers)]

@@ -32,8 +32,8 @@ class Name(NamedTuple):
 
     @property
     def operand(self) -> str:
-        """A label such as `x*w` needs brackets in a formula."""
-        return self.label if re.fullmatch(r"[\w.']+", self.label) else f"({self.label})"
+        """A label such as `x*w` or `0.weight` needs brackets in a formula."""
+        return self.label if re.fullmatch(r"(?!\d)[\w.']+", self.label) else f"({self.label})"
 
 
 class Derivative(NamedTuple):
