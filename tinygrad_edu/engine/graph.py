@@ -13,13 +13,14 @@ from collections.abc import Callable, Iterator
 from operator import attrgetter
 from typing import Any
 
+import numpy as np
+
 from ..ops.op import Array, Options
 from ..ops.shape import sum_to
 from .arrays import summed_up
 from .errors import checked_share
 
 clock = itertools.count(1).__next__
-numbers = attrgetter("y")
 
 
 class Node:
@@ -67,16 +68,18 @@ def fit_to_input(node: Node, i: int, share: Array) -> Array:
     A bias that was broadcast to 32 rows was used 32 times, so its share is the sum of the rows.
     """
     x = node.inputs[i].y
+    if type(share) is type(x) is np.float64:  # two scalars always fit
+        return share
     if getattr(share, "shape", None) != x.shape:
         share = sum_to(checked_share(node, i, share), x.shape)
-    return share if share.dtype == x.dtype else share.astype(x.dtype)
+    return share if share.dtype is x.dtype or share.dtype == x.dtype else share.astype(x.dtype)
 
 
 def backpropagate(
     order: list[Node],
     seed: Array,
     send: Callable[[Node, int, Array], Array] = fit_to_input,
-    view: Callable[[Node], Array] = numbers,
+    view: Callable[[Node], Array] = lambda node: node.y,
 ) -> Iterator[tuple[Node, Array]]:
     """Yield each Node of `order` with its gradient, starting from `seed` at the last.
 
@@ -92,7 +95,9 @@ def backpropagate(
             continue
         g = summed_up(g, node)
         yield node, g
-        args = g, view(node), *map(view, node.inputs)
+        args = [g, view(node)]
+        for x in node.inputs:
+            args.append(view(x))
         for i, x in enumerate(node.inputs):
             if x in grads and (rule := node.op.rules[i]):
                 share = send(node, i, rule(*args, **node.options))  # the chain rule

@@ -35,22 +35,23 @@ def _equality(function: Any) -> Method:
 
 
 def _operators(op: Method) -> tuple[Method, Method, Method]:
-    """`v + x`, `x + v` and `v += x`."""
-    return lambda v, x: op(v, x), lambda v, x: op(x, v), lambda v, x: v._augmented(op, x)
+    """`v + x`, `x + v` and `v += x`. Two float64 scalars take a short cut to the same Node."""
+    forward = op.forward if isinstance(op, Op) else None
 
-
-def _quick_on_scalars(op: Op) -> Method:
-    """`op`, with a short cut for two float64 scalars. It makes the Node that `_record` would."""
-
-    def apply(left: Any, right: Any) -> Any:
-        if type(left) is type(right) and current_mode() is ORDINARY:
-            a, b = left._node, right._node
-            is_scalar = type(a.y) is type(b.y) is np.float64 and left._window is right._window
+    def apply(v: Any, x: Any) -> Any:
+        if type(x) is type(v) and forward and current_mode() is ORDINARY:
+            a, b = v._node, x._node
+            is_scalar = type(a.y) is type(b.y) is np.float64 and v._window is x._window
             if is_scalar and (a.needs_grad or b.needs_grad) and not (a.traced or b.traced):
-                return left.naming(Node(op.forward(a.y, b.y), op, (a, b), needs_grad=True))
-        return NotImplemented if type(right) is Patches else op(left, right)
+                result = object.__new__(type(v))
+                result._node, result._window = Node(forward(a.y, b.y), op, (a, b), _NONE, True), None
+                return result
+        return NotImplemented if type(x) is Patches else op(v, x)
 
-    return apply
+    return apply, lambda v, x: op(x, v), lambda v, x: v._augmented(op, x)
+
+
+_NONE: Any = {}
 
 
 def _of_numbers(name: str) -> Any:
@@ -140,9 +141,9 @@ class ArrayInterface(Dispatch):
     def relu(self) -> Self:
         return selection.relu(self)
 
-    __add__, __radd__, __iadd__ = _operators(_quick_on_scalars(elementwise.add))
-    __sub__, __rsub__, __isub__ = _operators(_quick_on_scalars(elementwise.subtract))
-    __mul__, __rmul__, __imul__ = _operators(_quick_on_scalars(elementwise.multiply))
+    __add__, __radd__, __iadd__ = _operators(elementwise.add)
+    __sub__, __rsub__, __isub__ = _operators(elementwise.subtract)
+    __mul__, __rmul__, __imul__ = _operators(elementwise.multiply)
     __truediv__, __rtruediv__, __itruediv__ = _operators(elementwise.divide)
     __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(elementwise.floor_divide)
     __mod__, __rmod__, __imod__ = _operators(elementwise.mod)

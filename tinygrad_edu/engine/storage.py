@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..ops.op import Array, Recorder, TraceError, View, numbers_of
+from ..ops.patches import Patches
 from ..ops.shape import copied, detach
 from .arrays import as_replacement, read_only
 from .buffers import Buffer, ExposedCopy, Window, with_numbers
@@ -211,7 +212,7 @@ def _gradient(node: Node) -> Any:
             break
         parts.append(node)
         node = node.inputs[0]
-    g = (node.leaf or node).grad
+    g = read_only(node.grad) if type(node.grad) is Patches else (node.leaf or node).grad
     for part in reversed(parts if g is not None and g is not NOT_KEPT else []):
         g = part.op.forward(g, *(x.y for x in part.inputs[1:]), **part.options)
     return g
@@ -230,12 +231,10 @@ def is_worth_keeping(node: Node) -> bool:
 
 
 def store_gradients(order: list[Node], grads: dict[Node, Array]) -> None:
-    leaves = [node for node in order if node.leaf and node in grads]
     for node in order:
-        if not node.leaf:
-            g = grads.get(node)
-            node.grad = read_only(g) if g is not None or is_worth_keeping(node) else NOT_KEPT
-    accumulate([node.leaf for node in leaves], [grads[node] for node in leaves])
+        if node.leaf is None:
+            node.grad = grads.pop(node, NOT_KEPT)
+    accumulate([node.leaf for node in grads], grads.values())
 
 
 def accumulate(leaves: Iterable[Leaf], grads: Iterable[Array]) -> None:
