@@ -10,10 +10,10 @@ from .arrays import as_output, read_only
 from .errors import checked_seed
 from .graph import Node, ancestors, backpropagate, clock, fit_to_input
 from .higher_order import as_operand, as_value, backpropagate_values, descendants, lifted
-from .leaves import assign, clear_gradients, gradient_of, is_leaf, set_aside
+from .leaves import clear_gradients, gradient_of, is_leaf, set_aside
 from .mode import current_mode, no_grad, refuse_if_tracing, switched
 from .nan_masking import has_nan
-from .storage import NOT_KEPT, accumulate
+from .storage import NOT_KEPT, accumulate, assign
 from .value import Value, gradients
 
 __all__ = [

@@ -1,7 +1,8 @@
 """What keeps a graph's numbers as they were recorded: its arrays are read-only, and its own."""
 
+import weakref
+from functools import partial
 from typing import Any
-from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from ..ops.patches import Patches, Rearrangement
 
 _FLOATS = (FLOAT64, FLOAT32)
 _IMMUTABLE = frozenset([int, float, bool, str, slice, type(None), type(...)])
-_snapshots: WeakValueDictionary[Any, Array] = WeakValueDictionary()
+_snapshots: list[Any] = [lambda: None] * 1021  # weak references to recent copies, by address
 
 
 def read_only(x: Array) -> Array:
@@ -21,13 +22,13 @@ def read_only(x: Array) -> Array:
         if not x.ndim:
             return x[()]
         x.setflags(False)  # type: ignore[call-arg]  # write=False, at a third of the cost
-    return read_only(x.dense()) if type(x) is Patches else x
+    elif type(x) is Patches:
+        return read_only(x.dense())
+    return x
 
 
 def summed_up(g: Array, node: Any) -> Array:
     """The gradient at `node`, ready for its rules. Only a view's rule takes it as `Patches`."""
-    if type(g) is np.float64:
-        return g
     is_view = type(g) is Patches and isinstance(node.op, Rearrangement) and len(node.inputs) == 1
     return g if is_view and g.is_sparse() else read_only(g)
 
@@ -42,10 +43,12 @@ def snapshot(array: Array) -> Array:
     """A read-only copy. A large array that a loop uses again unchanged is copied once."""
     if array.nbytes < 2**13 or array.itemsize > 8:
         return read_only(np.array(array))
-    place = (array.__array_interface__["data"][0], array.shape, array.strides, array.dtype)
-    copy = _snapshots.get(place)
-    if copy is None or not same_bits(copy, array):
-        copy = _snapshots[place] = read_only(np.array(array))
+    place = id(array) if array.base is None else array.__array_interface__["data"][0]
+    slot = hash((place, array.shape, array.strides)) % len(_snapshots)
+    copy = _snapshots[slot]()
+    is_alike = copy is not None and (copy.shape, copy.dtype) == (array.shape, array.dtype)
+    if not (is_alike and copy.flags.c_contiguous >= array.flags.c_contiguous and same_bits(copy, array)):
+        _snapshots[slot] = weakref.ref(copy := read_only(np.array(array)))
     return copy
 
 
@@ -60,20 +63,20 @@ def as_constant(x: Any, beside: Any, op: Op, i: int) -> Array:
 
 def snapshot_options(options: Options, op: Op) -> Options:
     """An op's keyword options, as plain data that nobody can change."""
-
-    def fixed(x: Any) -> Any:
-        if isinstance(x, Recorder) and x.node.needs_grad:
-            raise TypeError(
-                f"{op.name}: a Value was given as a keyword, where no gradient can reach it. "
-                "Pass it by position, or pass v.data."
-            )
-        x = numbers_of(x, f"A Value as an option of {op.name}")
-        return snapshot(np.asarray(x)) if hasattr(x, "__array__") and not callable(x) else x
-
     for x in options.values():  # the usual ones are numbers, slices and tuples of those
-        if not _IMMUTABLE.issuperset(map(type, x if type(x) is tuple else [x])):
-            return trees.apply(fixed, options)
+        if not (type(x) in _IMMUTABLE or type(x) is tuple and _IMMUTABLE.issuperset(map(type, x))):
+            return trees.apply(partial(_snapshot_option, op), options)
     return options
+
+
+def _snapshot_option(op: Op, x: Any) -> Any:
+    if isinstance(x, Recorder) and x.node.needs_grad:
+        raise TypeError(
+            f"{op.name}: a Value was given as a keyword, where no gradient can reach it. "
+            "Pass it by position, or pass v.data."
+        )
+    x = numbers_of(x, f"A Value as an option of {op.name}")
+    return snapshot(np.asarray(x)) if hasattr(x, "__array__") and not callable(x) else x
 
 
 def as_output(y: Any, op: Op, inputs: list[Array]) -> Array:

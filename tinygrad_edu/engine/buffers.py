@@ -28,9 +28,11 @@ from .mode import current_mode, switched
 def with_numbers(node: Node, y: Array) -> Node:
     """The Node that takes the place of `node` when its numbers are changed by hand, to `y`."""
     if node.needs_grad and not node.leaf:
-        return Node(y, copied, (node,), needs_grad=True)
-    new = Node(y, needs_grad=node.needs_grad)
-    new.leaf, new.time = node.leaf, node.time  # a parameter stays as old as it is
+        new = Node(y, copied, (node,), needs_grad=True)
+    else:
+        new = Node(y)
+        new.needs_grad, new.leaf, new.time = node.needs_grad, node.leaf, node.time  # just as old
+    new.label, new.value = node.label, node.value
     return new
 
 

@@ -93,8 +93,11 @@ def backpropagate(
         g = grads.pop(node)  # complete, since everything that used this Node came after it
         if g is None:
             continue
-        g = summed_up(g, node)
+        if type(g) is not np.float64:
+            g = summed_up(g, node)  # a read-only array, since several rules may see it
         yield node, g
+        if not node.inputs:
+            continue
         args = [g, view(node)]
         for x in node.inputs:
             args.append(view(x))

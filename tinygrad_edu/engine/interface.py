@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import weakref
 from collections.abc import Callable, Iterator
 from operator import attrgetter
@@ -15,13 +16,14 @@ from ..ops import shape as shapes
 from ..ops.op import Array, Op, Shape, numbers_of
 from ..ops.patches import Patches
 from .dispatch import Dispatch
-from .graph import Node
+from .graph import Node, clock
 from .mode import ORDINARY, current_mode
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
 Method = Callable[..., Any]
+_searched_until = [0]
 _LEAVE = "To leave the graph, write v.data, v.item() or v.detach()."
 
 
@@ -35,23 +37,25 @@ def _equality(function: Any) -> Method:
 
 
 def _operators(op: Method) -> tuple[Method, Method, Method]:
-    """`v + x`, `x + v` and `v += x`. Two float64 scalars take a short cut to the same Node."""
-    forward = op.forward if isinstance(op, Op) else None
+    """`v + x`, `x + v` and `v += x`.
+
+    A network of scalars is nearly all such ops, so they take a short cut to the same Node.
+    """
+    forward, no_options = op.forward if isinstance(op, Op) else None, dict[str, Any]()
 
     def apply(v: Any, x: Any) -> Any:
-        if type(x) is type(v) and forward and current_mode() is ORDINARY:
-            a, b = v._node, x._node
-            is_scalar = type(a.y) is type(b.y) is np.float64 and v._window is x._window
-            if is_scalar and (a.needs_grad or b.needs_grad) and not (a.traced or b.traced):
+        a = v._node
+        if type(a.y) is np.float64 and forward and current_mode() is ORDINARY and not v._window:
+            b = x._node if type(x) is type(v) and not x._window else None
+            b = Node(np.float64(x)) if type(x) is float else b
+            if b and type(b.y) is np.float64 and a.needs_grad and not (a.traced or b.traced):
                 result = object.__new__(type(v))
-                result._node, result._window = Node(forward(a.y, b.y), op, (a, b), _NONE, True), None
+                result._node = Node(forward(a.y, b.y), op, (a, b), no_options, True)
+                result._window = None
                 return result
         return NotImplemented if type(x) is Patches else op(v, x)
 
     return apply, lambda v, x: op(x, v), lambda v, x: v._augmented(op, x)
-
-
-_NONE: Any = {}
 
 
 def _of_numbers(name: str) -> Any:
@@ -89,6 +93,13 @@ class ArrayInterface(Dispatch):
         return tuple(map(self._known_as, self._node.inputs)) if self.op else ()
 
     def _known_as(self, node: Node) -> Self:
+        """The Value that names `node`, so that `(a * b).inputs[0] is a`."""
+        if node.value is None and node.time > _searched_until[0]:
+            # The short cut for scalars has no time to note its Values, so look for them now.
+            _searched_until[0] = clock()
+            for x in gc.get_objects():
+                if issubclass(type(x), ArrayInterface) and x._node.value is None:
+                    x._node.value = weakref.ref(x)
         value = node.value and node.value()
         if value is None or value.node is not node:
             node.value = weakref.ref(value := self.naming(node))

@@ -13,7 +13,6 @@ from ..conversion import as_floats
 from ..ops.op import Array
 from ..ops.shape import cast, copy
 from .arrays import read_only
-from .buffers import with_numbers
 from .graph import Node
 from .mode import refuse_if_tracing
 from .storage import Leaf, Storage, lock
@@ -79,15 +78,9 @@ def clear_gradients(leaves: Iterable[Storage]) -> None:
     refuse_if_tracing("zero_grad()")
     with lock:
         for value in leaves:
-            value._node.leaf.set_grad(None, cleared=True)
-
-
-def assign(values: Iterable[Storage], arrays: Iterable[Array]) -> None:
-    """`value.data = array` for each, with no check and no copy: the arrays must be `read_only`."""
-    refuse_if_tracing("An optimizer's step")
-    with lock:
-        for value, array in zip(values, arrays):
-            value._replace(with_numbers(value._node, array))
+            if (leaf := value._node.leaf).exposed:
+                leaf.withdraw()
+            leaf.grad, leaf.cleared = None, True
 
 
 @contextmanager

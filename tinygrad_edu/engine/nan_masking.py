@@ -7,8 +7,7 @@ alone. A NaN that remains is real, and gets a warning that says where it was bor
 """
 
 import math
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
@@ -20,20 +19,12 @@ from .nan_origin import describe_origin
 
 
 def has_nan(x: Array) -> bool:
+    if type(x) is np.ndarray:
+        x = x.ravel("K")
+        return math.isnan(x.dot(x))  # NaN only if an entry is, and it needs no memory
     if isinstance(x, Recorder):  # masks cannot be replayed, so a replay looks for NaN by itself
         return not x.traced and has_nan(x.node.y)
-    if type(x) is not np.ndarray:
-        return math.isnan(x)
-    x = x.ravel("K")
-    return math.isnan(x.dot(x))  # a sum of squares is NaN only if an entry is, and needs no memory
-
-
-def any_nan(grads: dict[Node, Array], leaves: Sequence[Node]) -> bool:
-    return any(has_nan(grads[x]) for x in leaves if x in grads)
-
-
-def warn(text: str) -> None:
-    warnings.warn(text, RuntimeWarning, stacklevel=6)  # the line that called backward()
+    return x is not None and math.isnan(x)
 
 
 def _plain(x: Array) -> Array:
@@ -94,8 +85,5 @@ class NanMasking:
                 return False
         return True
 
-    def report(
-        self, grads: dict[Node, Array], leaves: Sequence[Node], warn: Callable[..., None]
-    ) -> None:
-        if spoiled := [x for x in leaves if any_nan(grads, [x])]:
-            warn(describe_origin(spoiled[0], self.nans, self.order))
+    def origin(self, leaf: Node) -> str:
+        return describe_origin(leaf, self.nans, self.order)

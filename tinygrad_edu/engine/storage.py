@@ -35,11 +35,12 @@ class Leaf:
     cleared: bool = True  # whether it has been given no gradient since zero_grad
     reached: bool = False  # whether a backward pass has ever ended here
     in_module: bool = False
+    exposed: bool = False  # whether `.grad` has handed the array out
 
-    def set_grad(self, grad: Array, cleared: bool) -> None:
-        if type(self.grad) is np.ndarray and grad is not self.grad:
-            self.grad.setflags(False)  # type: ignore[call-arg]  # a write to it would now be lost
-        self.grad, self.cleared = grad, cleared
+    def withdraw(self) -> None:
+        """`grad` is about to be replaced. A write to the old array would be lost, so it raises."""
+        read_only(self.grad)
+        self.exposed = False
 
 
 class Storage(Recorder):
@@ -67,13 +68,6 @@ class Storage(Recorder):
     def _point_at(self, node: Node) -> None:
         node.label, node.value = self._node.label, weakref.ref(self)
         self._node = node
-
-    def _replace(self, node: Node) -> None:
-        """Start afresh from `node`. This is no write: earlier views keep their numbers."""
-        if self._window:
-            self._window.buffer.withdraw()
-        self._window = None
-        self._point_at(node)
 
     def _opened(self) -> Window:
         self._window = self._window or Window(Buffer(self._node, self.naming))
@@ -132,7 +126,7 @@ class Storage(Recorder):
                 self._window = exposed.window = Window(buffer)
                 buffer.exposed = exposed
             else:
-                self._replace(with_numbers(self.node, as_replacement(new, self._node.y, ".data")))
+                assign([self], [as_replacement(new, self.node.y, ".data")])
 
     @property
     def grad(self) -> Any:
@@ -152,6 +146,8 @@ class Storage(Recorder):
             if g is None or holder.grad is not None and not g.flags.writeable:  # perhaps shared
                 g = np.zeros_like(node.y) if g is None else np.array(g, order="C")
                 holder.grad = None if isinstance(node.op, View) and holder.grad is None else g
+            if node.leaf:
+                node.leaf.exposed = True
             return read_only(g) if holder.grad is None else g
 
     @grad.setter
@@ -164,9 +160,10 @@ class Storage(Recorder):
             if new is not None and new is not (node.leaf or node).grad:
                 new = as_replacement(new, node.y, ".grad")
             if node.leaf:
-                node.leaf.set_grad(new, cleared=new is None)
-            else:
-                node.grad = new
+                node.leaf.cleared = new is None
+                if new is not node.leaf.grad:
+                    node.leaf.withdraw()
+            (node.leaf or node).grad = new
 
     @property
     def label(self) -> str:
@@ -242,5 +239,20 @@ def accumulate(leaves: Iterable[Leaf], grads: Iterable[Array]) -> None:
     with lock:
         for leaf, g in zip(leaves, grads):
             if leaf.trains:
-                leaf.set_grad(g if leaf.grad is None else leaf.grad + g, cleared=False)
-                leaf.reached = True
+                if leaf.exposed:
+                    leaf.withdraw()
+                leaf.grad = g if leaf.grad is None else leaf.grad + g
+                leaf.reached, leaf.cleared = True, False
+
+
+def assign(values: Iterable[Storage], arrays: Iterable[Array]) -> None:
+    """`value.data = array` for each, with no check and no copy: the arrays must be `read_only`.
+
+    This is no write, so earlier views keep their numbers.
+    """
+    refuse_if_tracing("An optimizer's step")
+    with lock:
+        for value, array in zip(values, arrays):
+            if value._window:
+                value._window.buffer.withdraw()
+            value._node, value._window = with_numbers(value._node, array), None

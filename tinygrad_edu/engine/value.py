@@ -7,6 +7,7 @@ recorded never changes.
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -18,7 +19,7 @@ from .errors import checked_start
 from .graph import Node, ancestors, backpropagate, fit_to_input
 from .interface import ArrayInterface
 from .mode import current_mode
-from .nan_masking import NanMasking, any_nan, warn
+from .nan_masking import NanMasking, has_nan
 from .storage import is_worth_keeping, store_gradients
 
 
@@ -74,7 +75,7 @@ def gradients(
     keep: Callable[[Node], Any],
     send: Callable[[Node, int, Array], Array] = fit_to_input,
     run: Callable[..., Iterator[tuple[Node, Array]]] = backpropagate,
-    warn: Callable[[str], Any] = warn,
+    warn: Callable[[str], Any] = lambda text: warnings.warn(text, RuntimeWarning, stacklevel=5),
 ) -> dict[Node, Array]:
     """The gradient at each Node to `keep`.
 
@@ -82,8 +83,9 @@ def gradients(
     So if a leaf ends with NaN, the pass runs once more with such entries masked.
     """
     grads = {node: g for node, g in run(order, seed, send) if keep(node)}
-    if any_nan(grads, leaves):
+    if any(map(has_nan, map(grads.get, leaves))):
         masking = NanMasking(order, seed, send)
         grads = {node: g for node, g in run(order, seed, masking.send) if keep(node)}
-        masking.report(grads, leaves, warn)
+        if spoiled := [leaf for leaf in leaves if has_nan(grads.get(leaf))]:
+            warn(masking.origin(spoiled[0]))
     return grads

@@ -26,7 +26,6 @@ class Writes(Leaves):
     def _record_view(self, op: Op, inputs: Sequence[Array], options: Options) -> Any:
         """`op(self, *index arrays)`. Where NumPy's result is a view, ours is."""
         _, *arrays = inputs
-        options = snapshot_options(options, op)
 
         def cut(whole: Array) -> Array:
             return op(whole, *arrays, **options)
@@ -36,13 +35,14 @@ class Writes(Leaves):
             and self._is_costly_to_read()
             and not any(isinstance(x, Leaves) for x in arrays)
         ):
-            window, places = self._window, self._window.places()
+            options, window, places = snapshot_options(options, op), self._window, self._window.places()
             result, is_view = self.naming(Node(cut(self._node.y))), _is_view(cut(places), places)
             result._window = window.through(cut, version=-1)  # it is read when it is first used
             return result if is_view else self.naming(result.node)
 
         result = self._record(op, inputs, options)
         node, source = result._node, self._node
+        options = node.options or snapshot_options(options, op)
         if not arrays and _is_view(node.y, source.y):
             window = self._opened()
             result._window = window.through(cut, window.version)
