@@ -47,7 +47,9 @@ def snapshot(array: Array) -> Array:
     slot = hash((place, array.shape, array.strides)) % len(_snapshots)
     copy = _snapshots[slot]()
     is_alike = copy is not None and (copy.shape, copy.dtype) == (array.shape, array.dtype)
-    if not (is_alike and copy.flags.c_contiguous >= array.flags.c_contiguous and same_bits(copy, array)):
+    if not (
+        is_alike and copy.flags.c_contiguous >= array.flags.c_contiguous and same_bits(copy, array)
+    ):
         _snapshots[slot] = weakref.ref(copy := read_only(np.array(array)))
     return copy
 

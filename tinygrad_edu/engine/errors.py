@@ -45,12 +45,13 @@ def checked_share(node: Any, i: int, share: Any) -> Array:
     """A rule may return the shape of its input, or the one that the input was broadcast to."""
     if isinstance(share, (int, float)):
         share = np.float64(share)
-    if not isinstance(share, (np.ndarray, np.generic, Recorder)):
+    numbers = share.layout if isinstance(share, Recorder) else share
+    if not isinstance(numbers, (np.ndarray, np.generic)):
         raise TypeError(
             f"{node.op.name}: the rule for input {i} returned {type(share).__name__}. Return "
             "one array, the gradient for that input; each input has a rule of its own."
         )
-    own, shape = node.inputs[i].y.shape, share.shape
+    own, shape = node.inputs[i].y.shape, numbers.shape
     with suppress(ValueError):  # the shapes do not broadcast
         holds = shape[len(shape) - len(own) :] == own or np.broadcast_shapes(own, shape) == shape
         shapes = (x.y.shape for x in node.inputs)
@@ -59,4 +60,11 @@ def checked_share(node: Any, i: int, share: Any) -> Array:
     raise ValueError(
         f"{node.op.name}: the rule for input {i} returned shape {shape}, but that input has shape "
         f"{own}. Return the input's shape, or the shape that it was broadcast to."
+    )
+
+
+def assigning_a_part(name: str) -> TypeError:
+    return TypeError(
+        f"v[i] and v.T are Values of their own, so assigning their .{name} would leave v as it is. "
+        f"Index the array instead: v.{name}[i] = x."
     )

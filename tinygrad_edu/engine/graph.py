@@ -26,8 +26,10 @@ clock = itertools.count(1).__next__
 class Node:
     """The fact `y = op(*inputs, **options)`, which never changes. Plain data has no op."""
 
-    __slots__ = ("y", "op", "inputs", "options", "needs_grad", "traced", "time")
-    __slots__ += ("grad", "label", "leaf", "value", "notes")  # type: ignore[assignment]
+    __slots__ = (
+        *("y", "op", "inputs", "options", "needs_grad", "traced", "time"),
+        *("grad", "label", "leaf", "value", "notes"),
+    )
 
     def __init__(
         self,

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from ..conversion import as_floats
 from ..ops.op import Array
 from .arrays import read_only
 from .graph import Node, backpropagate, fit_to_input
@@ -13,7 +12,7 @@ from .value import Value
 
 def as_value(x: Array) -> Value:
     """`x` if it is a Value, else a constant one with a copy of its numbers."""
-    return x if isinstance(x, Value) else Value.naming(Node(read_only(as_floats(x, "Value"))))
+    return x if isinstance(x, Value) else Value.constant(x)
 
 
 def lifted(x: Array) -> Array:

@@ -13,11 +13,12 @@ import numpy as np
 from .. import ops
 from ..ops import elementwise, indexing, products, selection
 from ..ops import shape as shapes
+from ..ops.dispatch import dispatch
 from ..ops.op import Array, Op, Shape, numbers_of
 from ..ops.patches import Patches
-from .dispatch import Dispatch
 from .graph import Node, clock
 from .mode import ORDINARY, current_mode
+from .writes import Writable
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -28,7 +29,7 @@ _LEAVE = "To leave the graph, write v.data, v.item() or v.detach()."
 
 
 def _method(function: Any) -> Method:
-    return lambda self, *args, **options: self._dispatch(function, (self, *args), options)
+    return lambda self, *args, **options: dispatch(self, function, (self, *args), options)
 
 
 def _equality(function: Any) -> Method:
@@ -74,7 +75,7 @@ def _packed(args: tuple[Any, ...]) -> Any:
     return args[0] if len(args) == 1 else args
 
 
-class ArrayInterface(Dispatch):
+class ArrayInterface(Writable):
     __slots__ = ()
 
     shape: Shape = _of_numbers("shape")
@@ -129,6 +130,11 @@ class ArrayInterface(Dispatch):
 
     def transpose(self, *axes: Any) -> Self:
         return shapes.transpose(self, _packed(axes) if axes else None)
+
+    def detach(self) -> Self:
+        """A copy that is a constant: no gradient flows back through it."""
+        (constant := shapes.detach(self)).label = self.label
+        return constant
 
     def copy(self, order: str = "C") -> Self:
         return shapes.copy(self, order)
@@ -186,6 +192,14 @@ class ArrayInterface(Dispatch):
     view, permute = _in_pytorch("v.reshape(shape)"), _in_pytorch("v.transpose(axes)")
     clone, unsqueeze = _in_pytorch("v.copy()"), _in_pytorch("np.expand_dims(v, axis)")
     numpy, numel, pow = _in_pytorch("v.data"), _in_pytorch("v.size"), _in_pytorch("v**n")
+
+    __pandas_priority__ = __array_priority__ = 5000  # so that `series * v` and its kin come here
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        return dispatch(self, function, args, options)
+
+    def __array_ufunc__(self, ufunc: Any, how: str, *args: Any, **options: Any) -> Any:
+        return dispatch(self, ufunc if how == "__call__" else getattr(ufunc, how), args, options)
 
     def item(self) -> float:
         """The one number in this Value, as a Python float."""

@@ -1,40 +1,111 @@
-"""Where a graph begins: making a leaf, stepping it, and storing it in a pickle."""
+"""Where gradients end up: leaves, freezing, and the `.grad` of any Value."""
 
 from __future__ import annotations
 
 import weakref
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..conversion import as_floats
-from ..ops.op import Array
+from ..ops.op import Array, View, numbers_of
 from ..ops.shape import cast, copy
-from .arrays import read_only
+from .arrays import as_replacement, read_only
+from .errors import assigning_a_part
 from .graph import Node
 from .mode import refuse_if_tracing
-from .storage import Leaf, Storage, lock
+from .storage import Storage, lock
+
+NOT_KEPT = object()  # in place of an inner gradient that was dropped
 
 
-class Leaves(Storage):
+@dataclass(slots=True, eq=False)
+class Leaf:
+    """What stays the same about a parameter as steps give it one Node after another."""
+
+    label: str = ""
+    trains: bool = True
+    grad: Array = None  # made read-only when it is replaced, since a write to it would be lost
+    cleared: bool = True  # whether it has been given no gradient since zero_grad
+    reached: bool = False  # whether a backward pass has ever ended here
+    thawed: bool = False  # whether it began as a constant
+    in_module: bool = False
+
+
+class Trainable(Storage):
     __slots__ = ()
 
     def _start_as_leaf(self, data: Any, label: str) -> None:
         if not isinstance(label, str):
             raise TypeError(
-                f"Value: the second argument is a label, but this is a {type(label).__name__}. Pass "
-                "a string. To give a new function its derivative, write tg.Op(name, forward, rule)."
+                f"Value: the second argument is a label, but this is a {type(label).__name__}. "
+                "Pass a string. To give a function its derivative, write tg.Op(name, f, rule)."
             )
-        if isinstance(data, Storage) and data.traced and not data.requires_grad:
-            node = cast(data, dtype=as_floats(data.node.y, "Value").dtype).node
-            node.needs_grad, node.label = True, label
+        if isinstance(data, Storage) and data.traced and not data.node.needs_grad:
+            node = cast(data, dtype=as_floats(data.layout, "Value").dtype).node  # stays traced
         else:
             y = np.float64(data) if type(data) is float else read_only(as_floats(data, "Value"))
-            node = Node(y, needs_grad=True)
+            node = Node(y)
             node.leaf = Leaf(label)
-        self._node, self._window, node.value = node, None, weakref.ref(self)
+        node.needs_grad, node.label, node.value = True, label, weakref.ref(self)
+        self._node, self._window = node, None
+
+    @property
+    def label(self) -> str:
+        """Its name in derivations, pictures and compiled source."""
+        return (self._node.leaf or self._node).label
+
+    @label.setter
+    def label(self, label: str) -> None:
+        (self.node.leaf or self._node).label = label
+
+    @property
+    def requires_grad(self) -> bool:
+        """Whether a gradient flows back through it. Set it to False to freeze a leaf."""
+        return self.node.needs_grad
+
+    @requires_grad.setter
+    def requires_grad(self, wanted: bool) -> None:
+        if (old := self.node).needs_grad != bool(wanted):
+            new = Node(numbers_of(self, "Setting requires_grad"), needs_grad=bool(wanted))
+            if leaf := old.leaf or wanted and Leaf(self.label, thawed=True):
+                new.leaf, new.time, leaf.trains = leaf, old.time, new.needs_grad
+            if self._window and not self.is_view:  # its views and its `.data` stay its own
+                buffer = self._window.buffer
+                buffer.node, buffer.version, buffer.gained_grad = new, buffer.version + 1, False
+            else:
+                self._window = None
+            new.label, new.value, self._node = old.label, weakref.ref(self), new
+
+    @property
+    def grad(self) -> Any:
+        """The gradient, in the form of `.data`; zero until a backward pass."""
+        with lock:
+            numbers, holder = numbers_of(self, ".grad"), self._node.leaf or self._node
+            g = _gradient_at(self._node)
+            if type(numbers) is np.float64:
+                return 0.0 if g is None else float(g)
+            if holder.grad is None and isinstance(self._node.op, View):
+                return read_only(np.zeros_like(numbers) if g is None else g)
+            if g is None or not g.flags.writeable:  # as a backward pass left it: perhaps shared
+                g = holder.grad = np.zeros_like(numbers) if g is None else np.array(g, order="C")
+            return g
+
+    @grad.setter
+    def grad(self, new: Any) -> None:
+        refuse_if_tracing("Clearing or assigning .grad")
+        with lock:
+            node, holder = self.node, self._node.leaf or self._node
+            if isinstance(node.op, View) and node.inputs[0].leaf:
+                raise assigning_a_part("grad")
+            if new is not holder.grad:
+                new = None if new is None else as_replacement(new, node.y, ".grad")
+                read_only(holder.grad)
+                holder.grad = new
+            if node.leaf:
+                node.leaf.cleared = new is None
 
     def __getstate__(self) -> tuple[Any, ...]:
         """A leaf is stored whole; an inner Value as its numbers, detached."""
@@ -44,9 +115,8 @@ class Leaves(Storage):
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         numbers, grad, label, is_leaf, trains = state
         self._start_as_leaf(numbers, "")
-        self.requires_grad = trains
-        if not (is_leaf or trains):
-            self._node.leaf = None
+        self._node.needs_grad = self._node.leaf.trains = trains
+        self._node.leaf = self._node.leaf if is_leaf or trains else None
         self.grad, self.label = grad, label
 
     def __deepcopy__(self, memo: Any = None) -> Any:
@@ -60,6 +130,19 @@ class Leaves(Storage):
     __copy__ = __deepcopy__
 
 
+def _gradient_at(node: Node) -> Array:
+    g = (node.leaf or node).grad
+    if g is NOT_KEPT:
+        raise ValueError(
+            "The gradient of this inner Value was not kept: a transform keeps none, and backward() "
+            "keeps a large one only if you hold the Value. Keep a name for it, and call backward()."
+        )
+    if g is None and isinstance(node.op, View):  # a fresh `w[0]` shows that part of `w.grad`
+        whole, index = _gradient_at(node.inputs[0]), [x.y for x in node.inputs[1:]]
+        return None if whole is None else node.op.forward(whole, *index, **node.options)
+    return g if g is None or isinstance(g, np.ndarray) else read_only(g)
+
+
 def is_leaf(x: Any) -> bool:
     """Whether `x` is a Value that was made from data, frozen or not."""
     return isinstance(x, Storage) and x._node.leaf is not None
@@ -69,28 +152,34 @@ def gradient_of(value: Storage) -> Array:
     """A leaf's gradient with no copy, or None if it has been given none since `zero_grad`."""
     leaf = value._node.leaf
     # Reading `.grad` makes zeros, which count only if the user has written to them.
-    if leaf is None or leaf.cleared and (leaf.grad is None or not leaf.grad.any()):
-        return None
-    return leaf.grad
+    is_blank = leaf is None or leaf.cleared and (leaf.grad is None or not leaf.grad.any())
+    return None if is_blank else leaf.grad
 
 
-def clear_gradients(leaves: Iterable[Storage]) -> None:
+def is_worth_keeping(node: Node) -> bool:
+    """Large gradients that nobody can ask for would fill memory: one for each `W.T` in a loop."""
+    return node.y.size <= 1024 or not node.inputs or bool(node.value and node.value() is not None)
+
+
+def store_gradients(order: list[Node], grads: dict[Node, Array]) -> None:
+    for node in order:
+        if node.leaf is None:
+            node.grad = grads.pop(node, NOT_KEPT)
+    accumulate([node.leaf for node in grads], grads.values())
+
+
+def accumulate(leaves: Iterable[Leaf], grads: Iterable[Array]) -> None:
+    """Add each read-only gradient to the `.grad` of its leaf."""
+    with lock:
+        for leaf, g in zip(leaves, grads):
+            if leaf.trains:
+                leaf.grad = g if leaf.grad is None else read_only(leaf.grad) + g
+                leaf.reached, leaf.cleared = True, False
+
+
+def clear_gradients(values: Iterable[Storage]) -> None:
     refuse_if_tracing("zero_grad()")
     with lock:
-        for value in leaves:
-            if (leaf := value._node.leaf).exposed:
-                leaf.withdraw()
+        for value in values:
+            read_only((leaf := value._node.leaf).grad)
             leaf.grad, leaf.cleared = None, True
-
-
-@contextmanager
-def set_aside(values: Iterable[Storage]) -> Iterator[None]:
-    """Whatever is assigned to `values` inside is undone, and their views and `.data` never know."""
-    saved = [(value, value.node, value._window) for value in values]
-    try:
-        for value, _, _ in saved:
-            value._window = None
-        yield
-    finally:
-        for value, node, window in saved:
-            value._node, value._window = node, window

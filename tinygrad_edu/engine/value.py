@@ -18,9 +18,9 @@ from .arrays import as_constant, as_output, snapshot_options
 from .errors import checked_start
 from .graph import Node, ancestors, backpropagate, fit_to_input
 from .interface import ArrayInterface
+from .leaves import is_worth_keeping, store_gradients
 from .mode import current_mode
 from .nan_masking import NanMasking, has_nan
-from .storage import is_worth_keeping, store_gradients
 
 
 class Value(ArrayInterface):

@@ -22,6 +22,8 @@ class Recorder:
 
     __slots__ = ()
     node: Any  # its place in the graph; `node.y` holds its numbers
+    layout: Any  # an array of its shape, dtype and strides, whose numbers may be out of date
+    constant: Any  # makes a Value with no gradient from a copy of an array
     naming: Any  # makes a new Value for a Node
     traced: Any  # whether `jit` or `vmap` will replay the ops on it with other numbers
     is_view: Any  # whether it shares the entries of another Value

@@ -1,13 +1,17 @@
-"""`x[index] = values`, as a function that returns the new array and leaves `x` as it is."""
+"""`x[index] = values`, as an op that returns a new array, and NumPy's other ways to write."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from .op import Array, NonDifferentiable, Op, Shape
-from .patches import Index, may_repeat, with_arrays, without_arrays
-from .shape import sum_to
+from ..trees import leaves
+from .indexing import as_index, getitem
+from .joining import stack
+from .op import Array, NonDifferentiable, Op, Recorder, Shape, shaped
+from .patches import Index, index_of, may_repeat, scatter, with_arrays, without_arrays
+from .shape import copied, sum_to
 
 
 def put(x: Array, index: Index, values: Array) -> Array:
@@ -44,3 +48,61 @@ def _new_rule(g: Array, y: Array, x: Array, values: Array, *arrays: Any, at: Ind
 
 
 overwritten: Op = Op("put", _put, each=lambda i: (_old_rule, _new_rule, None)[min(i, 2)])
+
+
+def gather(sources: list[Array], which: Array, where: Array) -> Array:
+    """For each k, entry `where[k]` of the flattened array `sources[which[k]]`."""
+    flat = np.ravel(which)
+    if (flat == flat[0]).all():
+        source = sources[flat[0]]
+        if where.shape == source.shape and (np.ravel(where) == np.arange(source.size)).all():
+            return copied(source)
+        return source[index_of(where, source.shape)] if source.ndim else source.reshape(1)[where]
+    order = np.argsort(flat, stable=True)
+    groups = np.split(order, np.flatnonzero(np.diff(flat[order])) + 1)
+    pieces = [gather(sources, flat[group], where.flat[group]) for group in groups]
+    return np.concatenate(pieces)[np.argsort(order).reshape(where.shape)]
+
+
+def fitted(x: Any, shape: Shape, exactly: bool = False) -> Any:
+    """`x` as something to write into entries of this `shape`, to which it must broadcast."""
+    has_values = isinstance(x, (list, tuple)) and any(isinstance(v, Recorder) for v in leaves(x))
+    x = stack(x) if has_values else shaped(x)
+    while x.ndim > len(shape) and len(x) == 1 and not exactly:
+        x = x[0]
+    if x.ndim > len(shape) or any(n not in (1, m) for n, m in zip(x.shape[::-1], shape[::-1])):
+        raise ValueError(
+            f"Numbers of shape {x.shape} cannot be written into the shape {shape}. For a new Value "
+            "of another shape, write v = v + x and not v += x."
+        )
+    return x
+
+
+def _add_at_index(v: Any, index: Any, x: Any) -> None:
+    """np.add.at, which unlike `v[index] += x` counts a repeated index each time."""
+    index = as_index(index)
+    shape = getitem(v.layout, index).shape
+    x = np.broadcast_to(fitted(x, shape).astype(v.dtype, copy=False), shape)
+    if not may_repeat(index):
+        v[index] += x
+    elif len(index) == 1 and type(index[0]) is np.ndarray:  # then only those rows are touched
+        rows, slots = np.unique(index[0] % np.intp(len(v)), return_inverse=True)
+        at = [(slots.reshape(index[0].shape),)]
+        v[rows] += scatter(x, at=at, shape=(len(rows), *v.shape[1:]))
+    else:
+        v += scatter(x, at=[index], shape=v.shape)
+
+
+def _fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
+    values, chosen = np.ravel(stack([val])), np.full(a.shape, -1)
+    np.fill_diagonal(chosen, np.arange(values.size), wrap)  # NumPy says which value goes where
+    a[np.nonzero(chosen >= 0)] = values[chosen[chosen >= 0]]
+
+
+# The NumPy functions that write to their first argument.
+WRITES: dict[Any, Callable[..., None]] = {
+    np.add.at: _add_at_index,
+    np.subtract.at: lambda v, index, x: _add_at_index(v, index, np.negative(x)),
+    np.fill_diagonal: _fill_diagonal,
+    np.copyto: lambda dst, src: dst.__setitem__(..., src),
+}

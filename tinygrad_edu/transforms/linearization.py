@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 import warnings
 from collections.abc import Callable
-from contextlib import ExitStack
 from functools import partial
 from types import FrameType
 from typing import Any
@@ -44,15 +43,20 @@ class Linearization:
 
         escapes: list[Node] = []
         leaves = [x for x in trees.leaves(tree) if engine.is_leaf(x)]
-        with switched(recording=True, escapes=escapes), ExitStack() as undo:
+        # A frozen parameter would not show in the graph if f read it directly, so it is thawed.
+        frozen = [x for x in leaves if x.node.leaf.in_module and not (x.requires_grad or x.traced)]
+        with switched(recording=True, escapes=escapes):
             self.variables = trees.apply(_variable, tree)
             self._xs = [x.node for x in trees.leaves(self.variables)]  # f may write to them
-            for x in leaves:  # only a leaf that trains shows in the graph if f reads it directly
-                if x.node.leaf.in_module and not x.requires_grad and not x.traced:
+            try:
+                for x in frozen:
                     x.requires_grad = True
-                    undo.callback(setattr, x, "requires_grad", False)
-            result = f(self.variables)
-            outputs, self.aux = _pair(result) if has_aux else (result, None)
+                result = f(self.variables)
+            finally:
+                for x in frozen:
+                    x.requires_grad = False
+            outputs = _pair(result)[0] if has_aux else result
+            self.aux: Any = result[1] if has_aux else None
             self.outputs = trees.apply(lambda y: Value.naming(as_value(y).node), outputs)
             self._ys = trees.leaves(self.outputs)
             self.root = as_value(_joined(self._ys)).node
@@ -61,7 +65,8 @@ class Linearization:
         self._is_new(self.root)
         # Only what lies between the variables and the outputs needs a gradient.
         self._order = engine.descendants(self._xs, order)
-        self._check_reached(order, leaves, escapes)
+        if leaves or escapes:
+            self._check_reached(order, leaves, escapes)
         for node in self._order:
             node.grad = engine.NOT_KEPT
 
@@ -78,12 +83,12 @@ class Linearization:
                 "f reads this parameter directly, and that use would be left out of the gradient. "
                 "Call backward(), or use the argument: nn.functional_call(model, {name: w}, x)."
             )
-        if escapes and not self._order:
-            if engine.descendants(self._xs, engine.ancestors(*escapes, keep=self._is_new)):
-                raise ValueError(
-                    "f took .item() or .data of its argument, and no gradient leads from there to "
-                    "its result. Keep it a Value, or write .detach() if 0 is what you mean."
-                )
+        taken = [] if self._order else engine.ancestors(*escapes, keep=self._is_new)
+        if engine.descendants(self._xs, taken):
+            raise ValueError(
+                "f took .item() or .data of its argument, and no gradient leads from there to its "
+                "result. Keep it a Value, or write .detach() if 0 is what you mean."
+            )
         if (outer := current_mode().escapes) is not None:
             outer += escapes
 
@@ -161,9 +166,10 @@ def _pair(result: Any) -> Any:
 
 
 def _variable(x: Any) -> Value:
-    if not isinstance(x, Value):
-        return Value.naming(Node(as_value(only_numbers(x)).node.y, needs_grad=True))
-    variable = copied(x) if x.dtype.kind == "f" else x.astype(float)  # a traced integer
+    if isinstance(x, Value):
+        variable = copied(x) if x.dtype.kind == "f" else x.astype(float)  # a traced integer
+    else:
+        variable = as_value(only_numbers(x))
     variable.node.needs_grad = True
     return variable
 
