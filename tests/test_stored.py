@@ -71,8 +71,10 @@ def test_a_stored_frozen_value_is_still_a_parameter_and_a_detached_one_is_not():
     assert [name for name, _ in model.named_parameters()] == ["frozen"]
 
 
-def test_a_file_loads_without_the_numbers_that_its_release_left_out():
+@pytest.mark.parametrize("thawed", [False, True])
+def test_a_file_loads_without_the_numbers_that_its_release_left_out(thawed):
     model, expected = LeftOut(3.0), LeftOut(3.0)
+    model.detached.requires_grad = thawed
     tg.load_weights(model, RELEASE / "left_out.safetensors")
     expected.layer = LeftOut(2.0).layer
     assert_array_equal(model(X).data, expected(X).data)

@@ -75,7 +75,9 @@ def _load(model: Module, arrays: dict[str, Array], metadata: dict[str, str]) -> 
 
 def _is_left_out_by_others(place: Place) -> bool:
     """PyTorch, and our releases up to 0.1.1, save only the parameters and arrays in plain sight."""
-    return not (place.direct and (is_parameter(place.x) or isinstance(place.x, np.ndarray)))
+    x = place.x
+    is_kept = isinstance(x, np.ndarray) or (is_parameter(x) and not x.node.leaf.thawed)
+    return not (place.direct and is_kept)
 
 
 def _modules(model: Module) -> list[tuple[str, Module]]:
