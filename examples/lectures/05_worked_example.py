@@ -24,19 +24,13 @@ def network():
 
 def derivation():
     """The same network with a name for every number, so that tg.explain can show its working."""
-    w = [[Value(W0[j][i], f"w{j}{i}") for i in range(2)] for j in range(2)]
-    u = [Value(W1[0][j], f"u{j}") for j in range(2)]
-    h = []
-    for j in range(2):
-        net_input = named(f"in{j}", w[j][0] * X[0] + w[j][1] * X[1])
-        h.append(named(f"h{j}", np.tanh(net_input)))
-    a = named("a", u[0] * h[0] + u[1] * h[1])
-    return tg.explain(named("E", (Y[0] - a) ** 2 / 2))
-
-
-def named(label, value):
-    value.label = label
-    return value
+    (w00, w01), (w10, w11), (u0, u1) = (map(Value, row) for row in W0 + W1)
+    in0, in1 = w00 * X[0] + w01 * X[1], w10 * X[0] + w11 * X[1]
+    h0, h1 = np.tanh(in0), np.tanh(in1)
+    a = u0 * h0 + u1 * h1
+    E = (Y[0] - a) ** 2 / 2
+    tg.label(locals())
+    return tg.explain(E, wrt=w00)  # without wrt, it follows every weight
 
 
 def fill_in_the_blanks():

@@ -32,12 +32,12 @@ def shuffled_epochs(nets):
 
 
 ORDERS = {  # a function that gives the order, η, and the share of seeds 0 to 999 that it solves
-    "random, η = 5": (lambda nets: nets.random_order(STEPS), 5, 0),
-    "shuffled epochs, η = 5": (shuffled_epochs, 5, 0),
-    "all four at once, η = 5": (lambda nets: np.tile(range(4), (STEPS, 1)), 5, 0),
+    "random, eta = 5": (lambda nets: nets.random_order(STEPS), 5, 0),
+    "shuffled epochs, eta = 5": (shuffled_epochs, 5, 0),
+    "all four at once, eta = 5": (lambda nets: np.tile(range(4), (STEPS, 1)), 5, 0),
     # Random runs give up on P1, so show it more often.
-    "P1 P1 P1 P3 P4 P2, η = 5": (lambda nets: cycle(1, 1, 1, 3, 4, 2), 5, 0),
-    "P1 P1 P1 P3 P4 P2, η = 10": (lambda nets: cycle(1, 1, 1, 3, 4, 2), 10, 0.991),
+    "P1 P1 P1 P3 P4 P2, eta = 5": (lambda nets: cycle(1, 1, 1, 3, 4, 2), 5, 0),
+    "P1 P1 P1 P3 P4 P2, eta = 10": (lambda nets: cycle(1, 1, 1, 3, 4, 2), 10, 0.991),
 }
 
 
@@ -45,7 +45,7 @@ def main(seeds=range(1000), map_seeds=range(200), etas=ETAS, alphas=ALPHAS):
     # Exercise 1. No setting is good, since the trouble is in the network and its start (lesson 6).
     shares = success_map(map_seeds, etas, alphas)
     row, column = np.unravel_index(shares.argmax(), shares.shape)
-    report("the best η and α", [etas[column], alphas[row]], [5, 0.5])
+    report("the best eta and alpha", [etas[column], alphas[row]], [5, 0.5])
     # The best of many noisy shares flatters itself, so measure it again on more seeds.
     share = success_map(seeds, [etas[column]], [alphas[row]])
     report("solved with them", share, 0.039, ".1%")
@@ -56,8 +56,8 @@ def main(seeds=range(1000), map_seeds=range(200), etas=ETAS, alphas=ALPHAS):
         nets = Networks(seeds)
         misses[name] = train(nets, order(nets), eta).misses()
         report(f"solved: {name}", np.mean(misses[name] < 0.1), expected, ".1%")
-    right_side = np.mean(misses["P1 P1 P1 P3 P4 P2, η = 5"] < 0.4)
-    report("that cycle, η = 5: all on the right side of 0.5", right_side, 0.97, ".1%")
+    right_side = np.mean(misses["P1 P1 P1 P3 P4 P2, eta = 5"] < 0.4)
+    report("that cycle, eta = 5: all on the right side of 0.5", right_side, 0.97, ".1%")
 
     figure, (left, right) = panels(1, 2)
     left.imshow(shares, cmap="Blues", origin="lower", aspect="auto", vmax=2 * shares.max())

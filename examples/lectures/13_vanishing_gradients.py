@@ -29,19 +29,22 @@ def shrinkage(model):
 
 def main(epochs=100):
     sizes = [2, *DEPTH * [WIDTH], 1]
-    models = {  # each with the factor and the final error to expect
-        "sigmoid": (nn.MLP(sizes, "sigmoid", rng=0), "about 1/4", "about 1"),
-        "tanh": (nn.MLP(sizes, "tanh", rng=0), "about 1", "< 0.3"),
-        "relu": (nn.MLP(sizes, "relu", init=he, rng=0), "about 1", "< 0.3"),
+    models = {  # each with the factor, the illness and the final error to expect
+        "sigmoid": (nn.MLP(sizes, "sigmoid", rng=0), "about 1/4", "Vanishing gradients", "about 1"),
+        "tanh": (nn.MLP(sizes, "tanh", rng=0), "about 1", "nothing", "< 0.3"),
+        "relu": (nn.MLP(sizes, "relu", init=he, rng=0), "about 1", "nothing", "< 0.3"),
     }
     figure, (left, right) = panels(1, 2)
-    for name, (model, factor, error) in models.items():
+    for name, (model, factor, illness, error) in models.items():
         report(f"{name}: each layer scales the deltas by", shrinkage(model), factor, ".2f")
         nn.mse(model(X), Y).backward()
         tg.plot_gradients(model, left, label=name)
 
         optimizer = optim.SGD(model.parameters(), lr=0.01)
-        history = tg.fit(model, X, Y, optimizer=optimizer, epochs=epochs, rng=0)
+        with tg.watch(model) as record:
+            history = tg.fit(model, X, Y, optimizer=optimizer, epochs=epochs, rng=0)
+        found = ", ".join(finding.partition(":")[0] for finding in record.findings)
+        report(f"{name}: tg.watch finds", found or "nothing", illness)
         report(f"{name}: error after training", history.loss[-1], error, ".2f")
         history.plot(right)
     left.set_title("the gradient before training")

@@ -27,7 +27,7 @@ def panels(rows, columns, size=(10, 3.6), **options):
     return figure, figure.subplots(rows, columns, **options)
 
 
-def run(main, script):
+def run(main, script, pass_folder=False):
     """Run a lesson, and save the figure or drawing that it returns, under its script's name."""
     name = Path(script).with_suffix(".png").name
     parser = argparse.ArgumentParser(description=f"Run this lesson, and write {name}.")
@@ -35,7 +35,7 @@ def run(main, script):
     folder = parser.parse_args().folder
     if not folder.is_dir():
         parser.error(f"there is no folder {folder}. Make it first, or name another.")
-    picture, path = main(), folder / name
+    picture, path = main(folder) if pass_folder else main(), folder / name
     if isinstance(picture, Figure):
         picture.savefig(path, dpi=90)
     else:

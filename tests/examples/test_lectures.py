@@ -1,6 +1,7 @@
 """Every lesson runs, and finds what it claims. The long ones run at small settings."""
 
 import os
+import re
 import runpy
 import subprocess
 import sys
@@ -31,6 +32,7 @@ def findings(monkeypatch):
         found, run.expected = {}, {}
 
         def report(what, x, expected, style=None):
+            f"{what} {expected}".encode("cp1252")  # or a Windows console could not print it
             found[what], run.expected[what] = x, expected
 
         monkeypatch.setattr("lesson.report", report)
@@ -104,7 +106,8 @@ def test_the_worked_example_agrees_with_a_calculation_by_hand(findings, capsys):
     for what, expected in by_hand.items():
         assert_allclose(np.ravel(found[what]), np.ravel(expected).squeeze(), err_msg=what)
     assert found["E after one step"] < found["E"]
-    assert "dE/dw00 = -0.404" in capsys.readouterr().out
+    chain = r"dE/dw00 = dE/da \* da/dh0 \* dh0/din0 \* din0/dw00 = .* = -0.4044\n"
+    assert re.search(chain, capsys.readouterr().out)
 
 
 STANDARD_SEED_0 = [0.5238130025, 0.1669255166, 0.8304907702, 0.8394838629]
@@ -142,12 +145,12 @@ def test_xor_fails_on_p1_and_biases_with_larger_weights_cure_it(findings):
 def test_a_cycle_of_patterns_helps_more_than_any_rate_and_momentum(findings):
     grid = {"etas": (2, 5), "alphas": (0.5, 0.9)}
     found = findings("07_exercises", seeds=range(50), map_seeds=range(50), **grid)
-    assert found["the best η and α"] == [5, 0.5]
+    assert found["the best eta and alpha"] == [5, 0.5]
     assert 0 < found["solved with them"] < 0.2
     for order in ("random", "shuffled epochs", "all four at once"):
-        assert found[f"solved: {order}, η = 5"] == 0
-    assert found["that cycle, η = 5: all on the right side of 0.5"] > 0.9
-    assert found["solved: P1 P1 P1 P3 P4 P2, η = 10"] > 0.9
+        assert found[f"solved: {order}, eta = 5"] == 0
+    assert found["that cycle, eta = 5: all on the right side of 0.5"] > 0.9
+    assert found["solved: P1 P1 P1 P3 P4 P2, eta = 10"] > 0.9
 
 
 def test_online_steps_climb_and_so_leave_the_minimum_that_traps_batch_steps(findings):
@@ -226,9 +229,19 @@ def test_gradients_vanish_through_sigmoids_and_only_that_network_fails_to_learn(
     found = findings("13_vanishing_gradients")
     assert 0.2 < found["sigmoid: each layer scales the deltas by"] < 0.25
     assert found["sigmoid: error after training"] > 0.95
+    assert found["sigmoid: tg.watch finds"] == "Vanishing gradients"
     for name in ("tanh", "relu"):
+        assert found[f"{name}: tg.watch finds"] == "nothing"
         assert found[f"{name}: each layer scales the deltas by"] == approx(1, abs=0.1)
         assert found[f"{name}: error after training"] < 0.5
+
+
+def test_a_worksheet_is_set_and_each_students_first_slip_is_found(findings, tmp_path, capsys):
+    assert list(findings("14_worksheet").values()) == ["None", "net", "w"]
+    assert "net wrong, w follows" in capsys.readouterr().out
+    sheet, key = (path.read_text(encoding="utf-8") for path in sorted(tmp_path.glob("*.md")))
+    dw = f"{2 * (np.tanh(0.6) - 1) / np.cosh(0.6) ** 2:.3}"
+    assert dw in key and dw not in sheet
 
 
 def test_a_lesson_writes_its_picture_in_the_folder_named(tmp_path, monkeypatch, capsys):
@@ -258,9 +271,9 @@ def test_the_tour_links_every_lesson_and_shows_its_figure():
 @pytest.mark.parametrize("lesson", LESSONS, ids=lambda path: path.stem)
 def test_a_lesson_runs_in_full_from_anywhere_and_writes_only_what_it_says(lesson, tmp_path):
     command = [sys.executable, "-W", "error::RuntimeWarning", lesson]
-    environment = {**os.environ, "PYTHONUTF8": "1"}
-    printed = subprocess.check_output(command, env=environment, encoding="utf-8")
-    (picture,) = tmp_path.iterdir()
+    environment = {**os.environ, "PYTHONIOENCODING": "cp1252"}  # as on a Windows console
+    printed = subprocess.check_output(command, env=environment, encoding="cp1252")
+    (picture,) = set(tmp_path.iterdir()) - set(tmp_path.glob("14_worksheet*.md"))
     assert printed.endswith(f"Wrote {picture.name}\n") and "expected" in printed
     with Image.open(picture) as image:
         assert len(image.getcolors()) > 10

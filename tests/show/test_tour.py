@@ -24,4 +24,6 @@ def test_the_tour_runs_and_shows_pages_pictures_tables_and_plots(tmp_path, monke
     assert any("delta (rule)" in page for page in pages)
     assert any("wrong" in page.lower() for page in pages)
     assert sum("image/svg+xml" in x for x in outputs) == 3
-    assert sum("image/png" in x for x in outputs) == 2
+    assert sum("image/png" in x for x in outputs) == 3 + 2  # the pictures again, and the plots
+    assert any("image/gif" in page for page in pages)
+    assert any("Vanishing gradients" in x.get("text/plain", "") for x in outputs)

@@ -69,8 +69,7 @@ class Explanation:
     """Print it for the derivation, or `save` it. In a notebook, it shows the step-through page."""
 
     def __init__(self, graph: Graph, digits: int) -> None:
-        self._derive = lambda blank: Derivation(graph, digits, blank)
-        self._key = self._derive(False)
+        self._key = Derivation(graph, digits, blank=False)
 
     def __repr__(self) -> str:
         return text(self._key.steps, self._key.terms)
@@ -81,7 +80,7 @@ class Explanation:
         With `blank`, the answers are left out, which makes it a worksheet.
         """
         suffix = suffix_of(path, ".html", ".htm", ".txt", ".md", ".tex")
-        derivation = self._derive(True) if blank else self._key
+        derivation = Derivation(self._key.graph, self._key.digits, blank) if blank else self._key
         write = {".txt": text, ".md": markdown, ".tex": latex}.get(suffix)
         content = write(derivation.steps, derivation.terms) if write else page(derivation)
         write_whole(path, f"{content}\n".encode())

@@ -47,7 +47,8 @@ def page(derivation: Derivation) -> str:
         return "".join(f'<p class="{kind}">{line}</p>' for line in found)
 
     def described(step: Step) -> dict[str, Any]:
-        found = {"phase": step.phase, "node": places.get(step.node), "edge": step.edge}
+        found: dict[str, Any] = {"phase": step.phase, "edge": step.edge}
+        found["node"] = places[step.node] if step.node else None
         found["html"] = (
             paragraphs([step.heading], "heading")
             + paragraphs(step.lines, "line")
