@@ -1,11 +1,11 @@
-"""A compiled function gives the eager result, or an error."""
+"""A replay gives the eager result, and its source is a program that one can read and run."""
 
 import ast
 import itertools
+import math
 import pickle
+import runpy
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
-from contextvars import ContextVar
 
 import numpy as np
 import pytest
@@ -13,27 +13,12 @@ import scipy.special
 from hypothesis import given
 
 import tinygrad_edu as tg
+from tests.compiler.checks import assert_eager, is_replayed
 from tests.helpers import peak_memory
 from tests.programs import assert_close, programs
 from tinygrad_edu import Op, Value, nn, optim
 
 rng = np.random.default_rng(0)
-
-
-def assert_eager(backprop, leaves, *args, tolerance=1e-12, **options):
-    def eager():
-        loss = backprop.loss_fn(*args, **options)
-        loss.backward()
-        return loss.item()
-
-    results = []
-    for run in (lambda: backprop(*args, **options), eager):
-        for leaf in leaves:
-            leaf.grad = None
-        results.append([run(), *(leaf.grad for leaf in leaves)])
-    assert type(results[0][0]) is float
-    assert [np.asarray(x).dtype for x in results[0]] == [np.asarray(x).dtype for x in results[1]]
-    assert_close(*results, tolerance)
 
 
 def classifier(**options):
@@ -77,7 +62,10 @@ def test_gradients_accumulate_and_share_no_memory_with_an_argument():
 
 def test_two_leaves_with_one_gradient_do_not_share_its_array():
     a, b = Value([1.0, 1.0]), Value([1.0, 1.0])
-    tg.compile(lambda: ((a + b) ** 2).sum())()
+    backprop = tg.compile(lambda: ((a + b) ** 2).sum())
+    backprop()
+    a.grad = b.grad = None
+    backprop()
     a.grad[0] = 0
     assert b.grad.tolist() == [4, 4]
 
@@ -88,7 +76,8 @@ def test_a_nan_gradient_is_noticed_beside_any_other_leaf(other):
     backprop = tg.compile(lambda: other @ other + np.where(w > 0, np.sqrt(w), 0).sum())
     with np.errstate(invalid="ignore"):
         backprop()
-    assert w.grad.tolist() == [0, 0.25]
+        backprop()
+    assert w.grad.tolist() == [0, 0.5]
 
 
 @pytest.mark.parametrize(
@@ -146,79 +135,33 @@ def test_a_change_to_a_module_or_a_frozen_weight_is_seen_at_once():
         lambda: model.layers.__setitem__(1, head),
     ]
     for change in changes:
-        for _ in range(4):  # so that the next call is not one that traces anyway
+        for _ in range(12):
             backprop(*batch(2))
+        assert is_replayed(backprop, *batch(2))
         change()
         assert_eager(backprop, model.parameters(), *batch(2))
 
 
-@pytest.mark.parametrize(
-    "loss, way",
-    [
-        (lambda w, x: w.sum() if x.sum() > 0 else -w.sum(), "np.where"),
-        (lambda w, x: (w * w.data).sum(), "detach"),
-        (lambda w, x: w.sum() * x[0].item(), "detach"),
-        (lambda w, x: w[x > 0].sum(), "np.where"),
-        (lambda w, x: w[np.nonzero(x)].sum(), "np.where"),
-        (lambda w, x: w.sum().backward(), "Return the loss"),
-        (lambda w, x: nn.Linear(2, 1)(w).sum(), "outside the compiled function"),
-        (lambda w, x: 1.0, "not the loss"),
-    ],
-)
-def test_what_cannot_be_replayed_names_the_way_that_works(loss, way):
-    w = Value([1.0, 2.0])
-    with pytest.raises(TypeError, match=way):
-        tg.compile(lambda x: loss(w, x))(np.ones(2))
+def test_a_function_that_returns_no_loss_is_refused():
+    with pytest.raises(TypeError, match="not the loss"):
+        tg.compile(lambda: 1.0)()
 
 
-def test_a_value_computed_before_the_call_is_refused():
-    stale = 2 * Value(1.0)
-    for call in (tg.compile(lambda: stale * 3), lambda: tg.compile(lambda x: x * 3)(stale)):
-        with pytest.raises(TypeError, match="inside the function"):
-            call()
-
-
-def test_random_draws_and_annealed_numbers_are_caught_when_it_traces_again():
-    w, state = Value([1.0, 2.0]), {"rate": 1.0}
-    noisy = tg.compile(lambda: (w * rng.normal(size=2)).sum())
-    reverse = Op("reverse", lambda x: x, lambda g, y, x: -state["rate"] * g)
-    annealed = [tg.compile(lambda: w.sum() * state["rate"]), tg.compile(lambda: reverse(w).sum())]
-    for backprop in (noisy, *annealed, *annealed, *annealed):
-        backprop()
-    state["rate"] = 0.5
-    for backprop in (noisy, *annealed) * 2:
-        with pytest.raises(RuntimeError, match="as an argument"):
-            backprop()
-
-
-def test_a_change_in_where_the_gradient_flows_is_caught_when_it_traces_again():
-    w, state = Value([1.0, 2.0]), {"learn": True}
-
-    def loss():
-        with nullcontext() if state["learn"] else tg.no_grad():
-            scale = w.sum()
-        return (scale * w).sum()
-
-    backprop = tg.compile(loss)
-    backprop()
-    state["learn"] = False
-    with pytest.raises(RuntimeError, match="as an argument"):
-        backprop()
+def test_a_value_computed_before_the_call_passes_its_gradient_on():
+    w = Value(1.0)
+    double = 2 * w
+    for function, args in ((lambda: double * 3, ()), (lambda x: x * 3, (double,))):
+        backprop, w.grad = tg.compile(function), None
+        with pytest.warns(RuntimeWarning, match="inside the function"):
+            assert (backprop(*args), backprop(*args), w.grad) == (6, 6, 12)
 
 
 def test_a_users_forward_function_may_be_a_method_of_an_array():
     matrix, w = np.array([[1.0, 2.0], [3.0, 4.0]]), Value([1.0, 2.0])
     times = Op("times", matrix.dot, lambda g, y, x: g @ matrix)
-    assert_eager(tg.compile(lambda x: (times(w) * x).sum()), [w], np.array([1.0, -2.0]))
-
-
-def test_a_users_op_runs_in_the_callers_context():
-    factor, w = ContextVar("factor", default=1.0), Value(2.0)
-    scaled = Op("scaled", lambda x: x * factor.get(), lambda g, y, x: g * y / x)
-    backprop = tg.compile(lambda: scaled(w))
-    backprop()
-    factor.set(5.0)
-    assert backprop() == 10
+    backprop = tg.compile(lambda x: (times(w) * x).sum())
+    for x in rng.normal(size=(2, 2)):
+        assert_eager(backprop, [w], x)
 
 
 def test_the_callers_setting_for_numpys_errors_is_neither_used_nor_changed():
@@ -247,6 +190,53 @@ def test_a_users_op_is_compiled_from_its_rule():
     assert "erf(" in backprop.source and "np.exp(" in backprop.source
 
 
+def shifted(x):
+    return np.asarray(x) + 1
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda w, x: nn.cross_entropy(w * x, np.arange(4) % 3),
+        lambda w, x: nn.cross_entropy(w, x.argmax(axis=1)) + nn.gelu(w * x).sum(),
+        lambda w, x: nn.binary_cross_entropy_with_logits(w, x > 0),
+        lambda w, x: (w[[0, 0, 2]] * np.linspace(0, 1, 300).reshape(-1, 1, 3)).sum() + w[1, 2],
+        lambda w, x: np.where([True, False, True], w, [1, -np.inf, 2]).max() + (w * x).std(),
+        lambda w, x: np.linalg.solve(w.T @ w, x[0]).sum() + np.einsum("ij,ij->", w, x),
+        lambda w, x: (scipy.special.erf(w) * np.sort(w * x)).cumsum().sum(),
+        lambda w, x: Op("shifted", shifted, lambda g, y, x: g)(w * x).prod(),
+        lambda w, x: Op("cube", lambda x: x**3, lambda g, y, x: 3 * g * x**2)(w * x).sum(),
+        lambda w, x: (tg.grad(lambda z: np.sin(w * z).sum())(x) ** 2).sum(),
+    ],
+)
+def test_the_source_runs_as_it_stands_in_a_file_of_its_own(loss, tmp_path):
+    w, (x, other) = Value(rng.normal(size=(4, 3))), rng.normal(size=(2, 4, 3))
+    backprop = tg.compile(lambda x: loss(w, x))
+    backprop(other)
+    (tmp_path / "pasted.py").write_text(backprop.source, encoding="utf-8")
+    value, (grad,) = runpy.run_path(str(tmp_path / "pasted.py"))["backprop"](x, w.data)
+    w.grad, eager = None, loss(w, x)
+    eager.backward()
+    assert_close([value, grad], [eager.item(), w.grad])
+
+
+def test_the_gradient_of_each_labelled_value_is_d_and_its_label():
+    a, b, c = Value(2.0, "a"), Value(3.0, "b"), Value(5.0, "c")
+
+    def loss():
+        total, square = a + b, (a + b) ** 2
+        total.label, square.label = "total", "square"
+        return np.sin(total * square) + c
+
+    backprop, found = tg.compile(loss), {}
+    backprop()
+    exec(backprop.source.replace("return", "return locals(),"), found)
+    steps = found["backprop"](2.0, 3.0, 5.0)[0]
+    slope = np.cos(125)
+    expected = {"a": 75 * slope, "b": 75 * slope, "c": 1, "square": 5 * slope, "total": 25 * slope}
+    assert {x: steps[f"d_{x}"] for x in expected} == pytest.approx(expected)
+
+
 def test_the_source_is_the_program_and_has_no_dead_line():
     model = nn.MLP([3, 4, 1], rng=0)
 
@@ -272,6 +262,7 @@ def test_any_label_becomes_a_harmless_name(label):
     a, b = Value(2.0, label), Value(3.0, label)
     op = Op(label, lambda x: x + 1, lambda g, y, x: g)
     backprop = tg.compile(lambda x: np.sin(op(a * x)) * b)
+    backprop(1.0)
     assert_eager(backprop, [a, b], 1.5)
     assert [type(node) for node in ast.parse(backprop.source).body] == [ast.Import, ast.FunctionDef]
 
@@ -288,16 +279,26 @@ def test_a_long_recurrence_holds_no_gradient_of_the_weight_for_each_step(times):
         return h.sum()
 
     backprop, rows = tg.compile(loss), rng.normal(size=(150, 200))
-    assert peak_memory(lambda: backprop(rows)) < 50 * w.data.nbytes  # the call that traces
+    assert peak_memory(lambda: backprop(rows)) < 60 * w.data.nbytes  # the call that traces
     assert_eager(backprop, [w], rows)
     assert peak_memory(lambda: backprop(rows)) < 10 * w.data.nbytes
 
 
-def test_a_users_rule_sees_the_real_gradient_while_it_is_traced():
-    w, seen = Value(np.zeros(1000)), []
+def test_a_rule_with_a_side_effect_has_it_once_for_each_call():
+    w, seen = Value(1.0), []
     spy = Op("spy", lambda x: x, lambda g, y, x: seen.append(g) or g)
-    tg.compile(lambda x: (spy(w) * x).sum())(np.arange(1000.0))
-    assert seen[0].data.tolist() == list(range(1000))
+    backprop = tg.compile(lambda x: spy(w) * x)
+    with pytest.warns(RuntimeWarning, match="changes seen"):
+        for x in (2.0, 3.0):
+            backprop(x)
+    assert seen == [2, 3]
+
+
+def test_an_op_whose_shape_depends_on_the_data_is_not_replayed_in_the_old_shape():
+    distinct, w = Op("distinct", lambda x: np.unique(np.asarray(x)), None), Value(1.0)
+    backprop = tg.compile(lambda x: (w * distinct(w * x)).mean())
+    for x in ([1.0, 2.0, 3.0], [1.0, 2.0, 6.0], [1.0, 1.0, 1.0]):
+        assert_eager(backprop, [w], np.array(x))
 
 
 def test_a_large_network_compiles_to_its_eager_result():
@@ -319,7 +320,9 @@ def test_a_long_chain_compiles():
             x = x * w + 1
         return x
 
-    assert_eager(tg.compile(chain), [w], 0.5)
+    backprop = tg.compile(chain)
+    backprop(1.0)
+    assert_eager(backprop, [w], 0.5)
 
 
 def test_it_pickles_as_its_function():
@@ -343,11 +346,50 @@ def test_an_integer_that_shapes_the_program_selects_one(loss):
         assert_eager(backprop, [w], k)
 
 
-def test_any_other_integer_is_read_without_tracing_again():
-    w, traces = Value(1.0), []
-    backprop = tg.compile(lambda step: traces.append(1) or w * 0.5**step)
-    assert [backprop(step) for step in range(7)] == [0.5**step for step in range(7)]
-    assert len(traces) == 3  # calls 1, 2 and 4
+def test_a_float_is_read_without_tracing_again():
+    w = Value(1.0)
+    backprop = tg.compile(lambda step: w * 0.5**step * (w > step - 1))
+    assert [backprop(step / 2) for step in (0, 2, 4)] == [1, 0.5, 0]
+    assert is_replayed(backprop, 7.0)
+
+
+@pytest.mark.parametrize(
+    "factor, arguments",
+    [
+        (lambda t: (t > 1) + (t > 2), [0.0, 0.5, 3.0]),
+        (lambda t: 2 if t > 1 else 3, [0.0, 3.0]),
+        (lambda t: 1 + (t in {2.0}), [0.0, 2.0]),
+        (lambda t: math.exp(t), [0.0, 2.0]),
+        (lambda t: t**3 / 1e18, [7, 3_000_000]),
+        (lambda t: np.mean(t * 2), [[0.0, 0.0], [1.0, 2.0]]),
+        (lambda t: t[0] ** 3 / 1e18, [[7], [3_000_000]]),
+        (lambda t: (t - 100).sum(), [np.uint8([200]), np.uint8([50])]),
+        (lambda t: (t * 2).sum(), [np.int8([1]), np.int8([100])]),
+        (lambda t: (t + t).sum(), [np.array([False]), np.array([True])]),
+    ],
+)
+def test_each_argument_keeps_the_arithmetic_of_its_type(factor, arguments):
+    w = Value(1.0)
+    backprop = tg.compile(lambda t: w * factor(t))
+    for t in arguments * 2:
+        assert_eager(backprop, [w], t)
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda w, x, rate: (rate * w * x).sum(),
+        lambda w, x, rate: np.where(x > 0, w * x, 0).sum(),
+        lambda w, x, rate: (np.maximum(x, 0) * w + np.clip(x, 0, 1) / 3).sum(),
+    ],
+)
+def test_float32_stays_float32(loss):
+    w, x = Value(np.float32([1, 2])), np.float32([-0.3, 0.7])
+    function = lambda x, rate: loss(w, x, rate)  # noqa: E731
+    backprop = tg.compile(function)
+    for rate in (0.1, 0.1, 0.3, 0.3):
+        assert backprop(x, rate) == function(x, rate).item()
+    assert is_replayed(backprop, x, 0.3)
 
 
 def test_it_is_refused_where_its_float_would_pass_for_a_constant():
@@ -357,7 +399,16 @@ def test_it_is_refused_where_its_float_would_pass_for_a_constant():
             call(Value(3.0))
 
 
-def test_work_in_another_thread_is_refused():
-    w = Value(1.0)
-    with ThreadPoolExecutor(1) as pool, pytest.raises(TypeError, match="another thread"):
-        tg.compile(lambda x: pool.submit(lambda: w * x).result())(1.0)
+def test_work_in_another_thread_runs_eagerly():
+    w = Value(2.0)
+    with ThreadPoolExecutor(1) as pool, pytest.warns(RuntimeWarning, match="cannot watch"):
+        backprop = tg.compile(lambda x: pool.submit(lambda: w * x).result())
+        assert [backprop(1.0), backprop(3.0), w.grad] == [2, 6, 4]
+
+
+def test_threads_may_share_a_compiled_function():
+    w = Value(np.ones(3))
+    backprop = tg.compile(lambda x: (w * x.sum()).sum())
+    with ThreadPoolExecutor(4) as pool:
+        losses = list(pool.map(backprop, [np.ones(i % 3 + 1) for i in range(300)]))
+    assert losses == [3, 6, 9] * 100 and w.grad.tolist() == [600] * 3

@@ -21,6 +21,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tinygrad_edu as tg
+import tinygrad_edu.numpy as tnp
 from tests.compiler.checks import assert_eager, calls_of, is_replayed
 from tests.helpers import peer
 from tinygrad_edu import Op, Value, nn, optim
@@ -208,8 +209,7 @@ def in_a_polynomial():
 
 def behind_vectorize():
     read, write = in_a_cell()
-    vectorized = np.vectorize(lambda x: read() * x, otypes=[float])
-    vectorized(1.0)
+    vectorized = np.vectorize(lambda x: read() * x)
     return lambda: vectorized(1.0), write
 
 
@@ -224,8 +224,14 @@ def in_a_constant_value():
 
 
 def in_an_array_taken_from_data():
-    v = Value([1.0])
+    v = Value(np.ones(1000))
     return lambda: v[0], v.data.fill
+
+
+def in_a_table_that_was_written_to():
+    v = np.zeros_like(Value(np.ones(1000)))
+    part = v[:2]
+    return lambda: part[1] + v[1], lambda new: v.__setitem__(1, new)
 
 
 def in_a_module():
@@ -321,6 +327,12 @@ def test_compiled_is_eager_after_any_changes_to_what_it_can_reach(places, change
         writes[i](new)
         for call in range(calls):
             assert_eager(backprop, [WEIGHT, *model.parameters()], X + call)
+
+
+def test_a_layer_built_in_the_function_is_built_at_every_call():
+    backprop = tg.compile(lambda x: nn.Linear(2, 1)(x).sum())
+    with pytest.warns(RuntimeWarning, match="other numbers"):
+        assert len({backprop(X) for _ in range(4)}) == 4
 
 
 def test_an_object_that_is_passed_as_an_argument_is_watched():
@@ -437,6 +449,20 @@ def clipping(x):
     return (WEIGHT * x).sum()
 
 
+def nesting():
+    state = types.SimpleNamespace(depth=0, stack=[])
+
+    def loss(x):
+        state.depth += 1
+        state.stack.append(None)
+        result = WEIGHT * x[0, 0].item() * state.depth * len(state.stack)  # the trace stops here
+        state.stack.pop()
+        state.depth -= 1
+        return result
+
+    return loss
+
+
 def remembering():
     memory = types.SimpleNamespace(last=None)
 
@@ -460,12 +486,14 @@ def remembering():
         (stepping, "data"),
         (clearing, "grad"),
         (filling, "total|writ"),
+        (nesting, "item|state"),
         (remembering, "memory.last"),
         (lambda: writing, "argument x"),
         (lambda: clipping, "argument x|writ"),
         (lambda: lambda x: WEIGHT * (time.time() > 0), "time.time"),
         (lambda: lambda x: print(end="") or WEIGHT * 2, "print"),
         (lambda: lambda x: WEIGHT * (np.random.default_rng().random() < 2), "default_rng"),
+        (lambda: lambda x: WEIGHT * (tnp.random.rand() < 2), "random"),
         (lambda: lambda x: WEIGHT * (scipy.stats.norm.rvs() < 99), "rvs"),
         (lambda: lambda x, v=ContextVar("v", default=2): WEIGHT * v.get(), "default"),  # noqa: B008
         (lambda: lambda x: WEIGHT if x.sum() > 4 else -WEIGHT, "bool|branch|if"),
@@ -513,7 +541,7 @@ def test_a_model_with_dropout_is_replayed_in_eval_mode():
 
 def test_a_function_that_resets_its_generator_resets_it_at_every_call():
     rng = np.random.default_rng(0)
-    start, backprop = rng.bit_generator.state, None
+    start = rng.bit_generator.state
 
     def loss():
         rng.bit_generator.state = start
@@ -557,6 +585,6 @@ def test_watching_far_more_than_a_step_uses_is_not_worth_it():
 
 def test_a_table_is_given_to_the_function_as_it_is():
     table, w = peer("pandas").DataFrame([[1.0, 2.0], [30.0, 40.0]]), Value([1.0, 2.0])
-    backprop = tg.compile(lambda d: (w * d.mean()).sum())
+    backprop = tg.compile(lambda d: (w * d.mean().to_numpy()).sum())
     with pytest.warns(RuntimeWarning, match="to_numpy"):
         assert [backprop(table), backprop(table * 2)] == [57.5, 115]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,11 @@ def same_items(now: Collection[Any], then: list[Any]) -> bool:
     return len(now) == len(then) and all(map(operator.is_, now, then))
 
 
+def refill(container: Any, items: Any) -> None:
+    container.clear()
+    (container.extend if hasattr(container, "extend") else container.update)(items)
+
+
 class Conditions:
     """A *place* is an expression such as `c0['rate']`. A *path* is the user's name for it.
 
@@ -29,31 +35,33 @@ class Conditions:
     """
 
     def __init__(self) -> None:
-        self.paths: dict[str, str] = {}  # each condition, and what it is about
+        self.found: dict[str, tuple[str, str]] = {}  # each condition's path, and how to restore it
         self.cost = 0  # of testing them all, in bytes compared
-        self._scope: dict[str, Any] = {"same": same, "same_items": same_items}
+        self._scope: dict[str, Any] = {"same": same, "same_items": same_items, "refill": refill}
 
     def name(self, x: Any) -> str:
         self._scope[name := f"c{id(x):x}"] = x
         return name
 
-    def require(self, condition: str, path: str) -> None:
-        self.paths.setdefault(condition, path)
+    def require(self, condition: str, path: str, repair: str = "") -> None:
+        self.found.setdefault(condition, (path, repair))
 
     def holds(self, place: str, x: Any, path: str) -> None:
         """`place` gives the very object `x`, or a number or string that is equal to it."""
         condition = f"{place} is {self.name(x)}"
         if type(x) in (int, float, str) or isinstance(x, np.number):
             condition = f"({condition} or same({place}, {self.name(x)}))"
-        self.require(condition, path)
+        self.require(condition, path, repair=f"{place} = {self.name(x)}")
 
-    def has_items(self, place: str, x: Collection[Any], path: str) -> None:
+    def has_items(self, place: str, x: Collection[Any], path: str, repair: str = "") -> None:
         """`place` yields the items of `x`, in the same order."""
-        self.cost += ITEM_COST * len(x)
-        if all(type(key) is str for key in x):
-            self.require(f"[*{place}] == {self.name(list(x))}", path)
+        items, self.cost = self.name(list(x)), self.cost + ITEM_COST * len(x)
+        if not x:
+            self.require(f"not len({place})", path, repair)
+        elif all(type(key) is str for key in x):
+            self.require(f"[*{place}] == {items}", path, repair)
         else:
-            self.require(f"same_items({place}, {self.name(list(x))})", path)
+            self.require(f"same_items({place}, {items})", path, repair)
 
     def has_layout(self, place: str, x: Any, path: str) -> None:
         self.require(f"{place}.shape == {x.shape} and {place}.dtype == {self.name(x.dtype)}", path)
@@ -69,7 +77,7 @@ class Conditions:
 
     def node_of(self, place: str, x: Value, path: str) -> str:
         """A variable for the present Node of the Value at `place`, which trains if `x` does."""
-        node = f"n{len(self.paths)}"
+        node = f"n{len(self.found)}"
         self.require(f"({node} := {place}.node).needs_grad is {x.node.needs_grad}", path)
         return node
 
@@ -78,20 +86,21 @@ class Conditions:
         code = f"""
 def check(args, options):
     try:
-        if {" and ".join(self.paths)}:
+        if {" and ".join(self.found)}:
             return {result}
     except Exception:  # as when an attribute has been deleted
         return None"""
         exec(compile(code, "<guard>", "exec"), self._scope)
         return self._scope.pop("check")
 
-    def first_broken(self, args: Any, options: Any) -> str | None:
-        """The path of the first thing that has changed."""
-        variables = {"args": args, "options": options}
-        for condition, path in self.paths.items():
-            try:
-                if not eval(condition, self._scope, variables):
-                    return path
-            except Exception:
-                return path
-        return None
+    def first_broken(self, args: Any, options: Any, restore: bool) -> str:
+        """The path of the first thing that has changed. It may `restore` all that have."""
+        variables, broken = {"args": args, "options": options}, []
+        for condition, (path, repair) in self.found.items():
+            with suppress(Exception):
+                if eval(condition, self._scope, variables):
+                    continue
+            broken.append(path)
+            with suppress(Exception):
+                exec(repair * restore, self._scope)
+        return broken[0] if broken else "something"

@@ -24,8 +24,9 @@ from .reach import Input, Reach
 def as_array(x: Any) -> Any:
     """The array that a list of plain numbers stands for, or None."""
     items = x
-    while set(map(type, items)) == {list}:
-        items = [item for row in items for item in row]
+    for _ in range(32):  # NumPy allows few more axes, and a list may contain itself
+        if set(map(type, items)) == {list}:
+            items = [item for row in items for item in row]
     if items and set(map(type, items)) <= {bool, int, float, np.float64, np.int64}:
         with suppress(ValueError):  # unless it is ragged
             return array if (array := np.array(x)).dtype != object else None
@@ -38,6 +39,7 @@ class Guard:
     def __init__(self, function: Callable[..., Any], args: Any, options: Any, fixed: bool = False):
         self.function, self.args, self.options, self.fixed = function, args, options, fixed
         self.data: list[Input] = []
+        self.signature: list[Any] = []  # the same for calls that differ only in state
         self.conditions = conditions = Conditions()
         self._reach = reach = Reach(conditions)
 
@@ -47,7 +49,6 @@ class Guard:
         conditions.has_items("options", options, "the keywords")
         for key, x in options.items():
             self._argument(f"options[{conditions.name(key)}]", x, key)
-        self.signature = tuple(conditions.paths)
 
         mode = conditions.name(current_mode)
         conditions.holds(f"{mode}().recording", current_mode().recording, "no_grad")
@@ -81,6 +82,7 @@ class Guard:
         if not (self.is_data(x) or trust.is_tree(x)):
             conditions.holds(place, x, title)
             self._reach.add(x, title)
+            self.signature.append(x if type(x) in trust.IMMUTABLE else id(x))
             return
         conditions.holds(f"type({place})", type(x), title)
         if not self.is_data(x):
@@ -106,16 +108,17 @@ class Guard:
         else:
             code = f"{name(np.float64)}({place})" if type(x) is float else place
         self.data.append(Input(x, title, code))
+        self.signature.append((type(x), np.shape(x), getattr(x, "dtype", None)))
 
-    def refuse_changes(self) -> None:
+    def refuse_changes(self, restore: bool = False) -> None:
         """Raise if the call that has just run could not be replayed, or had a side effect."""
         for path in self._reach.opaque:
-            raise TraceError(f"It uses {path}, whose state cannot be watched. Pass in its result.")
+            raise TraceError(f"It uses {path}, which a guard cannot watch.")
         for (x, change), state in zip(self._left_alone, self._states):
             if pickle.dumps(x) != state:
                 raise TraceError(f"It {change}. Do that outside, and pass in the result.")
         if not self.check(self.args, self.options):
-            path = self.conditions.first_broken(self.args, self.options)
+            path = self.conditions.first_broken(self.args, self.options, restore)
             raise TraceError(f"It changes {path}. Do that outside the function.")
 
 

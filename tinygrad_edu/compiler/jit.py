@@ -65,6 +65,8 @@ class Jitted:
                 except Exception:  # a NaN or a bad label: the eager call mends it, or explains it
                     break
         else:
+            if self._carries_gradients(args, options):
+                return self.function(*args, **options)
             if self._is_worth_tracing(args, options):
                 return self._run_and_trace(args, options)
         return self._finish(self.function(*args, **options))
@@ -122,6 +124,11 @@ class Jitted:
         """What a replay would have given, from the `result` of an eager call."""
         return trees.apply(_as_plain, result)
 
+    def _carries_gradients(self, args: Any, options: Any) -> bool:
+        """With plain arrays out, a jitted activation would cut off the layers below it."""
+        values = (x for x in trees.leaves((args, options)) if isinstance(x, Value))
+        return any(x.requires_grad and current_mode().recording or x.traced for x in values)
+
     def _within_a_transform(self, args: Any, options: Any) -> Any:
         return self.function(*args, **options)
 
@@ -153,10 +160,15 @@ class Compiled(Jitted):
         result.backward()
         return result.item()
 
+    def _carries_gradients(self, args: Any, options: Any) -> bool:
+        if not current_mode().recording:
+            self._within_a_transform(args, options)
+        return False
+
     def _within_a_transform(self, args: Any, options: Any) -> Any:
         raise TraceError(
-            "A compiled function runs backward() and returns a float, so it has no place in a "
-            "transform or in compile. Call the function that it was compiled from."
+            "A compiled function runs backward() and returns a float, so it has no place under "
+            "no_grad, a transform or compile. Call the function that it was compiled from."
         )
 
 

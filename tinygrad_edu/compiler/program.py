@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from contextvars import copy_context
+from contextvars import Context
 from functools import partial
 from typing import Any
 
@@ -18,7 +18,7 @@ from .source import Source, as_file
 from .trace import Trace
 
 # Entering a ready context with NumPy's warnings off is ten times as quick as np.errstate.
-_QUIET = copy_context()
+_QUIET = Context()
 _QUIET.run(np.seterr, all="ignore")
 
 

@@ -55,7 +55,11 @@ class Reach:
 
     def walk(self) -> None:
         while self._queue and not self.opaque:
-            self._visit(*self._queue.popleft())
+            x, path = self._queue.popleft()
+            try:
+                self._visit(x, path)
+            except Exception:  # looking at it ran code of its own, which failed
+                self.opaque.append(path)
             if not self._queue:
                 for watch_named in self._unfinished:
                     watch_named()
@@ -82,12 +86,14 @@ class Reach:
             self._module(x, path)
         elif isinstance(x, type):
             self._class(x, path, may_construct=True)
+        elif hasattr(type(x), "iloc"):
+            self.opaque.append(f"the table {path}, and not {path}.to_numpy()")
         elif not trust.has_hidden_state(type(x)):
             self._instance(x, path)
         elif trust.is_generator(x):
             self.generators.append((x, path))
         elif not trust.is_pure(x):
-            self.opaque.append(path)
+            self.opaque.append(path if callable(x) else f"{path} (a {type(x).__name__})")
 
     def _function(self, f: types.FunctionType, path: str) -> None:
         names = trust.names_in(f.__code__)
@@ -123,12 +129,16 @@ class Reach:
             self._named(vars(module), path, self._is_named)
             self.add(vars(module).get("__getattr__"), path)
             return
-        offered = set(dir(module))  # which includes what it loads late, such as np.random
+        asked = set(vars(builtins))  # asking NumPy for np.str or np.object makes it warn
 
         def watch_named() -> None:
-            for key in sorted(offered & self.names):
-                offered.remove(key)
-                self._watch(f"{self._name(module)}.{key}", getattr(module, key), f"{path}.{key}")
+            for key in sorted(self.names - asked):
+                asked.add(key)
+                if key in vars(module):
+                    self._entries(vars(module), [key], f"{path}.")
+                else:
+                    with suppress(AttributeError, ImportError):  # np.random is loaded late
+                        self.add(getattr(module, key), f"{path}.{key}")
 
         self._unfinished.append(watch_named)
 
@@ -149,10 +159,9 @@ class Reach:
                     self.opaque.append(path)
             elif (base, may_construct) not in self._seen:
                 self._seen[base, may_construct] = base
-                if not trust.is_trusted(base.__module__):
+                is_layer = trust.is_ours(base) and not may_construct  # its `forward` may be patched
+                if is_layer or not trust.is_trusted(base.__module__):
                     self._named(vars(base), base.__name__, is_used)
-                elif trust.is_ours(base) and not may_construct:  # such as Linear, or Module
-                    self._named(vars(base), base.__name__, is_used, quickly=True)
 
     def _instance(self, x: Any, path: str) -> None:
         name, cls = self._name(x), type(x)
@@ -181,18 +190,19 @@ class Reach:
             self._named(vars(x), path, is_used)
 
     def _items(self, x: Any, path: str) -> None:
-        name, is_dict = self._name(x), isinstance(x, dict)
+        conditions, name, is_dict = self.conditions, self._name(x), isinstance(x, dict)
+        repair = f"refill({name}, {self._name(dict(x) if is_dict else list(x))})"
         if is_dict:
-            self.conditions.has_items(name, x, path)
+            conditions.has_items(name, x, path, repair)
             for key in x:
                 self.add(key, f"a key of {path}")
         if len(x) <= FEW and type(x) in (list, dict):  # then an equal number is as good as this one
-            self.conditions.require(f"len({name}) == {len(x)}", path)
+            conditions.require(f"len({name}) == {len(x)}", path, repair)
             for key in x if is_dict else range(len(x)):
-                self.conditions.holds(f"{name}[{self._name(key)}]", x[key], f"{path}[{key!r:.40}]")
+                conditions.holds(f"{name}[{self._name(key)}]", x[key], f"{path}[{key!r:.40}]")
         elif not isinstance(x, (tuple, frozenset)):
             place, items = (f"{name}.values()", x.values()) if is_dict else (name, x)
-            self.conditions.has_items(place, items, path)
+            conditions.has_items(place, items, path, repair)
         for key, item in x.items() if is_dict else enumerate(x):
             if type(item) not in trust.IMMUTABLE:
                 self.add(item, f"{path}[{key!r:.40}]")
@@ -201,15 +211,9 @@ class Reach:
         is_reflective = not self.names.isdisjoint(trust.REFLECTION)
         return key in self.names or is_reflective and not key.startswith("__")
 
-    def _named(
-        self,
-        space: Mapping[str, Any],
-        path: str,
-        is_used: Callable[..., bool],
-        quickly: bool = False,
-    ) -> None:
+    def _named(self, space: Any, path: str, is_used: Callable[[str, Any], bool]) -> None:
         """Watch the attributes in `space` that are used, and see that no new one appears."""
-        if quickly or not space:
+        if trust.is_trusted(space.get("__module__")):  # one of our classes: counting is quicker
             self.conditions.require(f"len({self._name(space)}) == {len(space)}", path)
         else:
             self.conditions.has_items(self._name(space), space, f"the attributes of {path}")

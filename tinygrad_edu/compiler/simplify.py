@@ -44,7 +44,7 @@ class Simplified(dict[Node, Node]):
 
     def _simplified(self, node: Node) -> Node:
         op, inputs = node.op, [self[x] for x in node.inputs]
-        if all(map(self.is_constant, inputs)):
+        if not node.traced:
             return self._constant(node.y)
         if (
             op in (shape.copied, shape.detach)

@@ -29,7 +29,7 @@ class _StandIn(Value):
 
 
 class Trace:
-    """Made after the eager call that gave `expected`. Raises TraceError if it cannot be replayed.
+    """Made after an eager call that gave `expected`, and that `guard.refuse_changes` let pass.
 
     `inputs` maps each Node whose numbers a replay reads to its source: first the arguments, then
     the Values that the function reached and used. `result` is what it returned, with Nodes.
@@ -37,7 +37,6 @@ class Trace:
 
     @np.errstate(all="ignore")
     def __init__(self, guard: Guard, expected: Any) -> None:
-        guard.refuse_changes()
         self.guard, self.inputs = guard, {_stand_in(x.given): x for x in guard.data}
         self._reached = {x.given.node: x for x in guard.values}
         if len(self._reached) < len(guard.values):
@@ -54,8 +53,8 @@ class Trace:
             raise
         except Exception as error:  # the eager call worked, so the stand-ins are the cause
             raise TraceError(f"It needs plain arrays: on Values it raised {error!r}") from error
-        finally:
-            self._clean_up()
+        finally:  # a trace that stops midway, or runs `self.last = x`, must leave nothing behind
+            guard.refuse_changes(restore=True)
 
         self.outputs = [x for x in trees.leaves(self.result) if isinstance(x, Node)]
         self.order = self._find_inputs()
@@ -107,14 +106,6 @@ class Trace:
             return {key: self._with(supply, item) for key, item in x.items()}
         return getattr(x, "_make", type(x))([self._with(supply, item) for item in x])
 
-    def _clean_up(self) -> None:
-        """`self.last = x` changes nothing if x was there already, but leaves a stand-in behind."""
-        try:
-            self.guard.refuse_changes()
-        except TraceError:
-            self.guard.function(*self.guard.args, **self.guard.options)
-            raise
-
     def _refuse_python_arithmetic(self) -> None:
         """Floats and lists stand in as arrays, but `True + True` and `[1.0] * 2` are not NumPy's."""
         python = {node for node, x in self.inputs.items() if type(x.given) in (float, list)}
@@ -154,7 +145,7 @@ class Trace:
                 found |= {x: engine.lifted(read_only(g)) for x, g in totals.items()}
         except TypeError as error:
             raise TraceError(str(error)) from error
-        self._clean_up()
+        self.guard.refuse_changes(restore=True)
         self.gradients = {x: g.node for x, g in found.items()}
         self.trained = [x for x in self.inputs if x in found]
         self.outputs += [self.gradients[x] for x in self.trained]

@@ -32,7 +32,8 @@ _IMPURE = {
 OPAQUE_NAMES = frozenset(["__closure__", "__globals__", "__subclasses__", "rvs"])
 # With these, code can read an attribute that it does not name.
 REFLECTION = frozenset(
-    "__dict__ __getattribute__ asdict astuple attrgetter dir getattr hasattr methodcaller vars".split()
+    """__dict__ __getattribute__ asdict astuple attrgetter dir getattr hasattr methodcaller
+    setattr vars""".split()
 )
 # These look for parameters in every attribute of every object that a Module holds.
 SEARCHES = frozenset("functional_call modules named_parameters parameters state_dict".split())
