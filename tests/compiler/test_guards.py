@@ -242,9 +242,6 @@ def in_a_module():
         def forward(self):
             return self.number
 
-        def describe(self):
-            print(self.number)
-
     scale = Scale()
     return scale, lambda new: setattr(scale, "number", new)
 
@@ -345,7 +342,8 @@ def test_an_object_that_is_passed_as_an_argument_is_watched():
 
 def test_what_the_function_never_reads_costs_no_trace():
     class Net(nn.MLP):
-        pass
+        def describe(self):
+            print(self.layers)
 
     rng = np.random.default_rng(0)
     model, noise, other = Net([2, 1], rng=0), nn.Dropout(rng=rng).eval(), nn.Linear(1, 1)

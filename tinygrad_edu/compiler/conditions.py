@@ -37,7 +37,12 @@ class Conditions:
     def __init__(self) -> None:
         self.found: dict[str, tuple[str, str]] = {}  # each condition's path, and how to restore it
         self.cost = 0  # of testing them all, in bytes compared
-        self._scope: dict[str, Any] = {"same": same, "same_items": same_items, "refill": refill}
+        self._scope: dict[str, Any] = {
+            "np": np,
+            "same": same,
+            "same_items": same_items,
+            "refill": refill,
+        }
 
     def name(self, x: Any) -> str:
         self._scope[name := f"c{id(x):x}"] = x
@@ -81,17 +86,18 @@ class Conditions:
         self.require(f"({node} := {place}.node).needs_grad is {x.node.needs_grad}", path)
         return node
 
-    def as_function(self, result: str = "True") -> Callable[[Any, Any], Any]:
-        """`check(args, options)`, which gives `result` if every condition holds, and else None."""
+    def as_function(self, lines: list[str]) -> Callable[[Any, Any], Any]:
+        """A function of `args` and `options` that runs `lines` if all holds, and else gives None."""
         code = f"""
-def check(args, options):
+def guarded(args, options):
     try:
-        if {" and ".join(self.found)}:
-            return {result}
+        if not ({" and ".join(self.found)}):
+            return None
     except Exception:  # as when an attribute has been deleted
-        return None"""
-        exec(compile(code, "<guard>", "exec"), self._scope)
-        return self._scope.pop("check")
+        return None
+    """
+        exec(compile(code + "; ".join(lines), "<guard>", "exec"), self._scope)
+        return self._scope.pop("guarded")
 
     def first_broken(self, args: Any, options: Any, restore: bool) -> str:
         """The path of the first thing that has changed. It may `restore` all that have."""

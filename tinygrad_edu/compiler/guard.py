@@ -68,7 +68,7 @@ class Guard:
             for (rng, path), state in zip(reach.generators, self._states):
                 dumps, rng, state = map(conditions.name, (pickle.dumps, rng, state))
                 conditions.require(f"{dumps}({rng}) == {state}", path)
-        self.check = conditions.as_function()
+        self.check = conditions.as_function(["return True"])
 
     def is_data(self, x: Any) -> bool:
         if isinstance(x, Value):
@@ -125,5 +125,6 @@ class Guard:
 def _parameter_names(function: Callable[..., Any], count: int) -> list[str]:
     names: list[str] = []
     with suppress(ValueError):  # some built-in functions have no signature
-        names = list(inspect.signature(getattr(function, "forward", function)).parameters)
-    return names + ["argument"] * count
+        found = inspect.signature(getattr(function, "forward", function)).parameters.values()
+        names = [x.name for x in found if x.kind <= x.POSITIONAL_OR_KEYWORD]
+    return names + ["x"] * count

@@ -55,20 +55,20 @@ class Jitted:
         if mode.traced_before or mode.escapes is not None:
             return self._within_a_transform(args, options)
         programs = self._programs
-        for program in programs:
-            if found := program.check(args, options):
-                if program is not programs[0]:
-                    self._programs = [program, *(p for p in programs if p is not program)]
-                try:
+        try:
+            for program in programs:
+                if replayed := program.replay(args, options):
+                    if program is not programs[0]:
+                        self._programs = [program, *(p for p in programs if p is not program)]
                     self._debt -= 1
-                    return program.run(*found)
-                except Exception:  # a NaN or a bad label: the eager call mends it, or explains it
-                    break
-        else:
-            if self._carries_gradients(args, options):
-                return self.function(*args, **options)
-            if self._is_worth_tracing(args, options):
-                return self._run_and_trace(args, options)
+                    return replayed[0]
+            is_new = True
+        except Exception:  # a NaN or a bad label: the eager call mends it, or explains it
+            is_new = False
+        if self._carries_gradients(args, options):
+            return self.function(*args, **options)
+        if is_new and self._is_worth_tracing(args, options):
+            return self._run_and_trace(args, options)
         return self._finish(self.function(*args, **options))
 
     def _is_worth_tracing(self, args: Any, options: Any) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Node, Value, accumulate, has_nan, read_only
+from ..engine import Node, Value, accumulate, has_nan
 from ..ops.op import Array
 from .notation import Text, literal
 from .simplify import Simplified
@@ -20,62 +20,65 @@ from .trace import Trace
 # Entering a ready context with NumPy's warnings off is ten times as quick as np.errstate.
 _QUIET = Context()
 _QUIET.run(np.seterr, all="ignore")
+JOINED = 8192  # up to so many gradient entries are searched for NaN as one array
 
 
 class Program:
-    """`run(*check(args, options))` replays a call, unless `check` gives None or `run` raises.
+    """`replay(args, options)` gives a call's result in a tuple, or None if the guard fails.
 
-    It keeps the trace's constants, and none of its other numbers.
+    It is straight code: the guard's conditions, the call of the program, and for a loss, the lines
+    that add to each `.grad`. It keeps the trace's constants, and none of its other numbers.
     """
 
     def __init__(self, trace: Trace, native: bool) -> None:
-        graph = Simplified(trace.inputs, trace.outputs)
-        source, outputs = Source(trace, graph), [graph[y] for y in trace.outputs]
+        graph, conditions = Simplified(trace.inputs, trace.outputs), trace.guard.conditions
+        source, name = Source(trace, graph), conditions.name
         self.text = partial(as_file, source.code, source.constants)
         self.signature = trace.guard.signature
 
-        inputs = [x.code + ".y" * isinstance(x.given, Value) for x in trace.inputs.values()]
-        leaves = [f"{trace.inputs[x].code}.leaf" for x in trace.trained]
-        self.check = trace.guard.conditions.as_function(
-            f"[{', '.join(inputs)}], [{', '.join(leaves)}]"
+        inputs = ", ".join(
+            x.code + ".y" * isinstance(x.given, Value) for x in trace.inputs.values()
         )
-        self._native = native
         if native:
             from .native import lower
 
-            self._function = _arranged(lower(list(trace.inputs), outputs), trace)
+            function = lower(list(trace.inputs), [graph[y] for y in trace.outputs])
+            lines = [f"y = {name(function)}({inputs})", f"result = {_arranged(trace, name)}"]
         else:
-            self._function = source.function()
-        self.run = self._backprop if trace.gradients else self._evaluate
-
-    def _evaluate(self, inputs: list[Array], leaves: list[Any]) -> Any:
-        if self._native:
-            return self._function(inputs)
-        return _QUIET.copy().run(self._function, *inputs)
-
-    def _backprop(self, inputs: list[Array], leaves: list[Any]) -> float:
-        """Add to the gradients and return the loss; or raise, and do neither."""
-        loss, grads = self._evaluate(inputs, leaves)
-        loss = float(loss) if isinstance(loss, float) else loss.item()
-        if not self._native and (not math.isfinite(loss) or _QUIET.copy().run(_any_nan, grads)):
-            raise FloatingPointError("An eager pass may mend this NaN, or will explain it.")
-        accumulate(leaves, [*map(read_only, grads)])
-        return loss
-
-
-def _any_nan(grads: list[Array]) -> bool:
-    return any(map(has_nan, grads))
+            function = source.function()
+            if trace.gradients:
+                sizes = [x.y.size for x in trace.trained]
+                function = partial(_without_nan, function, len(sizes) < sum(sizes) <= JOINED)
+            lines = [f"result = {name(_QUIET)}.copy().run({name(function)}, {inputs})"]
+        if trace.gradients:
+            leaves = ", ".join(f"{trace.inputs[x].code}.leaf" for x in trace.trained)
+            lines += ["loss, grads = result"]
+            lines += [  # two leaves may have been given the same array
+                f"grads[{i}].setflags(False)"
+                if x.y.ndim
+                else f"grads[{i}] = {name(x.y.dtype.type)}(grads[{i}])"
+                for i, x in enumerate(trace.trained)
+            ]
+            lines += [f"{name(accumulate)}([{leaves}], grads)"]
+            lines += ["result = loss.item()" if trace.outputs[0].y.ndim else "result = float(loss)"]
+        self.replay = conditions.as_function([*lines, "return (result,)"])
 
 
-def _arranged(lowered: Callable[..., Any], trace: Trace) -> Callable[[list[Array]], Any]:
-    """`lowered` gives a flat list. The new function gives it in the form of the trace's result."""
-    scope, places = {"np": np, "lowered": lowered}, iter(range(len(trace.outputs)))
+def _without_nan(function: Callable[..., Any], is_small: bool, *inputs: Array) -> Any:
+    loss, grads = result = function(*inputs)
+    is_bad = has_nan(np.concatenate(grads, None)) if is_small else any(map(has_nan, grads))
+    if is_bad or not math.isfinite(loss if type(loss) is np.float64 else loss.item()):
+        raise FloatingPointError("An eager pass may mend this NaN, or will explain it.")
+    return result
 
-    def name(x: Any) -> Text:
+
+def _arranged(trace: Trace, name: Callable[[Any], str]) -> str:
+    """An expression that gives the flat list `y` the form of the trace's result."""
+    places = iter(range(len(trace.outputs)))
+
+    def spelled(x: Any) -> Text:
         if isinstance(x, Node):
             return Text(f"y[{next(places)}]" + "[()]" * (not x.y.ndim))
-        scope[f"c{id(x)}"] = x
-        return Text(f"c{id(x)}.copy()" if isinstance(x, np.ndarray) else f"c{id(x)}")
+        return Text(name(x))
 
-    exec(f"def run(inputs): y = lowered(*inputs); return {literal(trace.result, name).code}", scope)
-    return scope["run"]
+    return literal(trace.result, spelled).code

@@ -159,6 +159,8 @@ class Reach:
                     self.opaque.append(path)
             elif (base, may_construct) not in self._seen:
                 self._seen[base, may_construct] = base
+                with suppress(NameError):  # the first look adds this attribute to the class
+                    getattr(base, "__annotations__", None)
                 is_layer = trust.is_ours(base) and not may_construct  # its `forward` may be patched
                 if is_layer or not trust.is_trusted(base.__module__):
                     self._named(vars(base), base.__name__, is_used)

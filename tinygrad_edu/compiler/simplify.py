@@ -101,7 +101,7 @@ class Simplified(dict[Node, Node]):
         return self[result.node]
 
     def _before_broadcast(self, x: Node) -> Node:
-        if self.is_constant(x) and x.y.size and not any(x.y.strides):
+        if self.is_constant(x) and x.y.size and x.y.flat[0] != 0 and (x.y == x.y.flat[0]).all():
             return self._constant(x.y.flat[0])
         return (
             x.inputs[0] if x.op and x.op.forward is np.broadcast_to and x not in self._inputs else x

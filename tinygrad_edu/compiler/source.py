@@ -13,8 +13,10 @@ import numpy as np
 
 from ..engine import Node, ancestors, as_output, read_only
 from ..ops.op import Array, Op, TraceError, View
+from ..ops.patches import scattered
 from ..ops.reductions import summed
 from ..ops.shape import SHORT_SUM, row_of_ones
+from ..transforms.linearization import nan_check
 from .names import Names, definition
 from .notation import ATOM, Text, is_elementwise, is_flip, is_plain, literal, spell
 from .simplify import Simplified
@@ -109,24 +111,32 @@ class Source:
             if rows.ndim == 2 and rows.dtype.kind == "f" and len(rows) <= SHORT_SUM:  # as `sum_to`
                 ones = names(row_of_ones(len(rows), rows.dtype))
                 return Text(f"{ones.code}.dot({names(inputs[0]).code})")
-        # Beside an array of its own dtype, a NumPy scalar acts like a number, which reads better.
+        # Beside an array that is as precise, a NumPy scalar acts like a number, which reads better.
         beside = inputs[x.op.forward is np.where :] if is_elementwise(x.op) else ()
         dtypes = [each.y.dtype for each in beside if not self._graph.is_constant(each)]
-        operands = [
-            each.y.item()
-            if self._graph.is_constant(each) and not each.y.ndim and each.y.dtype in dtypes
-            else each
-            for each in inputs
-        ]
-        return spell(x.op, operands, x.options, names)
+
+        def operand(each: Node) -> Any:
+            is_number = self._graph.is_constant(each) and not each.y.ndim
+            is_absorbed = is_number and any(np.can_cast(each.y.dtype, d) for d in dtypes)
+            return each.y.item() if is_absorbed else each
+
+        return spell(x.op, [*map(operand, inputs)], x.options, names)
 
     def _own_array(self, y: Node, returned: set[Node]) -> Text:
         """`y`, copied if it might share its memory with an input, a constant or another result."""
         base, is_new = y, True
-        while base.op and base not in self._trace.inputs and isinstance(base.op, View):
+        while (
+            base.op
+            and base not in self._trace.inputs
+            and (isinstance(base.op, View) or base.op is nan_check)
+        ):
             is_new &= base.op.forward is not np.broadcast_to
             base = base.inputs[0]
-        is_new &= base.op is not None and base not in self._trace.inputs and is_plain(base.op)
+        is_new &= (
+            base.op is not None
+            and base not in self._trace.inputs
+            and (is_plain(base.op) or base.op is scattered)
+        )
         text, is_new = self._names(y), is_new and base not in returned
         returned.add(base)
         return text if is_new or not y.y.ndim else Text(f"{text.at_least(ATOM)}.copy()")

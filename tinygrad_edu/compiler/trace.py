@@ -48,7 +48,7 @@ class Trace:
         try:
             with switched(traced_before=self.start):
                 result = guard.function(*args, **options)
-                self.result = trees.apply(lambda x: x.node if isinstance(x, Value) else x, result)
+                self.result = trees.apply(_as_node, result)
         except TraceError:
             raise
         except Exception as error:  # the eager call worked, so the stand-ins are the cause
@@ -156,6 +156,12 @@ class Trace:
 def _is_a_share(y: Node, weight: Node, loss: Node) -> bool:
     is_new = y.traced and y.time > loss.time and any(y.y.strides)
     return is_new and (y.y.size, y.y.dtype) == (weight.y.size, weight.y.dtype)
+
+
+def _as_node(x: Any) -> Any:
+    if type(x) is np.ndarray and not x.dtype.hasobject:
+        return Node(read_only(x.copy()))
+    return x.node if isinstance(x, Value) else x
 
 
 def _stand_in(x: Any) -> Node:

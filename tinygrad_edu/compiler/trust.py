@@ -32,17 +32,38 @@ _IMPURE = {
 OPAQUE_NAMES = frozenset(["__closure__", "__globals__", "__subclasses__", "rvs"])
 # With these, code can read an attribute that it does not name.
 REFLECTION = frozenset(
-    """__dict__ __getattribute__ asdict astuple attrgetter dir getattr hasattr methodcaller
-    setattr vars""".split()
+    [
+        "__dict__",
+        "__getattribute__",
+        "asdict",
+        "astuple",
+        "attrgetter",
+        "dir",
+        "getattr",
+        "hasattr",
+        "methodcaller",
+        "setattr",
+        "vars",
+    ]
 )
 # These look for parameters in every attribute of every object that a Module holds.
-SEARCHES = frozenset("functional_call modules named_parameters parameters state_dict".split())
+SEARCHES = frozenset(["functional_call", "modules", "named_parameters", "parameters", "state_dict"])
 # With these, code can use a random generator and leave its state as it was.
-RESEEDING = frozenset("bit_generator deepcopy get_state seed set_state".split())
+RESEEDING = frozenset(["bit_generator", "deepcopy", "get_state", "seed", "set_state"])
 # Python calls every other special method of an object without the code's naming it.
 NOT_CALLED_ON_USE = frozenset(
-    "__init__ __new__ __post_init__ __init_subclass__ __repr__ __replace__ __annotate_func__"
-    " __annotate__ __getstate__ __setstate__".split()
+    [
+        "__init__",
+        "__new__",
+        "__post_init__",
+        "__init_subclass__",
+        "__repr__",
+        "__replace__",
+        "__annotate_func__",
+        "__annotate__",
+        "__getstate__",
+        "__setstate__",
+    ]
 )
 
 IMMUTABLE = (type(None), type(...), bool, int, float, complex, str, bytes, range)
