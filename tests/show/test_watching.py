@@ -171,6 +171,17 @@ def test_gradients_may_add_up_over_several_passes_before_a_step():
     assert record.findings == [] and list(record._passes) == [1, 5, 9, 13]
 
 
+def test_a_loss_on_the_models_slope_has_its_updates_measured():
+    model = mlp(outputs=1)
+    optimizer = optim.Adam(model.parameters())
+    with tg.watch(model) as record:
+        for _ in range(3):
+            optimizer.zero_grad()
+            nn.mse(tg.grad(lambda x: model(x).sum())(X), 1).backward()
+            optimizer.step()
+    assert record.findings == [] and list(record._passes) == [1, 2, 3]
+
+
 @pytest.mark.parametrize("compile", [False, True])
 def test_watching_changes_nothing_and_sees_a_compiled_run_too(compile):
     model, twin = (nn.MLP([8, 4, 1], rng=0) for _ in range(2))

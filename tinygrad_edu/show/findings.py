@@ -11,7 +11,7 @@ Layers = dict[str, list[Reading]]  # from the inputs to the output, each with it
 
 def findings(layers: Layers) -> list[str]:
     if not layers:
-        return ["No pass was seen. Call model(x) inside `with`, outside no_grad and tg.compile."]
+        return ["No pass was seen. Call model(x) inside the `with` block, outside no_grad."]
     hidden = dict(list(layers.items())[:-1])
     found = _saturation(hidden) + _dead_units(layers)
     flow = _gradient_flow(hidden)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -46,18 +46,24 @@ def watch(model: Module) -> Iterator[Record]:
         record._measure()
 
 
+class Pass(NamedTuple):
+    number: int
+    output: Value  # held, so that backward() keeps its gradient
+    node: Node
+    weights: dict[Value, Node]  # as they were
+
+
 class Record:
     """It prints as a table with a row for each layer. `findings` says what is wrong."""
 
     def __init__(self, model: Module) -> None:
         named = model.named_parameters()
         matrices = [(name, p) for name, p in named if p.ndim > 1] or named
-        self._model, self._weights = model, {p: x.removesuffix(".weight") for x, p in matrices}
+        self._model, self._names = model, {p: x.removesuffix(".weight") for x, p in matrices}
         self._count, self._due, self._gap = 0, 0.0, 0.04
         self._passes: dict[int, dict[str, Reading]] = {}  # by number, and then by layer
         self._entries: dict[str, tuple[Array, Array]] = {}  # from the last pass, for the histograms
-        # A pass waits here until backward() and a step have followed it.
-        self._waiting: tuple[Value, Node, dict[Value, Node], int] | None = None
+        self._waiting: Pass | None = None  # until backward() and a step have followed it
 
     def _hear(self, module: Module, result: Any) -> None:
         if module is not self._model:
@@ -66,21 +72,21 @@ class Record:
         if not outputs or outputs[0].traced:
             return
         self._count += 1
-        if self._waiting and self._waiting[1].grad is not None:
-            if all(p.node.y is before.y for p, before in self._waiting[2].items()):
-                return
+        if self._waiting and any(p.node.y is not x.y for p, x in self._waiting.weights.items()):
             self._measure()
-        if self._count >= self._due:
-            weights = {p: p.node for p in self._weights}
-            self._waiting = outputs[0], outputs[0].node, weights, self._count
+        is_free = not self._waiting or self._waiting.node.grad is None  # no backward() used it
+        if is_free and self._count >= self._due:
+            weights = {p: p.node for p in self._names}
+            self._waiting = Pass(self._count, outputs[0], outputs[0].node, weights)
 
     def _measure(self) -> None:
         if not self._waiting:
             return
-        (_, output, before, number), self._waiting = self._waiting, None
+        (number, _, output, weights), self._waiting = self._waiting, None
         seed = None if output.grad is NOT_KEPT else output.grad
-        layers, self._entries = readings(output, seed, self._weights, before)
-        self._passes |= {number: layers} if layers else {}
+        layers, entries = readings(output, seed, self._names, weights)
+        if layers:
+            self._passes[number], self._entries = layers, entries
         # Ever fewer passes are measured, so that a long run costs little time and no more memory.
         if len(self._passes) > MOST_PASSES:
             self._passes, self._gap = dict(list(self._passes.items())[::2]), 2 * self._gap
