@@ -126,7 +126,7 @@ class Formula:
         unit = np.where(np.abs(result) < 1e9, np.minimum(unit, 1), unit)  # see `number`
         try:
             error = np.abs(self.by_hand(node, digits) - result)
-        except (ArithmeticError, ValueError):  # rounding can make a matrix singular
+        except Exception:  # rounded inputs may not suit the op: a matrix can turn singular
             return False
         return bool(np.all((error <= unit) | ~np.isfinite(result)))
 

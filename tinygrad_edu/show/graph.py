@@ -53,7 +53,8 @@ class Graph:
         self.sources = _sources(wrt, names) if wrt is not None else []
         if self.sources:
             self.order = descendants(self.sources, self.order)
-        self.copies: dict[Node, Node] = {}
+        self.copies: dict[Node, Node] = {}  # of each of the user's Nodes that has a name
+        self.edges: dict[tuple[Node, int], tuple[Node, int]] = {}  # likewise, for (op, input)
         self.shares: dict[Node, dict[int, Array]] = {}  # what each input got of a Node's gradient
         self.warnings: list[str] = []
 
@@ -70,24 +71,26 @@ class Graph:
         self.nodes = ancestors(self.copies[root.node], keep=lambda x: x.label)
 
     def _connect(self, copy: Node, node: Node) -> None:
+        """Give `copy` the op and the inputs of `node`, or of the whole layer that made it."""
         module, made = inside(node)
-        copy.op, copy.options, copy.notes, inputs = node.op, node.options, node.notes, node.inputs
-        if module:
-            inputs = tuple(x for step in (*made, node) for x in step.inputs if x in self.copies)
-            copy.op, copy.options = Layer(module), {}
-            self.copies |= dict.fromkeys(made, copy)
-            if not (inputs[0].needs_grad or inputs[0].inputs) and inputs[0].time > node.notes[0][1]:
-                image = self.copies[inputs[0]]  # plain data was recorded with its batch axis last
-                image.y = np.moveaxis(inputs[0].y, 3, 0)[0 if node.y.ndim == 3 else ...]
-        copy.inputs = tuple(self.copies.get(x, x) for x in inputs)
+        copy.op, copy.options = (Layer(module), {}) if module else (node.op, node.options)
+        copy.notes = node.notes
+        for step in (*made, node):
+            for i, x in enumerate(step.inputs):
+                if x in self.names or not module:
+                    self.edges[step, i] = copy, len(copy.inputs)
+                    copy.inputs += (self.copies.get(x, x),)
+        if module and not (image := copy.inputs[0]).needs_grad and image.time > node.notes[0][1]:
+            # Plain data was recorded after the layer had moved its batch axis to the end.
+            image.y = np.moveaxis(image.y, 3, 0)[0 if node.y.ndim == 3 else ...]
 
     def backpropagate(self, seed: Array, keep_shares: bool = False) -> None:
         """Fill in the gradients by the engine's own pass, which leaves every `.grad` alone."""
 
         def send(node: Node, i: int, share: Array) -> Array:
-            share, to, sender = fit_to_input(node, i, share), node.inputs[i], self.copies[node]
-            if keep_shares and self.copies[to] is not sender:
-                i = sender.inputs.index(self.copies[to]) if isinstance(sender.op, Layer) else i
+            share = fit_to_input(node, i, share)
+            if keep_shares and (node, i) in self.edges:
+                sender, i = self.edges[node, i]
                 kept = share
                 if isinstance(share, Patches):  # the engine adds the later ones to it in place
                     kept = replace(share, pieces=[*share.pieces], indices=[*share.indices])

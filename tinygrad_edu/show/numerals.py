@@ -38,7 +38,7 @@ def digits_for(x: Array, digits: int) -> int:
     def is_exact(n: int) -> bool:
         return all(math.isclose(a, b, rel_tol=1e-13) for a, b in np.broadcast(x, rounded(x, n)))
 
-    return digits + (is_small(x) and not is_exact(digits) and is_exact(digits + 1))
+    return digits + (is_small(x) and is_exact(digits + 1) and not is_exact(digits))
 
 
 def is_small(x: Array) -> bool:

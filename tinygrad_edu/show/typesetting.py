@@ -21,7 +21,7 @@ _PREAMBLE = r"""\documentclass[11pt]{article}
   \ifcsname u8:\detokenize{#1}\endcsname\else\DeclareUnicodeCharacter{#2}{[U+#2]}\fi\fi}
 \pagestyle{empty}\setlength{\parskip}{1.5ex}\setlength{\lineskip}{1ex}\setlength{\lineskiplimit}{1ex}
 """
-_PICTURE = r"% \includegraphics[width=\linewidth,height=8cm,keepaspectratio]{graph.pdf}"
+_PICTURE = r"% \includegraphics[width=\linewidth,height=14cm,keepaspectratio]{graph.pdf}"
 
 # What would be markup in a label. These spellings serve LaTeX, MathJax and KaTeX alike.
 _SIGNS = {x: f"\\{x}" for x in "#$%&_"} | {"^": r"\hat{\ }", "`": r"\grave{\ }", "~": r"\sim"}
