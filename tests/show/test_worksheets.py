@@ -11,7 +11,7 @@ import tinygrad_edu as tg
 from tests.helpers import absent
 from tests.show.reading import LABELS
 from tests.show.test_derivation import TENSOR_CASES
-from tinygrad_edu import Value
+from tinygrad_edu import Value, nn
 
 AWKWARD = [
     *LABELS,
@@ -114,3 +114,11 @@ def test_latex_compiles_for_every_kind_of_formula(printed):
     large = Value(np.full((20, 20), np.inf)).max() + Value(np.ones((2, 2, 10))).sum()
     text = printed(sum(case(a, b).sum() for case in TENSOR_CASES.values()) + large)
     assert "einsum" in text and "400numbers,allinf" in text
+
+
+def test_the_key_of_a_network_passes_the_marking_under_the_names_that_it_prints():
+    loss = nn.mse(nn.MLP([2, 2, 1], rng=0)([[0, 1], [1, 1]]), [[1], [0]])
+    on_one_line = re.sub(r"\n +\[", " [", str(tg.explain(loss)))
+    answers = {name: eval(x) for name, x in re.findall(r"df/d(\S+) = (\[.*\]), shape", on_one_line)}
+    assert {"v1", "layers.0.weight"} < answers.keys()
+    assert set(tg.check_steps(loss, answers, digits=4).steps.values()) == {"right"}
