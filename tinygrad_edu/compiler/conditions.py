@@ -37,12 +37,8 @@ class Conditions:
     def __init__(self) -> None:
         self.found: dict[str, tuple[str, str]] = {}  # each condition's path, and how to restore it
         self.cost = 0  # of testing them all, in bytes compared
-        self._scope: dict[str, Any] = {
-            "np": np,
-            "same": same,
-            "same_items": same_items,
-            "refill": refill,
-        }
+        self._scope: dict[str, Any] = {f.__name__: f for f in (same, same_items, refill)}
+        self._scope["np"] = np
 
     def name(self, x: Any) -> str:
         self._scope[name := f"c{id(x):x}"] = x
@@ -87,7 +83,7 @@ class Conditions:
         return node
 
     def as_function(self, lines: list[str]) -> Callable[[Any, Any], Any]:
-        """A function of `args` and `options` that runs `lines` if all holds, and else gives None."""
+        """A function of `args` and `options` that runs `lines` if all holds, else gives None."""
         code = f"""
 def guarded(args, options):
     try:

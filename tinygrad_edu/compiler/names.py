@@ -60,8 +60,9 @@ def definition(name: str, x: Any) -> str:
         dtype = f"dtype=np.{x.dtype.name}"
         if maker := _maker(x):
             return f"{name} = np.{maker}({len(x)}{'' if x.dtype in (int, float) else f', {dtype}'})"
-        if x.tobytes() == np.full(x.shape, first := x.flat[0] if x.size else 0, x.dtype).tobytes():
-            return f"{name} = np.full({x.shape}, {literal(np.array(first).item(), Names()).code}, {dtype})"
+        if not x.size or x.tobytes() == x.flat[:1].tobytes() * x.size:
+            entry = literal(x.item(0) if x.size else 0, Names()).code
+            return f"{name} = np.full({x.shape}, {entry}, {dtype})"
         return f"{name} = np.array({literal(x.tolist(), Names()).code}, {dtype})"
     function = x.forward if isinstance(x, Op) else x
     home = (

@@ -136,8 +136,9 @@ def literal(x: Any, name: Speller) -> Text:
     if type(x) in (tuple, list):
         items = ", ".join(literal(item, name).code for item in x)
         return Text(f"[{items}]" if type(x) is list else f"({items}{',' * (len(x) == 1)})")
-    if isinstance(x, tuple) and hasattr(x, "_make"):  # a named tuple
-        return Text(name(type(x)).code + literal(tuple(x), name).code)
+    if isinstance(x, (tuple, list)):  # a subclass; a named tuple takes its items one by one
+        arguments = tuple(x) if hasattr(x, "_make") else (list(x),)
+        return Text(name(type(x)).code + literal(arguments, name).code)
     if type(x) is slice:
         return Text(f"np.s_[{_index(x, name)}]")
     if type(x) is dict:

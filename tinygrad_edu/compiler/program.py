@@ -36,9 +36,8 @@ class Program:
         self.text = partial(as_file, source.code, source.constants)
         self.signature = trace.guard.signature
 
-        inputs = ", ".join(
-            x.code + ".y" * isinstance(x.given, Value) for x in trace.inputs.values()
-        )
+        numbers = (x.code + ".y" * isinstance(x.given, Value) for x in trace.inputs.values())
+        inputs = ", ".join(numbers)
         if native:
             from .native import lower
 
@@ -51,14 +50,11 @@ class Program:
                 function = partial(_without_nan, function, len(sizes) < sum(sizes) <= JOINED)
             lines = [f"result = {name(_QUIET)}.copy().run({name(function)}, {inputs})"]
         if trace.gradients:
-            leaves = ", ".join(f"{trace.inputs[x].code}.leaf" for x in trace.trained)
             lines += ["loss, grads = result"]
-            lines += [  # two leaves may have been given the same array
-                f"grads[{i}].setflags(False)"
-                if x.y.ndim
-                else f"grads[{i}] = {name(x.y.dtype.type)}(grads[{i}])"
-                for i, x in enumerate(trace.trained)
-            ]
+            for i, x in enumerate(trace.trained):  # read-only, since two leaves may share one array
+                g, scalar = f"grads[{i}]", name(x.y.dtype.type)
+                lines += [f"{g}.setflags(False)" if x.y.ndim else f"{g} = {scalar}({g})"]
+            leaves = ", ".join(f"{trace.inputs[x].code}.leaf" for x in trace.trained)
             lines += [f"{name(accumulate)}([{leaves}], grads)"]
             lines += ["result = loss.item()" if trace.outputs[0].y.ndim else "result = float(loss)"]
         self.replay = conditions.as_function([*lines, "return (result,)"])

@@ -80,22 +80,24 @@ class Source:
             else:
                 names.inline(x, text)
 
-        if not trace.gradients:
-            returned: set[Node] = set()
-            result = literal(
-                trace.result,
-                lambda x: self._own_array(graph[x], returned) if isinstance(x, Node) else names(x),
-            )
-            yield f"return {result.code}"
-            return
-        found = {}
-        for x, g in trace.gradients.items():  # in a + b, one array is the gradient of both
+        yield from self._return_gradients() if trace.gradients else self._return()
+
+    def _return(self) -> Iterator[str]:
+        returned: set[Node] = set()
+
+        def name(x: Any) -> Text:
+            return self._own(self._graph[x], returned) if isinstance(x, Node) else self._names(x)
+
+        yield f"return {literal(self._trace.result, name).code}"
+
+    def _return_gradients(self) -> Iterator[str]:
+        """In a + b, one array is the gradient of both, so it may need a second name."""
+        trace, graph, names, found = self._trace, self._graph, self._names, {}
+        for x, g in trace.gradients.items():
             if g in graph and (x in trace.inputs or x.label and x is not trace.outputs[0]):
-                wanted, found[x] = (
-                    f"d_{x.label or names.of(x)}",
-                    self._own_array(graph[g], set()).code,
-                )
-                if found[x] != wanted and (uses[graph[g]] or graph.is_constant(graph[g])):
+                wanted = f"d_{names.of(graph[x]) or x.label}"
+                found[x] = self._own(graph[g], set()).code
+                if found[x] != wanted and (self._uses[graph[g]] or graph.is_constant(graph[g])):
                     yield f"{(name := names.new(wanted))} = {found[x]}"
                     found[x] = name
         loss = names(graph[trace.outputs[0]]).code
@@ -122,31 +124,24 @@ class Source:
 
         return spell(x.op, [*map(operand, inputs)], x.options, names)
 
-    def _own_array(self, y: Node, returned: set[Node]) -> Text:
+    def _own(self, y: Node, returned: set[Node]) -> Text:
         """`y`, copied if it might share its memory with an input, a constant or another result."""
-        base, is_new = y, True
-        while (
-            base.op
-            and base not in self._trace.inputs
-            and (isinstance(base.op, View) or base.op is nan_check)
-        ):
-            is_new &= base.op.forward is not np.broadcast_to
+        base, inputs = y, self._trace.inputs
+        while base not in inputs and (isinstance(base.op, View) or base.op is nan_check):
+            if base.op.forward is np.broadcast_to:  # whose result is read-only
+                returned.add(base)
+                break
             base = base.inputs[0]
-        is_new &= (
-            base.op is not None
-            and base not in self._trace.inputs
-            and (is_plain(base.op) or base.op is scattered)
-        )
-        text, is_new = self._names(y), is_new and base not in returned
+        is_new = base not in inputs and base.op and (is_plain(base.op) or base.op is scattered)
+        text, is_own = self._names(y), not y.y.ndim or is_new and base not in returned
         returned.add(base)
-        return text if is_new or not y.y.ndim else Text(f"{text.at_least(ATOM)}.copy()")
+        return text if is_own else Text(f"{text.at_least(ATOM)}.copy()")
 
 
 def as_file(code: str, constants: dict[str, Any]) -> str:
     """`code` with all that it needs to run. Long constants go last, out of the reader's way."""
-    lines = sorted(
-        (definition(*item) for item in constants.items()), key=lambda x: x[:5] != "from "
-    )
+    lines = [definition(name, x) for name, x in constants.items()]
+    lines.sort(key=lambda line: not line.startswith("from "))
     top = "\n".join(["import numpy as np", *(line for line in lines if len(line) <= 100)])
     return "\n\n\n".join([top, code, *(line for line in lines if len(line) > 100)]) + "\n"
 

@@ -91,9 +91,8 @@ class Trace:
         """For each input, its label, or the way to it, such as layers[0].weight."""
         titles = {}
         for i, (node, (_, title, _)) in enumerate(self.inputs.items()):
-            label, path = (node.leaf or node).label, title.partition(".")[2] or title
-            is_parameter = i >= len(self.guard.data)
-            titles[node] = title if not is_parameter else path if path.endswith(label) else label
+            path = title if i < len(self.guard.data) else title.partition(".")[2] or title
+            titles[node] = path if path.endswith(node.label) else node.label
         return titles
 
     def _with(self, supply: Iterator[Value], x: Any) -> Any:
@@ -107,7 +106,7 @@ class Trace:
         return getattr(x, "_make", type(x))([self._with(supply, item) for item in x])
 
     def _refuse_python_arithmetic(self) -> None:
-        """Floats and lists stand in as arrays, but `True + True` and `[1.0] * 2` are not NumPy's."""
+        """Floats and lists stand in as arrays, but Python's `True + True` and `[1] * 2` differ."""
         python = {node for node, x in self.inputs.items() if type(x.given) in (float, list)}
         for node in self.order:
             if python.isdisjoint(node.inputs):
@@ -123,7 +122,7 @@ class Trace:
 
     @np.errstate(all="ignore")
     def differentiate(self) -> None:
-        """Trace the backward pass of a loss too. Each `trained` input adds its gradient as output."""
+        """Trace the backward pass too: the gradient of each `trained` input becomes an output."""
         (loss,) = self.outputs
         totals: dict[Node, Array] = {}
 
@@ -135,8 +134,8 @@ class Trace:
             total = totals[x] = totals[x] + share if x in totals else share
             if total is not share and isinstance(total, Value) and total.traced:
                 for y in ancestors(total.node, keep=lambda y: _is_a_share(y, x, loss)):
-                    y.y = np.broadcast_to(y.y.dtype.type(1), y.y.shape)[()]  # the shape is enough
-            return 0
+                    y.y = np.broadcast_to(y.y.dtype.type(1), y.y.shape)[()]  # its shape is enough
+            return 0  # the shares of an input are added up here instead
 
         try:
             with switched(traced_before=self.start, recording=False):
@@ -154,6 +153,7 @@ class Trace:
 
 
 def _is_a_share(y: Node, weight: Node, loss: Node) -> bool:
+    """Whether `y` looks like a piece of the gradient of `weight`, and still has its numbers."""
     is_new = y.traced and y.time > loss.time and any(y.y.strides)
     return is_new and (y.y.size, y.y.dtype) == (weight.y.size, weight.y.dtype)
 

@@ -16,59 +16,43 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-# The functions of these packages depend on their arguments alone, but for the exceptions below.
-_TRUSTED = f"""
-    {__name__.partition(".")[0]} numpy scipy.special scipy.linalg scipy.stats
-    builtins abc _abc cmath collections contextlib copy dataclasses enum functools _functools
-    itertools math numbers operator _operator types typing
-""".split()
-_IMPURE = {
-    "builtins": "__import__ breakpoint eval exec globals id input open print",
-    "numpy": "datetime64 fromfile fromregex genfromtxt load loadtxt memmap save savetxt savez"
-    " savez_compressed seterr set_printoptions",
-}
 
-# Names that give away a read that no guard could follow; `rvs` draws from a hidden generator.
-OPAQUE_NAMES = frozenset(["__closure__", "__globals__", "__subclasses__", "rvs"])
-# With these, code can read an attribute that it does not name.
-REFLECTION = frozenset(
-    [
-        "__dict__",
-        "__getattribute__",
-        "asdict",
-        "astuple",
-        "attrgetter",
-        "dir",
-        "getattr",
-        "hasattr",
-        "methodcaller",
-        "setattr",
-        "vars",
-    ]
-)
-# These look for parameters in every attribute of every object that a Module holds.
-SEARCHES = frozenset(["functional_call", "modules", "named_parameters", "parameters", "state_dict"])
-# With these, code can use a random generator and leave its state as it was.
-RESEEDING = frozenset(["bit_generator", "deepcopy", "get_state", "seed", "set_state"])
-# Python calls every other special method of an object without the code's naming it.
-NOT_CALLED_ON_USE = frozenset(
-    [
-        "__init__",
-        "__new__",
-        "__post_init__",
-        "__init_subclass__",
-        "__repr__",
-        "__replace__",
-        "__annotate_func__",
-        "__annotate__",
-        "__getstate__",
-        "__setstate__",
-    ]
-)
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# The functions of these packages depend on their arguments alone, but for the exceptions below.
+_OURS = __name__.partition(".")[0]
+_TRUSTED = _words(f"""{_OURS} numpy scipy.special scipy.linalg scipy.stats builtins abc _abc cmath
+    collections contextlib copy dataclasses enum functools _functools itertools math numbers
+    operator _operator types typing""")
+_IMPURE = _words("""__import__ breakpoint eval exec globals id input open print datetime64 fromfile
+    fromregex genfromtxt load loadtxt memmap save savetxt savez savez_compressed seterr
+    set_printoptions bootstrap goodness_of_fit monte_carlo_test permutation_test""")
+
+# Code that names one of these attributes...
+# ...does what no guard could follow (`rvs` draws from a hidden generator);
+OPAQUE_NAMES = _words("__closure__ __globals__ __subclasses__ rvs tofile")
+# ...can use an attribute that it does not name;
+REFLECTION = _words("""__dict__ __getattribute__ asdict astuple attrgetter dir getattr hasattr
+    methodcaller setattr vars""")
+# ...looks for parameters in every attribute of every object that a Module holds;
+SEARCHES = _words("functional_call modules named_parameters parameters state_dict")
+# ...can use a random generator and leave its state as it was.
+RESEEDING = _words("bit_generator deepcopy get_state seed set_state")
+
+# Any other special method may be called when an object is used, though no code names it.
+NOT_CALLED_ON_USE = _words("""__init__ __new__ __post_init__ __init_subclass__ __repr__ __replace__
+    __annotate__ __annotate_func__ __getstate__ __setstate__""")
 
 IMMUTABLE = (type(None), type(...), bool, int, float, complex, str, bytes, range)
 CONTAINERS = (dict, list, tuple, set, frozenset, collections.deque)
 _ORDINARY = (object, types.SimpleNamespace, collections.OrderedDict, collections.defaultdict)
+_STATELESS = (  # the last five are slots and methods such as np.ndarray.sum
+    *(*IMMUTABLE, object, type(NotImplemented), types.GenericAlias, types.UnionType),
+    *(types.MemberDescriptorType, types.GetSetDescriptorType, types.MethodDescriptorType),
+    *(types.WrapperDescriptorType, type(collections.namedtuple("Pair", "first").first)),
+)
 
 # Callables that are written in C and wrap others, with the attributes that hold those.
 WRAPPERS: dict[type, tuple[str, ...]] = {
@@ -91,8 +75,7 @@ def is_trusted(module: str | None) -> bool:
 def is_pure(x: Any) -> bool:
     """Whether `x` is a library's function or class that uses nothing but its arguments."""
     module, name = getattr(x, "__module__", None), getattr(x, "__name__", None)
-    impure = _IMPURE.get(str(module).partition(".")[0], "").split()
-    return callable(x) and is_trusted(module) and name is not None and name not in impure
+    return callable(x) and is_trusted(module) and name is not None and name not in _IMPURE
 
 
 def is_generator(x: Any) -> bool:
@@ -104,22 +87,14 @@ def is_generator(x: Any) -> bool:
 
 def is_ours(x: Any) -> bool:
     """Whether this package wrote the function or class `x`."""
-    return str(getattr(x, "__module__", "")).partition(".")[0] == _TRUSTED[0]
+    return str(getattr(x, "__module__", "")).partition(".")[0] == _OURS
 
 
 def is_stateless(x: Any) -> bool:
     """Whether `x` is a constant, or a thing written in C that has nothing to watch."""
     if isinstance(x, np.ufunc):  # np.frompyfunc hides a Python function in a ufunc of objects
         return not all("O" in loop for loop in x.types)
-    return (
-        type(x) in IMMUTABLE
-        or isinstance(x, (np.number, np.bool_, np.character, np.dtype, types.GenericAlias))
-        or type(x) in (object, types.UnionType, type(NotImplemented))
-        or hasattr(type(x), "__get__")  # a slot, or a method such as np.ndarray.sum
-        and type(x).__module__ in ("builtins", "collections", "_collections")
-        and type(x) is not types.FunctionType
-        and type(x) not in WRAPPERS
-    )
+    return type(x) in _STATELESS or isinstance(x, (np.number, np.bool_, np.character, np.dtype))
 
 
 def is_tree(x: Any) -> bool:
@@ -128,7 +103,7 @@ def is_tree(x: Any) -> bool:
 
 
 def is_written_in_c(cls: type) -> bool:
-    is_immutable_type = cls.__flags__ & 1 << 8
+    is_immutable_type = cls.__flags__ & (1 << 8)  # Py_TPFLAGS_IMMUTABLETYPE
     return bool(is_immutable_type) or type(vars(cls).get("__new__")) is types.BuiltinFunctionType
 
 
