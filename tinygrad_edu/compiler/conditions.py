@@ -103,6 +103,8 @@ def guarded(args, options):
                 if eval(condition, self._scope, variables):
                     continue
             broken.append(path)
+            if not restore:
+                break
             with suppress(Exception):
-                exec(repair * restore, self._scope)
+                exec(repair, self._scope)
         return broken[0] if broken else "something"

@@ -25,9 +25,10 @@ def as_array(x: Any) -> Any:
     """The array that a list of plain numbers stands for, or None."""
     items = x
     for _ in range(32):  # NumPy allows few more axes, and a list may contain itself
-        if set(map(type, items)) == {list}:
-            items = [item for row in items for item in row]
-    if items and set(map(type, items)) <= {bool, int, float, np.float64, np.int64}:
+        if (kinds := set(map(type, items))) != {list}:
+            break
+        items = [item for row in items for item in row]
+    if items and kinds <= {bool, int, float, np.float64, np.int64}:
         with suppress(ValueError):  # unless it is ragged
             return array if (array := np.array(x)).dtype != object else None
     return None
@@ -66,8 +67,8 @@ class Guard:
         self._states = [pickle.dumps(x) for x, _ in self._left_alone]
         if not reach.names.isdisjoint(trust.RESEEDING):
             for (rng, path), state in zip(reach.generators, self._states):
-                dumps, rng, state = map(conditions.name, (pickle.dumps, rng, state))
-                conditions.require(f"{dumps}({rng}) == {state}", path)
+                dumps, now, then = map(conditions.name, (pickle.dumps, rng, state))
+                conditions.require(f"{dumps}({now}) == {then}", path)
         self.check = conditions.as_function(["return True"])
 
     def is_data(self, x: Any) -> bool:

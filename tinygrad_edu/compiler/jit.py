@@ -1,12 +1,13 @@
 """What `jit` and `compile` return. Each call replays a program, or else runs eagerly.
 
 An eager call may be followed by a trace, which makes a program for the calls to come. A trace costs
-some tens of eager calls, so the more traces have not yet paid for themselves, the longer the wait.
+some tens of eager calls, so while replays have not paid for the last few, a new one must wait.
 """
 
 from __future__ import annotations
 
 import functools
+import math
 import types
 import warnings
 from collections.abc import Callable
@@ -21,8 +22,9 @@ from .program import Program
 from .trace import WATCHED_FREELY, Trace
 
 MOST_PROGRAMS, MOST_PER_SIGNATURE = 64, 4
-WAITS = (0, 0, 0, 0, 8, 32, 128, 256)  # eager calls before a trace, by the traces not yet paid for
 REPLAYS_PER_TRACE = 10  # which pay for it
+# By the number of traces not yet paid for: how many eager calls pass between two attempts.
+WAITS = (0, 0, 0, 2, 8, 32, 128, 256)
 
 
 class Jitted:
@@ -39,7 +41,8 @@ class Jitted:
         self.function, self.native = function, native
         self._programs: list[Program] = []  # the last to be used comes first
         self._refusals: list[Callable[..., Any]] = []  # guards of calls that cannot be replayed
-        self._debt = self._waited = 0
+        self._candidate: Callable[..., Any] | None = None  # of one that is traced if it recurs
+        self._debt = self._waited = 0  # in replays, and in eager calls
         self._fixed = False  # whether it needs its float and list arguments as they are
         self._cause = ""  # why it runs eagerly
 
@@ -74,12 +77,17 @@ class Jitted:
     def _is_worth_tracing(self, args: Any, options: Any) -> bool:
         if any(check(args, options) for check in self._refusals):
             return False
-        unpaid = min(-(-max(self._debt, 0) // REPLAYS_PER_TRACE), len(WAITS) - 1)
+        if self._candidate and self._candidate(args, options):
+            self._candidate = None
+            return True
         self._waited += 1
-        if self._waited <= WAITS[unpaid] * (8 if self.native else 1):
+        unpaid = min(math.ceil(max(self._debt, 0) / REPLAYS_PER_TRACE), len(WAITS) - 1)
+        if self._waited <= WAITS[unpaid] * (4 if self.native else 1):
             return False
         self._debt, self._waited = (unpaid + 1) * REPLAYS_PER_TRACE, 0
-        return True
+        if WAITS[unpaid]:  # a guard is cheaper than a trace, and shows whether this call recurs
+            self._candidate = Guard(self.function, args, options, self._fixed).check
+        return not WAITS[unpaid]
 
     def _run_and_trace(self, args: Any, options: Any) -> Any:
         """The guard comes first, so that a side effect of the call shows as a change."""
@@ -195,6 +203,7 @@ def jit(f: Callable[..., Any], native: bool = False) -> Jitted:
 def compile(loss_fn: Callable[..., Any], native: bool = False) -> Compiled:
     """`jit` for a training step: it acts as `loss_fn(*args).backward()`, and returns the loss.
 
+    >>> from tinygrad_edu import Value
     >>> w = Value(3.0, label="w")
     >>> backprop = compile(lambda x: (w * x) ** 2)
     >>> backprop(2.0), w.grad

@@ -106,7 +106,8 @@ class Reach:
             self._library_names |= names.attributes
             if not trust.is_pure(f) and trust.is_trusted(f.__module__):
                 self.opaque.append(path)
-            for get in map(f.__globals__.get, names.variables):  # as of those who listen to Modules
+            for key in names.variables:  # Module.__call__ asks a ContextVar who is listening
+                get: Any = f.__globals__.get(key)
                 is_context = type(getattr(get, "__self__", None)) is ContextVar
                 if is_context and trust.is_ours(f) and get is not current_mode:
                     self._watch(f"{self._name(get)}()", get(), "a listener")
@@ -159,8 +160,8 @@ class Reach:
                     self.opaque.append(path)
             elif (base, may_construct) not in self._seen:
                 self._seen[base, may_construct] = base
-                with suppress(NameError):  # the first look adds this attribute to the class
-                    getattr(base, "__annotations__", None)
+                with suppress(NameError):  # the first look at either adds an attribute to the class
+                    copyreg._slotnames(base), getattr(base, "__annotations__", None)  # type: ignore[attr-defined]
                 is_layer = trust.is_ours(base) and not may_construct  # its `forward` may be patched
                 if is_layer or not trust.is_trusted(base.__module__):
                     self._named(vars(base), base.__name__, is_used)

@@ -51,7 +51,7 @@ _ORDINARY = (object, types.SimpleNamespace, collections.OrderedDict, collections
 _STATELESS = (  # the last five are slots and methods such as np.ndarray.sum
     *(*IMMUTABLE, object, type(NotImplemented), types.GenericAlias, types.UnionType),
     *(types.MemberDescriptorType, types.GetSetDescriptorType, types.MethodDescriptorType),
-    *(types.WrapperDescriptorType, type(collections.namedtuple("Pair", "first").first)),
+    *(types.WrapperDescriptorType, type(vars(collections.namedtuple("Pair", "a b"))["a"])),
 )
 
 # Callables that are written in C and wrap others, with the attributes that hold those.
@@ -74,7 +74,7 @@ def is_trusted(module: str | None) -> bool:
 
 def is_pure(x: Any) -> bool:
     """Whether `x` is a library's function or class that uses nothing but its arguments."""
-    module, name = getattr(x, "__module__", None), getattr(x, "__name__", None)
+    module, name = getattr(x, "__module__", None), getattr(x, "__qualname__", None)
     return callable(x) and is_trusted(module) and name is not None and name not in _IMPURE
 
 
