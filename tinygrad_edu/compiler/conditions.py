@@ -50,7 +50,7 @@ class Conditions:
     def holds(self, place: str, x: Any, path: str) -> None:
         """`place` gives the very object `x`, or a number or string that is equal to it."""
         condition = f"{place} is {self.name(x)}"
-        if type(x) in (int, float, str) or isinstance(x, np.number):
+        if type(x) in (int, float, str) or isinstance(x, np.number) or type(x) is tuple and not x:
             condition = f"({condition} or same({place}, {self.name(x)}))"
         self.require(condition, path, repair=f"{place} = {self.name(x)}")
 

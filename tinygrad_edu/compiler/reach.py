@@ -102,7 +102,8 @@ class Reach:
                 self.conditions.require(f"{self._name(cell)} == {self._name(empty)}", variable)
             elif variable != "__class__":  # which super() uses; the instance leads there anyway
                 self._watch(f"{self._name(cell)}.cell_contents", cell.cell_contents, variable)
-        if trust.is_trusted(f.__globals__.get("__name__")):
+        home = f.__globals__.get("__name__", "")  # functools.wraps overwrites `__module__`
+        if trust.is_trusted(home) and f.__globals__ is vars(sys.modules.get(home, sys)):
             self._library_names |= names.attributes
             if not trust.is_pure(f) and trust.is_trusted(f.__module__):
                 self.opaque.append(path)
