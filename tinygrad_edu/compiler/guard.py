@@ -55,7 +55,7 @@ class Guard:
         conditions.holds(f"{mode}().recording", current_mode().recording, "no_grad")
         reach.add(function, "self")
         reach.walk()
-        self.values = reach.values
+        self.values, self.opaque = reach.values, reach.opaque
 
         # These may differ from call to call, but the function itself must not change them.
         self._left_alone = [(rng, f"draws random numbers from {p}") for rng, p in reach.generators]
@@ -111,16 +111,22 @@ class Guard:
         self.data.append(Input(x, title, code))
         self.signature.append((type(x), np.shape(x), getattr(x, "dtype", None)))
 
-    def refuse_changes(self, restore: bool = False) -> None:
-        """Raise if the call that has just run could not be replayed, or had a side effect."""
-        for path in self._reach.opaque:
-            raise TraceError(f"It uses {path}, which a guard cannot watch.")
+    def side_effect(self, restore: bool = False) -> str:
+        """What the call that has just run changed, if anything. It may `restore` the state."""
         for (x, change), state in zip(self._left_alone, self._states):
             if pickle.dumps(x) != state:
-                raise TraceError(f"It {change}. Do that outside, and pass in the result.")
-        if not self.check(self.args, self.options):
-            path = self.conditions.first_broken(self.args, self.options, restore)
-            raise TraceError(f"It changes {path}. Do that outside the function.")
+                return f"It {change}. Do that outside, and pass in the result."
+        if self.check(self.args, self.options):
+            return ""
+        path = self.conditions.first_broken(self.args, self.options, restore)
+        return f"It changes {path}. Do that outside the function."
+
+    def refuse_changes(self, restore: bool = False) -> None:
+        """Raise if that call had a side effect, or could have had one unseen."""
+        if self.opaque:
+            raise TraceError(f"It uses {self.opaque[0]}, which a guard cannot watch.")
+        if effect := self.side_effect(restore):
+            raise TraceError(effect)
 
 
 def _parameter_names(function: Callable[..., Any], count: int) -> list[str]:
