@@ -343,3 +343,12 @@ def lstm_step():
 
 
 SLIPS = [(name, *slip) for name, staged in LAYERS.items() for slip in staged.slips]
+
+if __name__ == "__main__":
+    found = [
+        (step, LAYERS[name].check(old, new, seed).first_wrong)
+        for name, step, old, new in SLIPS
+        for seed in range(3)
+    ]
+    named, unnamed = sum(a == b for a, b in found), sum(b is None for _, b in found)
+    print(f"Of {len(found)}: {named} named, {len(found) - named - unnamed} named wrongly.")

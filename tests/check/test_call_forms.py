@@ -77,6 +77,7 @@ FORMS = {  # each with its gradient multiplied by k
     ),
     "no cache": lambda k: check(lambda x: x @ W, X, backward=lambda dout: k * dout @ W.T),
     "cache": lambda k: check(lambda x: (np.exp(x),) * 2, X, backward=lambda g, y: k * g * y),
+    "any arguments": lambda k: check(lambda x: (2 * x, None), X, backward=lambda *a: k * 2 * a[0]),
     "cache first": lambda k: check(
         lambda x: (np.exp(x),) * 2, X, backward=lambda cache, dout: k * dout * cache
     ),
@@ -158,7 +159,7 @@ def test_a_point_that_is_also_a_constant_of_f_still_gets_its_verdict():
         ((loss, W), {"argnums": 1}, "argnums is 1"),
         ((loss, W), {"argnums": (0, 0)}, "once"),
         ((np.exp, W), {"backward": lambda dout, x: dout}, "does not fit"),
-        ((np.exp, W), {"backward": lambda: W}, "does not fit"),
+        ((lambda x: (x, x), W), {"backward": lambda cache: W}, "does not fit"),
         ((lambda x: (x, x), W), {"backward": lambda dh, dc: dh + dc}, "does not fit"),
         ((lambda x: (x, x, V), W), {"backward": lambda dout, x, v: dout}, "does not fit"),
         ((loss, W), {"backward": np.exp, "grad": gradient}, "in place of grad="),

@@ -48,9 +48,9 @@ def test_what_lies_above_a_slip_is_right_and_what_lies_below_follows():
     assert "over axis 0" in str(LAYERS["batch_norm"].check("xmu).sum(0) /", "xmu) /"))
 
 
-def two_layers(w, v, slip):
+def two_layers(w, v, x, slip):
     """It divides by the batch size late, and keeps the gradient before the ReLU in dhidden."""
-    hidden = np.maximum(0, X @ w)
+    hidden = np.maximum(0, x.dot(w))
     out = hidden @ v
     loss = np.sum((out - Y) ** 2) / 10
     dout = out - Y
@@ -63,15 +63,16 @@ def two_layers(w, v, slip):
 
 @pytest.mark.parametrize("slip", ["w", "v", "hidden", "out"])
 def test_a_step_that_a_later_one_makes_up_for_is_not_the_fault(slip):
-    assert check(two_layers, W, V, slip, grad=True, argnums=(0, 1)).first_wrong == slip
+    assert check(two_layers, W, V, X, slip, grad=True, argnums=(0, 1)).first_wrong == slip
 
 
 def test_of_two_slips_the_first_is_named():
     layer = LAYERS["batch_norm"]
     old = "0.5 * dstd / std\n        dxmu = dxhat / std\n"
-    for dvar in ["dstd / std", "-0.5 * dstd / std"]:
-        assert layer.check(old, f"{dvar}\n        dxmu = dxhat / std\n").first_wrong == "var"
-    assert layer.check(old, "-dstd / std\n        dxmu = dxhat\n").first_wrong == "var"
+    for dvar in ["-dstd / std", "dstd / std**2"]:
+        assert layer.check(old, f"{dvar}\n        dxmu = dxhat\n").first_wrong == "var"
+    old = "dxmu.sum(0)\n        dx = dxmu + dmu / n"
+    assert layer.check(f"-{old}", "dxmu.sum(0)\n        dx = dxmu + dmu").first_wrong == "mu"
 
 
 def test_a_plain_models_own_arrays_are_followed_and_put_back():
@@ -79,7 +80,7 @@ def test_a_plain_models_own_arrays_are_followed_and_put_back():
         w = None
 
         def loss(self):
-            self.h = np.tanh(X @ self.w)
+            self.h = np.tanh(X.dot(self.w))
             return np.sum(self.h**3)
 
         def gradient(self):
@@ -91,6 +92,7 @@ def test_a_plain_models_own_arrays_are_followed_and_put_back():
     tracer = sys.gettrace()
     assert check(model.loss, wrt=held, grad=model.gradient).first_wrong == "h"
     assert vars(model).keys() == {"w"} and model.w is held and sys.gettrace() is tracer
+    assert type(X) is np.ndarray
 
 
 def in_a_loop(w):
@@ -123,13 +125,31 @@ def with_no_values(w):
 
 
 def otherwise_on_values(w):
-    h = X @ w * (1 if isinstance(w, np.ndarray) else -1)
+    h = X @ w * (1 if isinstance(w, np.ndarray) else 2)
     dh = 2 * h
     return np.sum(h**2), Y.T @ dh
 
 
-@pytest.mark.parametrize("f", [in_a_loop, through_an_alias, with_no_values, otherwise_on_values])
+def with_a_factor_left_over(w):
+    error = X @ w - Y
+    derror = error
+    return np.mean(error**2), X.T @ derror / error.size  # which line should have had the 2?
+
+
+@pytest.mark.parametrize(
+    "f", [in_a_loop, through_an_alias, with_no_values, otherwise_on_values, with_a_factor_left_over]
+)
 def test_where_no_step_can_be_told_for_sure_the_verdict_stands_alone(f):
     report = check(f, W, grad=True)
-    assert report.verdict == "wrong"
-    assert report.first_wrong in (None, "w" if f is otherwise_on_values else None)
+    assert (report.verdict, report.first_wrong) == ("wrong", None)
+
+
+def test_a_gradient_that_is_kept_in_a_dict_has_its_own_line_quoted():
+    def f(p):
+        grads = {}
+        grads["w"] = p["v"]
+        grads["v"] = 2 * p["w"]
+        return np.sum(p["w"] * p["v"]), grads
+
+    lines = [x for x in check(f, {"w": W, "v": V}, grad=True).findings if x.startswith("  line")]
+    assert len(lines) == 1 and lines[0].endswith('grads["v"] = 2 * p["w"]')

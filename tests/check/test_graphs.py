@@ -77,8 +77,8 @@ def test_a_rule_of_the_wrong_shape_is_a_finding():
     assert (report.fault, report.op) == ("shape", "total")
 
 
-def test_a_rule_that_calls_scipy_is_checked_to_first_order_and_refused_beyond():
-    gammaln = Op("gammaln", special.gammaln, lambda g, y, x: g * special.digamma(x))
+def test_a_rule_that_needs_arrays_is_checked_to_first_order_and_refused_beyond():
+    gammaln = Op("gammaln", special.gammaln, lambda g, y, x: g * special.digamma(np.asarray(x)))
     assert check(gammaln, [0.5, 3])
     with pytest.raises(TypeError, match="gammaln"):
         check(gammaln, [0.5, 3], order=2)

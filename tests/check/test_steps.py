@@ -104,7 +104,10 @@ def test_an_error_that_is_carried_forward_costs_one_mark(weights, data):
     assert {report.steps[name] for name in order[at + 1 :]} == {"follows"}
 
 
-@pytest.mark.parametrize(("answer", "digits", "is_right"), [(0.333, 3, 1), (0.335, 3, 0), (0.333, 4, 0), (0.3, 1, 1), (0.333, None, 0), (np.nan, 3, 0)])
+@pytest.mark.parametrize(
+    ("answer", "digits", "is_right"),
+    [(0.333, 3, 1), (0.335, 3, 0), (0.333, 4, 0), (0.3, 1, 1), (0.333, None, 0), (np.nan, 3, 0)],
+)
 def test_an_answer_must_agree_to_the_digits_asked_for(answer, digits, is_right):
     x = Value(2.0, "x")
     assert bool(mark(x / 3, {"x": answer}, digits=digits)) == is_right
@@ -161,3 +164,13 @@ X = Value(2.0, "x")
 def test_a_slip_in_the_call_gets_no_mark(args, advice):
     with pytest.raises((TypeError, ValueError), match=f"check_steps.*{advice}"):
         mark(*args)
+
+
+def test_the_names_of_a_worksheet_can_be_marked():
+    model = nn.MLP([2, 2, 1], rng=0)
+    loss = nn.half_squared_error(model([1, 0.5]), [1])
+    loss.backward()
+    claims = {name: p.grad for name, p in model.named_parameters()} | {"f": 1}
+    assert all(name in str(tg.explain(loss)) for name in claims)
+    assert mark(loss, claims | {"layers.0.bias": [0, 0]}).first_wrong == "layers.0.bias"
+    assert tg.check_steps(loss, claims).steps.keys() == claims.keys()

@@ -21,11 +21,12 @@ Each file mends one thing that this cannot do:
     nor does one tolerance                    noise, probes
     two calls for each entry are too many     sampling
     "wrong" does not say what the bug is      verdict, patterns, report
-    or where it is                            faulty_op; steps, marking; faulty_line, variables
+    or where it is                            faulty_op, faulty_line, variables
     f is rarely a function of one vector      checker, arguments, problem, hand_written, graphs
     calling f may change the user's model     user_state
 
-`delta` is another kind of check: the lectures' formulas for an MLP, beside the engine's numbers.
+Two checks need no finite differences. `steps` marks a backward pass that was worked by hand, with
+`marking` and `names`. `delta` sets the lectures' formulas for an MLP beside the engine's numbers.
 """
 
 from .checker import gradcheck

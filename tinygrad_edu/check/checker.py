@@ -1,25 +1,23 @@
 """`gradcheck`: is this gradient right, and if not, what is the bug?"""
 
-import re
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .. import trees
-from ..engine import Value, set_aside, switched
+from ..engine import Value, switched
 from ..nn import Module
 from ..training.progress import Progress
-from ..training.snapshot import Snapshot
 from .arguments import Arguments
 from .faulty_line import with_faulty_line
 from .faulty_op import with_faulty_op
 from .graphs import UNCONNECTED, Graph
 from .hand_written import HandWritten
 from .report import GradientError, Report
-from .user_state import reachable
+from .user_state import reachable, restoring
 from .verdict import Judge
 
 OWN_ARRAY = (
@@ -59,23 +57,17 @@ def gradcheck(
     _check_call(f, args, grad, backward, wrt, order)
     arguments = Arguments(f, args, argnums, wrt)
     state = reachable(f, grad, backward, args, arguments.checked)
-    with ExitStack() as stack, np.errstate(all="ignore"), switched(recording=True):
-        stack.enter_context(set_aside(x for x in state if isinstance(x, Value)))
-        stack.callback(Snapshot.of(*state).restore)
-        progress = stack.enter_context(closing(Progress(None, unit="call")))
-        lengths = {len(x) for x in state if isinstance(x, (np.ndarray, Value)) and x.ndim}
-        judge = Judge(np.random.default_rng(rng), progress, lengths)
+    lengths = {len(x) for x in state if isinstance(x, (np.ndarray, Value)) and x.ndim}
+    judge = Judge(np.random.default_rng(rng), Progress(None, unit="call"), lengths)
+    with restoring(state), closing(judge.progress), switched(recording=True):
         try:
             if grad or backward:
-                report = _check_by_hand(HandWritten(f, arguments, grad, backward, judge.rng), judge)
+                report = _check_by_hand(f, arguments, grad, backward, judge)
             else:
                 report = _check_engine(f, arguments, grad is None, order, judge)
         except (IndexError, TypeError) as error:
-            if (
-                argnums is not None
-                or not args
-                or not re.search("^index|indices|integer", str(error))
-            ):
+            is_about_index = args and ("index" in str(error) or "indices" in str(error))
+            if not is_about_index or all(x.dtype.kind == "f" for _, x in arguments.arrays()):
                 raise
             raise TypeError(
                 f"gradcheck: f raised {error!r}. Integers are checked as floats, so leave labels "
@@ -86,7 +78,9 @@ def gradcheck(
     return report
 
 
-def _check_by_hand(problem: HandWritten, judge: Judge) -> Report:
+@np.errstate(all="ignore")
+def _check_by_hand(f: Any, args: Arguments, grad: Any, backward: Any, judge: Judge) -> Report:
+    problem = HandWritten(f, args, grad, backward, judge.rng)
     report = judge(problem)
     if report.fault == "shape":
         report = _or_swapped(report, problem, judge)
@@ -130,13 +124,14 @@ def _reads_originals(problem: HandWritten) -> bool:
         problem.args.move_originals(problem.split(problem.x))
 
 
+@np.errstate(all="ignore")
 def _check_engine(f: Any, args: Arguments, is_unsure: bool, order: int, judge: Judge) -> Report:
     named = args.as_leaves()
     leaves = [leaf for _, leaf in named]
 
     def call() -> Any:
         result = f() if args.in_place else f(*args.filled([leaf.copy() for leaf in leaves]))
-        if is_unsure and isinstance(result, (tuple, list)):
+        if is_unsure and isinstance(result, (tuple, list)) and len(result) <= len(leaves) + 1:
             _refuse_loss_and_gradient(result, leaves)
         return result
 
@@ -155,9 +150,8 @@ def _check_engine(f: Any, args: Arguments, is_unsure: bool, order: int, judge: J
 
 def _refuse_loss_and_gradient(result: Sequence[Any], leaves: list[Any]) -> None:
     shapes = [np.shape(y) for y in trees.leaves(trees.with_arrays(tuple(result)))]
-    for i, shape in enumerate(shapes):
-        others = {*shapes[:i], *shapes[i + 1 :]}
-        if set(shape) <= {1} and any(leaf.shape in others for leaf in leaves):
+    for loss, *others in (shapes, shapes[::-1]) if shapes else ():
+        if set(loss) <= {1} and any(leaf.shape in others for leaf in leaves):
             raise TypeError(
                 "gradcheck: f returned a number and an array shaped like its argument. If that is "
                 "(loss, gradient), write grad=True. If both are outputs, write grad=False."

@@ -4,19 +4,22 @@ The user's forward code runs on Values, so the engine knows the true gradient at
 variables. The backward code runs as it is, and its `dvar` is marked against the gradient at `var`.
 """
 
-from contextlib import suppress
+import re
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ..engine import Node, Value, ancestors
+from .. import trees
+from ..engine import Node, Value, ancestors, as_value
+from ..nn.holders import put
 from .graphs import as_one_value
 from .hand_written import HandWritten, gradient_name
 from .marking import Marker, Step, Steps, paired, step, summary
 from .problem import joined
 from .report import Report
-from .user_state import reachable
+from .user_state import named_by, reachable
 from .variables import Run, Statement
 
 MOST_LINES = 8  # to quote
@@ -41,7 +44,8 @@ def _located(report: Report, problem: HandWritten) -> Report:
     if not _agrees_with_measurements(marker, leaves, problem):
         return report
 
-    pairs, unsteady = list(paired(forward.variables, assigned)), _unsteady(backward, statements)
+    pairs = list(paired(forward.variables, assigned.intersection(backward.variables)))
+    unsteady = _unsteady(backward, statements)
     steps = Steps()
     for name, value, d in pairs:
         if d not in unsteady and not any(name == part.name for part in problem.parts):
@@ -52,32 +56,39 @@ def _located(report: Report, problem: HandWritten) -> Report:
     if not (node := _first_fault(marker, steps)):
         return report
 
+    variables = {x: gradient_name(re.findall(r"\w+", steps[x].name)[-1], assigned) for x in steps}
+    name, variable = steps[node].name, variables[node]
     # Quote the lines that set it, and those that set the temporaries that went into them.
-    name = steps[node].name
-    variable = gradient_name(name, assigned)
-    quoted, marked = (
-        {variable or "return"},
-        {gradient_name(s.name, assigned) for s in steps.values()},
-    )
+    quoted = {variable or "return"}
     for s in reversed(statements):
-        if s.sets & quoted:
-            quoted |= {v for v in s.reads - marked if v not in forward.variables or v[:1] == "d"}
+        for read in s.reads - {*variables.values()} if s.sets & quoted else ():
+            if read not in forward.variables or read.startswith("d"):
+                quoted.add(read)
     if any(d in quoted and d in unsteady for _, _, d in pairs):
         return report
     marks = {steps[node].name: mark for node, mark in marker.marks(steps).items()}
-    slip = marker.describe(node, name, steps[node].claim, *marker.carry(steps, steps)[node])
-    lines = [f"  {s.text}" for s in statements if s.sets & quoted][-MOST_LINES:]
+    slip = marker.describe(node, name, steps[node].claim, *marker.carry(steps)[node])
+    lines = [*{f"  {s.text}": 0 for s in statements if s.sets & quoted}][-MOST_LINES:]
     findings = f"{variable or name} is the first wrong step. {slip}", *lines, *summary(marks)
     return replace(report, findings=report.findings + findings, steps=marks, first_wrong=name)
 
 
 def _on_values(problem: HandWritten, leaves: list[Value]) -> Any:
-    if problem.in_place:  # put the Values where the model keeps its arrays, until the check ends
-        stand_ins = {id(array): leaf for (_, array), leaf in zip(problem.args.named, leaves)}
-        for holder in (x for x in reachable(problem.f) if isinstance(x, (dict, list))):
-            for key in holder if isinstance(holder, dict) else range(len(holder)):
-                holder[key] = stand_ins.get(id(holder[key]), holder[key])
-    return problem.separate(problem.f(*problem.args.filled([v.copy() for v in leaves])))[0]
+    """The outputs of f. For this call its data are Values too, or `x.dot(w)` would not record."""
+    moved = zip(problem.args.named, leaves) if problem.in_place else ()
+    stand_ins = {id(array): leaf for (_, array), leaf in moved}
+
+    def as_stand_in(x: Any) -> Any:
+        is_floats = type(x) is np.ndarray and x.dtype.kind == "f"
+        return stand_ins.get(id(x), as_value(x)) if is_floats else x
+
+    with ExitStack() as undo:
+        for holder in reachable(problem.f):
+            for key, x in named_by(holder):
+                if (value := as_stand_in(x)) is not x:
+                    undo.callback(put, put(holder, key, value), key, x)
+        args = trees.apply(as_stand_in, problem.args.filled([leaf.copy() for leaf in leaves]))
+        return problem.separate(problem.f(*args))[0]
 
 
 def _agrees_with_measurements(marker: Marker, leaves: list[Value], problem: HandWritten) -> bool:
@@ -123,7 +134,7 @@ def _excuse(marker: Marker, steps: Steps, node: Node) -> str | None:
     if claim.shape != node.y.shape:  # it lacks a sum, or is only laid out in another way
         return "surely" if right or claim.size <= node.y.size else None
 
-    carried = marker.carry({node: steps[node]}, steps)  # as if it were the only slip
+    carried = marker.carry(steps, only=node)  # as if it were the only slip
     spoiled = [x for x in below if not marker.agrees(x, carried[x][0], true[x])]
     if right.intersection(spoiled) or all(x.inputs for x in spoiled):
         return "surely"

@@ -90,14 +90,14 @@ class HandWritten(Problem):
         last = names[len(given) - 1 : len(given)] if cache and not is_cache_first else []
         is_unclear = any(x[0] == "d" for x in last) and isinstance(given[-1], np.ndarray)
         is_unclear |= len(douts) > 1 and sum(x[0] in "dg" for x in names) < len(douts)
-        lacks_dout = self.y.size > 1 and not set(names) - {"cache"}
+        lacks_dout = self.y.size > 1 and names == ["cache"]
         if is_unclear or lacks_dout or any(p.default is p.empty for p in self.takes[len(given) :]):
             raise TypeError(
                 f"gradcheck: backward({', '.join(names)}) does not fit what forward returns. Write "
                 "backward(dout) for out, backward(dout, cache) for (out, cache), or "
                 "backward(dh, dc, cache) for (h, c, cache)."
             )
-        return given[: len(names)]
+        return given[: len(names)] if names or self.y.size == 1 else given  # backward(*args)
 
     def _one_per_part(self, result: Any) -> list[Any]:
         checked, positions = self.args.checked, self.args.positions

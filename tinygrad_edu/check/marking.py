@@ -70,35 +70,28 @@ class Marker:
         return bool(np.all((low - slack <= claim) & (claim <= high + slack)))
 
     def carry(
-        self, steps: Steps, watched: Any, is_rounded: bool = False
+        self, steps: Steps, only: Node | None = None, is_rounded: bool = False
     ) -> dict[Node, list[Array]]:
-        """What reaches each `watched` Node from the claims above: the sum, then its shares."""
-        claims = {
-            x: s.claim.astype(x.y.dtype) for x, s in steps.items() if s.claim.shape == x.y.shape
-        }
+        """What reaches each step from the claims above it (or `only` one): the sum, then shares."""
+        used = [x for x in steps if only in (x, None) and steps[x].claim.shape == x.y.shape]
+        claims = {x: steps[x].claim.astype(x.y.dtype) for x in used}
         arrived, root = dict[Node, list[Array]](), self.order[-1]
 
         def send(node: Node, i: int, share: Array) -> Array:
             x, share = node.inputs[i], fit_to_input(node, i, share)
-            if x not in watched:
+            if x not in steps:
                 return share
-            if is_first := x not in arrived:
-                arrived[x] = [0]
             share = self._rounded(read_only(share)) if is_rounded else read_only(share)
-            arrived[x][0] = arrived[x][0] + share
-            arrived[x] += [share] if len(arrived[x]) <= MOST_SHARES else []
-            return (
-                claims[x]
-                if is_first and x in claims
-                else share
-                if x not in claims
-                else np.zeros_like(share)
-            )
+            total, *shares = arrived.get(x, [0])
+            arrived[x] = [total + share, *shares[:MOST_SHARES], share]
+            if x not in claims:
+                return share
+            return np.zeros_like(share) if shares else claims[x]  # the claim stands for them all
 
         view = self._rounded_forward() if is_rounded else attrgetter("y")
         for _ in backpropagate(self.order, claims.get(root, self.seed), send, view):
             pass
-        for x in watched:  # 0 * NaN, where np.where left an entry out
+        for x in steps:  # 0 * NaN, where np.where left an entry out
             total, *shares = arrived.get(x, [self.true[x]])
             arrived[x] = [np.where(np.isnan(total), self.true[x], total), *shares]
         return arrived
@@ -117,31 +110,23 @@ class Marker:
         return lambda node: ys.get(node, node.y)
 
     def marks(self, steps: Steps) -> dict[Node, str]:
-        """ "right", "wrong" or "follows" for each step, in backward order."""
-        ways = [
-            self.carry(steps, steps),
-            *([self.carry(steps, steps, True)] if self.digits else []),
-        ]
+        """Each step's mark, in backward order: "right", "wrong" or "follows"."""
+        ways = [self.carry(steps, None, is_rounded) for is_rounded in {False, bool(self.digits)}]
         marks, spoiled = dict[Node, str](), set[Node]()  # by a claim above that is not right
         for node in reversed(self.order):
             if node in steps:
-                claim = steps[node].claim
-                is_derived = self.agrees(node, claim, *(way[node][0] for way in ways))
-                is_right = (
-                    self.agrees(node, claim, self.true[node]) or is_derived and node not in spoiled
-                )
-                marks[node] = "right" if is_right else "follows" if is_derived else "wrong"
-            if marks[node] != "right" if node in marks else node in spoiled:
+                claim, marks[node] = steps[node].claim, "wrong"
+                if self.agrees(node, claim, self.true[node]):
+                    marks[node] = "right"
+                elif self.agrees(node, claim, *(way[node][0] for way in ways)):
+                    marks[node] = "follows" if node in spoiled else "right"  # but for rounding
+            if marks.get(node, "wrong" if node in spoiled else "right") != "right":
                 spoiled.update(node.inputs)
         return marks
 
     def factor(self, node: Node, claim: Array, expected: Array) -> float:
         """The k for which `claim` is k times `expected`, or 0 if there is none."""
-        k = (
-            np.vdot(claim, expected) / np.vdot(expected, expected)
-            if claim.shape == expected.shape
-            else 0
-        )
+        k = claim.shape == expected.shape and np.vdot(claim, expected) / np.sum(expected**2)
         return float(k) if np.isfinite(k) and self.agrees(node, claim, k * expected) else 0.0
 
     def lacks_a_share(self, node: Node, claim: Array, total: Array, *shares: Array) -> bool:
@@ -158,9 +143,7 @@ class Marker:
         if self.agrees(node, -claim, total):
             return f"{text} The sign is flipped."
         if self.lacks_a_share(node, claim, total, *shares):
-            return (
-                f"{text} A share is missing: {name} is used more than once, so its shares add (+=)."
-            )
+            return f"{text} A share is missing: each use of {name} adds one, with +=."
         if claim.size > 1 and (k := self.factor(node, claim, total)):
             return f"{text} Every entry is {k:.{min(digits, 6)}g} times what it should be."
         return text

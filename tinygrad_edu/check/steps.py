@@ -8,6 +8,7 @@ import numpy as np
 
 from ..engine import Node, Value, ancestors, checked_seed
 from .marking import Marker, Steps, paired, step, summary, tolerance
+from .names import names_of
 from .report import GradientError, Report
 
 
@@ -56,7 +57,9 @@ def check_steps(
             "with a variable dx for some Value x that y was computed from."
         )
     marker = Marker(order, checked_seed(y.node.y, None, "check_steps"), digits)
-    marks, carried = marker.marks(steps), marker.carry(steps, steps)
+    if odd := [steps[x].name for x in steps if not np.isfinite(marker.true[x]).all()]:
+        raise ValueError(f"check_steps: the gradient at {odd[0]} is not finite. Use other numbers.")
+    marks, carried = marker.marks(steps), marker.carry(steps)
     wrong = [node for node in marks if marks[node] == "wrong"]
     named = {steps[node].name: mark for node, mark in marks.items()}
     findings = [
@@ -84,7 +87,7 @@ def _steps(y: Value, order: list[Node], claimed: Mapping[Any, Any]) -> Steps:
         found = {in_graph.get(x.node.leaf or x.node): (name, claimed[d]) for name, x, d in pairs}
         return {node: step(node, *pair) for node, pair in found.items() if node}
 
-    names, steps = {x: (x.leaf or x).label or f'v{i}' for i, x in enumerate(order)}, Steps()
+    names, steps = names_of(y), Steps()
     by_name = {names[node]: node for node in order if node in names}
     for key, claim in claimed.items():
         if isinstance(key, Value):
@@ -96,5 +99,5 @@ def _steps(y: Value, order: list[Node], claimed: Mapping[Any, Any]) -> Steps:
                 f"check_steps: {key!r:.60} must name one Value that y has a gradient for, once. "
                 f"The names are {', '.join(reversed(by_name)):.300}. tg.label(locals()) gives more."
             )
-        steps[node] = step(node, key if key in by_name else names[node], claim)
+        steps[node] = step(node, names.get(node, repr(key)), claim)
     return steps

@@ -1,18 +1,37 @@
-"""What a function could change when it is called: `lambda: loss(model(x))` can reach `model`."""
+"""A check calls f hundreds of times. This puts back whatever f can reach, and so may change."""
 
-import gc
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
-from types import CodeType, FunctionType, MethodType, SimpleNamespace
+from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
+import numpy as np
+
+from ..engine import Value, set_aside
 from ..nn import Module
+from ..nn.holders import children, globals_of
+from ..training.snapshot import Snapshot
 
 _LIBRARIES = {*sys.stdlib_module_names, "numpy", "scipy", "pandas", "torch", "tinygrad_edu"}
 
 
 def is_library(module: str | None) -> bool:
     return str(module).partition(".")[0] in _LIBRARIES
+
+
+@contextmanager
+def restoring(things: list[Any]) -> Iterator[None]:
+    values = [x for x in things if isinstance(x, Value)]
+    arrays = [x for x in things if type(x) is np.ndarray and x.flags.writeable]
+    others = [x for x in things if isinstance(x, (dict, list, np.random.Generator))]
+    snapshot = Snapshot([*values, *arrays, *others])
+    with set_aside(values):
+        try:
+            yield
+        finally:
+            snapshot.restore()
 
 
 def reachable(*things: Any) -> list[Any]:
@@ -26,23 +45,20 @@ def reachable(*things: Any) -> list[Any]:
     return list(found.values())
 
 
-def _held_by(x: Any) -> Any:
-    if isinstance(x, (dict, list, tuple)):
-        return x.values() if isinstance(x, dict) else x
-    if isinstance(x, MethodType):
-        return x.__self__, x.__func__
-    if isinstance(x, partial):
-        return x.func, x.args, x.keywords
+def named_by(x: Any) -> list[tuple[Any, Any]]:
+    """The items of a list or a dict, or the outer variables that the user's function reads."""
     if isinstance(x, FunctionType):
-        named = [x.__globals__.get(name) for name in _names(x.__code__)]
-        cells = [held for cell in x.__closure__ or () for held in gc.get_referents(cell)]
-        used = [*cells, *(x.__defaults__ or ()), *(() if is_library(x.__module__) else named)]
+        return [*children(x), *({} if is_library(x.__module__) else globals_of(x)).items()]
+    return list(children(x)) if isinstance(x, (dict, list)) else []
+
+
+def _held_by(x: Any) -> list[Any]:
+    if isinstance(x, FunctionType):
         # A list that f names, as in `losses.append(loss)`, is a log: only its items are restored.
-        return [tuple(item) if isinstance(item, list) else item for item in used]
-    is_users = isinstance(x, (Module, SimpleNamespace)) or not is_library(type(x).__module__)
-    return [vars(x)] if is_users and hasattr(x, "__dict__") else []
-
-
-def _names(code: CodeType) -> list[str]:
-    inner = [x for x in code.co_consts if isinstance(x, CodeType)]  # lambdas and comprehensions
-    return [*code.co_names, *(name for x in inner for name in _names(x))]
+        return [tuple(item) if isinstance(item, list) else item for _, item in named_by(x)]
+    if isinstance(x, MethodType):
+        return [x.__self__, x.__func__]
+    is_open = isinstance(x, (dict, list, tuple, partial, Module, SimpleNamespace))
+    if is_open or not is_library(type(x).__module__):
+        return [getattr(x, "__dict__", None), *(child for _, child in children(x))]
+    return []

@@ -55,15 +55,19 @@ class Run:
             looped = {y for x in ran if isinstance(x, (ast.For, ast.While)) for y in ast.walk(x)}
             for x in (x for x in ran if not hasattr(x, "body")):
                 text = " ".join(map(str.strip, lines[x.lineno - 1 : x.end_lineno]))
-                targets = [y for y in ast.walk(x) if isinstance(getattr(y, "ctx", 0), ast.Store)]
-                targets = getattr(x.value, "args", [])[:1] if isinstance(x, ast.Expr) else targets
-                arrays = [y.value if isinstance(y, ast.Subscript) else y for y in targets]
-                sets = {"return"} if isinstance(x, ast.Return) else set(map(_name, arrays))
-                in_place = arrays != targets or not isinstance(x, ast.Assign)
-                reads = set(map(_name, ast.walk(x)))
-                yield Statement(
-                    f"line {x.lineno}: {text}", sets - {""}, reads, in_place, x in looped
-                )
+                yield _statement(x, f"line {x.lineno}: {text}", x in looped)
+
+
+def _statement(x: ast.stmt, text: str, in_loop: bool) -> Statement:
+    targets = [y for y in ast.walk(x) if isinstance(getattr(y, "ctx", None), ast.Store)]
+    targets = getattr(x.value, "args", [])[:1] if isinstance(x, ast.Expr) else targets
+    indexed = [y for y in targets if isinstance(y, ast.Subscript)]
+    keys = [str(y.slice.value) for y in indexed if isinstance(y.slice, ast.Constant)]
+    sets = {*map(_name, targets), *(_name(y.value) for y in indexed)} - {""}
+    sets |= {f"d{key.removeprefix('d')}" for key in keys}  # grads["W"] counts as dW
+    sets = {"return"} if isinstance(x, ast.Return) else sets
+    in_place = bool(indexed) or not isinstance(x, ast.Assign)
+    return Statement(text, sets, set(map(_name, ast.walk(x))), in_place, in_loop)
 
 
 def _name(node: ast.AST) -> str:

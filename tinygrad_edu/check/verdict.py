@@ -184,7 +184,7 @@ def _coverage(sampling: Sampling) -> Iterator[str]:
             f"{groups} random directions."
         )
     if not (sampling.prober.claims.any() or sampling.doubts or any(p.slope.kink for p in singles)):
-        yield "The gradient is zero throughout, which tests little. Try another point as well."
+        yield "f is constant here, as its gradient says, which tests little. Try another point."
     if faint := sum(p.fits and 0 < abs(p.claim) < p.slope.error for p in singles):
         yield f"Too small to tell from zero, given the rounding of f: {faint} of them."
 
