@@ -153,3 +153,15 @@ def test_a_gradient_that_is_kept_in_a_dict_has_its_own_line_quoted():
 
     lines = [x for x in check(f, {"w": W, "v": V}, grad=True).findings if x.startswith("  line")]
     assert len(lines) == 1 and lines[0].endswith('grads["v"] = 2 * p["w"]')
+
+
+def test_a_temporary_that_only_shares_its_name_with_a_forward_variable_is_quoted():
+    def f(w):
+        error = X @ w - Y
+        return np.sum(error**2)
+
+    def grad(w):
+        error = Y - X @ w
+        return 2 * X.T @ error
+
+    assert "error = Y - X @ w" in str(check(f, W, grad=grad))

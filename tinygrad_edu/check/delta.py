@@ -64,7 +64,7 @@ def layers_and_activations(model: Any, who: str) -> tuple[list[nn.Linear], list[
     forward = getattr(type(model), "forward", None)  # a subclass may compute something else
     if forward is nn.MLP.forward:
         return list(model.layers), model.activations
-    layers, activations = [], list[Any]()
+    layers, activations = list[Any](), list[Any]()
     for item in model if forward is nn.Sequential.forward else [None]:
         function = _FUNCTIONS.get(type(item), item)
         if getattr(type(item), "forward", None) is nn.Linear.forward:

@@ -5,6 +5,7 @@ variables. The backward code runs as it is, and its `dvar` is marked against the
 """
 
 import re
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Any
@@ -60,15 +61,15 @@ def _located(report: Report, problem: HandWritten) -> Report:
     name, variable = steps[node].name, variables[node]
     # Quote the lines that set it, and those that set the temporaries that went into them.
     quoted = {variable or "return"}
+    sound = {*variables.values(), *_as_in_forward(forward, backward, marker)}
     for s in reversed(statements):
-        for read in s.reads - {*variables.values()} if s.sets & quoted else ():
-            if read not in forward.variables or read.startswith("d"):
-                quoted.add(read)
+        quoted |= s.reads - sound if s.sets & quoted else set()
     if any(d in quoted and d in unsteady for _, _, d in pairs):
         return report
     marks = {steps[node].name: mark for node, mark in marker.marks(steps).items()}
     slip = marker.describe(node, name, steps[node].claim, *marker.carry(steps)[node])
     lines = [*{f"  {s.text}": 0 for s in statements if s.sets & quoted}][-MOST_LINES:]
+    slip += " Look at these lines:" * (len(lines) > 1)
     findings = f"{variable or name} is the first wrong step. {slip}", *lines, *summary(marks)
     return replace(report, findings=report.findings + findings, steps=marks, first_wrong=name)
 
@@ -100,6 +101,14 @@ def _agrees_with_measurements(marker: Marker, leaves: list[Value], problem: Hand
         <= 3 * p.error + 1e-5 * p.size + (0 if p.fits else p.slope.kink)
         for p in problem.probes
     )
+
+
+def _as_in_forward(forward: Run, backward: Run, marker: Marker) -> Iterator[str]:
+    """The variables that hold in the backward pass what they held in the forward one."""
+    for name, x in forward.variables.items():
+        later: Any = backward.variables.get(name)
+        if isinstance(x, Value) and x.node in marker.true and np.array_equal(x.node.y, later):
+            yield name
 
 
 def _unsteady(backward: Run, statements: list[Statement]) -> set[str]:
