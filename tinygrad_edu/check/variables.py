@@ -67,7 +67,7 @@ def _statement(x: ast.stmt, text: str, in_loop: bool) -> Statement:
     sets |= {f"d{key.removeprefix('d')}" for key in keys}  # grads["W"] counts as dW
     sets = {"return"} if isinstance(x, ast.Return) else sets
     in_place = bool(indexed) or not isinstance(x, ast.Assign)
-    return Statement(text, sets, set(map(_name, ast.walk(x))), in_place, in_loop)
+    return Statement(text, sets, set(map(_name, ast.walk(x))) - sets, in_place, in_loop)
 
 
 def _name(node: ast.AST) -> str:
