@@ -17,7 +17,7 @@ X = numpy.random.default_rng(0).uniform(0.2, 0.9, (3, 3))
 # x is a matrix, v its first row, a and b two of its entries, and c is positive definite.
 MAKERS = """
     np.array([a, b, 1]); np.array([[a, 0], (2, b)], ndmin=3); np.array([v, [1, a, 3]], float)
-    np.array(x); np.asarray([v, v]); np.asanyarray(x, dtype=float); np.ascontiguousarray(x.T)
+    np.array(x); np.asarray([v, v]); np.asanyarray(x, dtype=float); np.array(x.T, order="C")
     np.full((2, 3), v); np.full(2, a); np.full_like(X, b); np.linspace(a, 2, 4); np.zeros(2) + a
     np.r_[a, 1:3, v, [b, 2]]; np.c_[v, x]; np.c_[[a, b], [1, 2]]; np.r_["1,2", v, v]; np.r_[v]
     np.mean([a, b]); np.exp([a, b]); np.maximum([a, b], 0.5); np.dot(x, [a, b, 1]); np.sum(a=[v, v])
@@ -38,7 +38,7 @@ LINALG = """
     linalg.solve_triangular(x, v, "T", unit_diagonal=True); linalg.solve_triangular(X, x, 1, True)
     linalg.cholesky(c); linalg.cho_solve(linalg.cho_factor(c), v); linalg.solve(c, v)
     linalg.cho_solve((linalg.cholesky(c, lower=True), True), x); linalg.inv(c); linalg.det(c)
-    linalg.norm(x); linalg.expm(x)
+    linalg.norm(x)
 """
 STATS = """
     stats.norm.logpdf(x, v, a); stats.norm.pdf([0, 1], scale=a); stats.norm.cdf(v, loc=[a, b, 0])

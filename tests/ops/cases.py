@@ -49,7 +49,9 @@ def row(names="", **references):
 
 @row("negative positive conjugate real absolute fabs square exp exp2 expm1 sin cos sinh cosh tanh")
 @row("arctan arcsinh deg2rad radians rad2deg degrees sign floor ceil trunc fix rint copy ravel")
-@row("sinc special.expit special.log_expit special.erf special.erfc special.erfcx special.expm1")
+@row(
+    "imag sinc special.expit special.log_expit special.erf special.erfc special.erfcx special.expm1"
+)
 @row("special.ndtr special.log_ndtr")
 def anywhere(d):
     return call(d.array())
@@ -161,6 +163,17 @@ def conditions(d):
     first, second, *shapes = d.shapes(5)
     a, b, default = (d.numbers(*shape) for shape in shapes)
     return call([d.mask(first), d.mask(second)], [a, b], d.one(default, 0))
+
+
+@row("choose")
+def numbered_choices(d):
+    which, *shapes = d.shapes(3)
+    return call(d.rng.integers(2, size=which), [d.numbers(*shape) for shape in shapes])
+
+
+@row("nancumsum")
+def with_a_gap(d):
+    return call(np.where(np.eye(3), np.nan, d.numbers(3, 3)), d.one(0, None))
 
 
 @row("fmax fmin")

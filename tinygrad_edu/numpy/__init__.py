@@ -13,7 +13,7 @@ from .lists import taking_lists
 
 __all__ = numpy.__all__
 globals().update(taking_lists(numpy, __name__))
-globals().update({name: getattr(makers, name) for name in makers.__all__})
+globals().update({name: f for name, f in vars(makers).items() if name in __all__})
 
 
 def __getattr__(name: str) -> Any:

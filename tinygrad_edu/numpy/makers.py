@@ -10,15 +10,9 @@ from ..ops.op import shaped
 from ..transforms.linearization import is_inside_transform
 from .lists import Function, holds_value, stacked, swapped
 
-__all__ = [
-    *("array", "asarray", "asanyarray", "ascontiguousarray", "full", "r_", "c_", "isscalar"),
-    *("zeros", "ones", "empty", "eye", "identity"),
-    *("zeros_like", "ones_like", "empty_like", "full_like"),
-]
-
 
 def _writable(make: Function) -> Function:
-    """Inside a transform, a new array of floats is a constant Value: Values can be written to it."""
+    """Inside a transform, a new array of floats is a constant Value, which can take Values."""
 
     @functools.wraps(make)
     def function(*args: Any, **options: Any) -> Any:
@@ -29,19 +23,15 @@ def _writable(make: Function) -> Function:
     return function
 
 
-def _asarray(a: Value, dtype: Any = None, *, copy: bool | None = None) -> Any:
-    if dtype is not None and dtype != a.dtype:
-        return a.astype(dtype)
-    return np.copy(a) if copy else a
+def _asarray(a: Value, dtype: Any = None, order: Any = None, *, copy: bool | None = None) -> Any:
+    if copy or order in ("C", "F") and not a.node.y.flags[order]:
+        a = np.copy(a, order or "K")
+    return a if dtype is None or dtype == a.dtype else a.astype(dtype)
 
 
-def _array(object: Value, dtype: Any = None, *, copy: bool | None = True, ndmin: int = 0) -> Any:
-    a = _asarray(object, dtype, copy=copy)
+def _array(object: Value, dtype: Any = None, *, ndmin: int = 0, **options: Any) -> Any:
+    a = _asarray(object, dtype, **{"copy": True} | options)
     return a[(None,) * (ndmin - a.ndim)] if ndmin > a.ndim else a
-
-
-def _ascontiguousarray(a: Value, dtype: Any = None) -> Any:
-    return _asarray(a, dtype).ravel().reshape(a.shape or 1)  # ravel copies only if it must
 
 
 def _full(shape: Any, fill_value: Value, dtype: Any = None) -> Any:
@@ -54,7 +44,6 @@ def _full_like(a: Any, fill_value: Any, dtype: Any = None, **options: Any) -> An
 
 array, full = _writable(swapped(np.array, _array)), _writable(swapped(np.full, _full))
 asarray, asanyarray = swapped(np.asarray, _asarray), swapped(np.asanyarray, _asarray)
-ascontiguousarray = swapped(np.ascontiguousarray, _ascontiguousarray)
 zeros, ones, empty, eye, identity = map(
     _writable, (np.zeros, np.ones, np.empty, np.eye, np.identity)
 )
@@ -69,7 +58,7 @@ def isscalar(element: Any) -> bool:
 
 
 class _Joiner:
-    """np.r_ or np.c_. NumPy's own joins the positions of the entries, which says where each goes."""
+    """np.r_ or np.c_. NumPy's own joins the entries' positions, which says where each goes."""
 
     def __init__(self, numpys: Any) -> None:
         self.numpys = numpys

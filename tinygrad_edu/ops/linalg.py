@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from . import products, shape
-from .op import Array, NonDifferentiable, Op, shaped
+from .op import Array, Op, shaped
 from .products import as_rows, is_large_beside
 from .reductions import Axis, aligned, axes_of, in_rows, length
 from .shape import detach, sum_to
@@ -40,7 +40,6 @@ def _pinv_rule(g: Array, y: Array, a: Array, rcond: Any) -> Array:
     return -y.mT @ g @ y.mT + (tall - a @ (y @ tall)) + (wide - wide @ y @ a)
 
 
-_rank = NonDifferentiable(np.linalg.matrix_rank)
 _pinv = Op("pinv", np.linalg.pinv, _pinv_rule)
 
 
@@ -50,7 +49,7 @@ def pinv(a: Array, rcond: Any = None, *, rtol: Any = None) -> Array:
     if cutoff is None:
         return y
     # The rule holds if the singular values that were cut off are 0, but for rounding.
-    truncated = _rank(a, rtol=cutoff) < _rank(a)
+    truncated = np.linalg.matrix_rank(a, rtol=cutoff) < np.linalg.matrix_rank(a)
     return undefined_where(y, truncated[..., None, None])
 
 
@@ -59,7 +58,7 @@ def lstsq(a: Array, b: Array, rcond: Any = None) -> tuple[Array, Array, Array, A
     (rows, columns), s = a.shape, np.linalg.svdvals(a)
     if rcond is None or rcond < 0:
         rcond = np.finfo(s.dtype).eps * (max(rows, columns) if rcond is None else 1)
-    x, rank = np.linalg.pinv(a, rcond) @ b, _rank(a, rtol=rcond)
+    x, rank = np.linalg.pinv(a, rcond) @ b, np.linalg.matrix_rank(a, rtol=rcond)
     residuals = np.atleast_1d(((a @ x - b) ** 2).sum(axis=0))
     return x, residuals if rows > columns == rank else residuals[:0], rank.astype(np.intc), s
 

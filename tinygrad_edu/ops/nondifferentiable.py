@@ -10,7 +10,7 @@ from .op import NonDifferentiable, numbers_of
 
 _ABOUT_ENTRIES = """
     equal not_equal less less_equal greater greater_equal isclose allclose array_equal array_equiv
-    isnan isinf isfinite isposinf isneginf signbit isin any all count_nonzero
+    isnan isinf isfinite isposinf isneginf signbit isreal iscomplex isin any all count_nonzero
     logical_and logical_or logical_xor logical_not bitwise_and bitwise_or bitwise_xor invert
     argmax argmin nanargmax nanargmin argsort argpartition searchsorted digitize
 """
@@ -22,6 +22,7 @@ def _shaped_by_data(function: Any, a: Any) -> Any:
 
 NON_DIFFERENTIABLE: dict[Callable[..., Any], Callable[..., Any]] = {
     **{getattr(np, name): NonDifferentiable(getattr(np, name)) for name in _ABOUT_ENTRIES.split()},
+    np.linalg.matrix_rank: NonDifferentiable(np.linalg.matrix_rank),
     **{f: partial(_shaped_by_data, f) for f in (np.nonzero, np.flatnonzero, np.argwhere)},
 }
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .op import Array, NonDifferentiable, Selection
+from .op import Array, NonDifferentiable, Selection, shaped
 
 # A NaN is passed on, so it gets the gradient: x > 0 would give it 0, and hide it.
 relu = Selection("relu", lambda x: np.maximum(x, 0), lambda g, y, x: g * (y != 0))
@@ -58,6 +58,12 @@ def select(condlist: Sequence[Array], choicelist: Sequence[Array], default: Arra
     for condition, choice in zip(condlist[::-1], choicelist[::-1]):  # so the first one wins
         default = _where(condition, choice, default)
     return default
+
+
+def choose(a: Array, choices: Sequence[Array]) -> Array:
+    if np.any((shaped(a) < 0) | (shaped(a) >= len(choices))):
+        raise ValueError(f"choose: there are {len(choices)} choices, and a position outside them.")
+    return select([shaped(a) == i for i in range(len(choices))], list(choices))
 
 
 def nan_to_num(

@@ -65,6 +65,10 @@ def _without_nans(reduce: Callable[..., Array]) -> Callable[..., Array]:
 nansum, nanprod, nanmean, nanvar, nanstd = map(_without_nans, (sum, prod, mean, var, std))
 
 
+def nancumsum(a: Array, axis: int | None = None) -> Array:
+    return np.cumsum(np.where(np.isnan(a), 0, a), axis)
+
+
 def nanmax(a: Array, axis: Axis = None, *, keepdims: bool = False) -> Array:
     y = np.max(a, axis, keepdims=keepdims, where=~np.isnan(a), initial=-np.inf)
     return np.where(np.isnan(a).all(axis=axis, keepdims=keepdims), np.nan, y)

@@ -1,4 +1,4 @@
-"""`scipy.linalg`, with triangular solves, `expm`, and what `np.linalg` has too, for Values."""
+"""`scipy.linalg`, with triangular solves, and what `np.linalg` has too, for Values."""
 
 from typing import Any
 
@@ -58,18 +58,7 @@ def cho_solve(c_and_lower: tuple[Array, bool], b: Array, **hints: Any) -> Array:
     return _solve_triangular(c, halfway, int(lower), lower)
 
 
-def _expm_rule(g: Array, y: Array, a: Array) -> Array:
-    # The exponential of [[A, E], [0, A]] holds the derivative along E in its upper right block.
-    size = a.shape[-1]
-    return _expm(np.block([[a.mT, g], [np.zeros_like(g), a.mT]]))[..., :size, size:]
-
-
-_expm: Op = Op("expm", linalg.expm, _expm_rule)
-
-solve_triangular, expm = (
-    swapped(linalg.solve_triangular, _solve_triangular),
-    swapped(linalg.expm, _expm),
-)
+solve_triangular = swapped(linalg.solve_triangular, _solve_triangular)
 cholesky, cho_factor = swapped(linalg.cholesky, _cholesky), swapped(linalg.cho_factor, _cho_factor)
 solve, norm = swapped(linalg.solve, np.linalg.solve), swapped(linalg.norm, np.linalg.norm)
 inv, det = swapped(linalg.inv, np.linalg.inv), swapped(linalg.det, np.linalg.det)
