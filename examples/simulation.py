@@ -34,7 +34,7 @@ def observe():
     return counts * np.exp(np.random.default_rng(0).normal(0, NOISE, counts.shape))
 
 
-def fit(counts, steps=8):
+def fit(counts, steps=6):
     def errors(log_rates):  # logarithms keep the rates positive
         return np.log(simulate(np.exp(log_rates))[::5] / counts).ravel()
 

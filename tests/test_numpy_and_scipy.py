@@ -45,6 +45,7 @@ STATS = """
     stats.norm.logcdf(-40 * v); stats.norm.sf(v, a, b); stats.norm(a, b).logpdf(X)
     stats.norm(0, 2).cdf(v); stats.t.logpdf(x, v * 9, a, b); stats.t.pdf(v, df=3)
     stats.gamma.logpdf(x, v, scale=a); stats.gamma.pdf(v - 0.5, 3 * a); stats.gamma(a, -b).pdf(v)
+    stats.gamma.pdf([0, 1], 3 + a, scale=b); stats.t.pdf(v, np.inf); stats.norm.cdf([-np.inf, 0], a)
     stats.chi2.logpdf(x, 5 * v, -a, b); stats.chi2.pdf(v - 0.5, 3); stats.beta.logpdf(x, v, 3 * a)
     stats.beta.pdf(3 * v - 1, a, b); stats.beta.logpdf(v, 2, 3, -a, 2 + b)
     stats.poisson.logpmf([0, 1, 7], v); stats.poisson.pmf([-1, 0.5, 2], a); stats.poisson(a).pmf(2)

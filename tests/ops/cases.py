@@ -50,7 +50,7 @@ def row(names="", **references):
 @row("negative positive conjugate real absolute fabs square exp exp2 expm1 sin cos sinh cosh tanh")
 @row("arctan arcsinh deg2rad radians rad2deg degrees sign floor ceil trunc fix rint copy ravel")
 @row(
-    "imag sinc special.expit special.log_expit special.erf special.erfc special.erfcx special.expm1"
+    "sinc special.expit special.log_expit special.erf special.erfc special.erfcx special.expm1"
 )
 @row("special.ndtr special.log_ndtr")
 def anywhere(d):

@@ -42,7 +42,7 @@ def test_the_special_functions_listed_are_those_that_accept_a_value():
 
 
 def test_the_methods_listed_are_those_of_a_value():
-    v = Value([1.0])  # PyTorch's spellings are there only to raise, so hasattr leaves them out
+    v = Value([[1.0]])  # PyTorch's spellings are there only to raise, so hasattr leaves them out
     assert names("Methods") == {name for name in dir(v) if name[0] != "_" and hasattr(v, name)}
 
 

@@ -165,9 +165,8 @@ def test_function_obeys_every_law(name, data):
 
 def test_every_numpy_function_has_a_case():
     tested = {case.function for case in CASES.values()} | {special.polygamma}  # not a ufunc
-    assert [
-        f.__name__ for f in (*ops.DIFFERENTIABLE, *ops.special_functions()) if f not in tested
-    ] == []
+    functions = [*ops.DIFFERENTIABLE, *ops.special_functions()]
+    assert [f.__name__ for f in functions if f not in tested] == []
 
 
 def test_every_op_has_a_case(monkeypatch):

@@ -13,7 +13,8 @@ Function = Callable[..., Any]
 
 # To these, a list is several arrays, which may differ in shape.
 _TAKE_SEVERAL = {np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack}
-_TAKE_SEVERAL |= {np.select, np.linalg.multi_dot}
+_TAKE_SEVERAL |= {np.select, np.linalg.multi_dot, np.choose}
+_SPEED_HINTS = {"check_finite", "overwrite_a", "overwrite_b"}  # of SciPy; they change no result
 
 
 def holds_value(x: Any) -> bool:
@@ -32,15 +33,16 @@ def _each_stacked(x: Any) -> Any:
     return [stacked(item) for item in x] if isinstance(x, (list, tuple)) else x
 
 
-def swapped(theirs: Function, ours: Function) -> Function:
+def swapped(theirs: Function, ours: Function, takes_several: bool = False) -> Function:
     """A function that is `theirs`, but runs `ours` if it is given Values or lists of them."""
-    prepare = _each_stacked if theirs in _TAKE_SEVERAL else stacked
+    prepare = _each_stacked if takes_several else stacked
 
     @functools.wraps(theirs)
     def function(*args: Any, **options: Any) -> Any:
         if not holds_value((*args, *options.values())):
             return theirs(*args, **options)
-        return ours(*map(prepare, args), **{name: prepare(x) for name, x in options.items()})
+        options = {name: prepare(x) for name, x in options.items() if name not in _SPEED_HINTS}
+        return ours(*map(prepare, args), **options)
 
     if isinstance(theirs, np.ufunc):  # so that np.add.at is there
         vars(function).update(
@@ -55,6 +57,6 @@ def taking_lists(library: Any, module: str) -> dict[str, Function]:
     for name, f in vars(library).items():
         # NumPy itself finds the Values in the lists of np.block.
         if callable(f) and (ops.lookup(f) or f in ops.ABOUT_LAYOUT) and f is not np.block:
-            found[name] = swapped(f, f)
+            found[name] = swapped(f, f, f in _TAKE_SEVERAL)
             found[name].__module__, found[name].__qualname__ = module, name  # for pickle
     return found

@@ -23,7 +23,7 @@ def _writable(make: Function) -> Function:
     return function
 
 
-def _asarray(a: Value, dtype: Any = None, order: Any = None, *, copy: bool | None = None) -> Any:
+def _asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: bool | None = None) -> Any:
     if copy or order in ("C", "F") and not a.node.y.flags[order]:
         a = np.copy(a, order or "K")
     return a if dtype is None or dtype == a.dtype else a.astype(dtype)
@@ -44,9 +44,8 @@ def _full_like(a: Any, fill_value: Any, dtype: Any = None, **options: Any) -> An
 
 array, full = _writable(swapped(np.array, _array)), _writable(swapped(np.full, _full))
 asarray, asanyarray = swapped(np.asarray, _asarray), swapped(np.asanyarray, _asarray)
-zeros, ones, empty, eye, identity = map(
-    _writable, (np.zeros, np.ones, np.empty, np.eye, np.identity)
-)
+zeros, ones, empty = _writable(np.zeros), _writable(np.ones), _writable(np.empty)
+eye, identity = _writable(np.eye), _writable(np.identity)
 zeros_like, ones_like, empty_like = (
     _writable(swapped(f, f)) for f in (np.zeros_like, np.ones_like, np.empty_like)
 )

@@ -77,7 +77,7 @@ def _over_gaps(x: Array, values: Array) -> Array:
     return x / np.where(gaps == 0, np.inf, gaps)
 
 
-def _packed_eigh(a: Array, UPLO: str) -> Array:
+def _packed_eigh(a: Array, UPLO: Any) -> Array:
     values, vectors = np.linalg.eigh(a, UPLO)
     return np.concatenate([values[..., None, :], vectors], axis=-2)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import trees
 from .op import Array, Options, Recorder
-from .shape import copy
+from .shape import copy, transpose
 
 # These may return a view, and ours do so just when NumPy's do.
 _VIEWS = """
@@ -38,7 +38,7 @@ def as_numpy_returns_it(y: Any, function: Any, args: Any, options: Options) -> A
         with np.errstate(all="ignore"):
             axes = np.argsort(np.negative(function(*args, **options).strides), stable=True).tolist()
         if not y.node.y.transpose(axes).flags.c_contiguous:
-            y = np.transpose(copy(np.transpose(y, axes), "C"), np.argsort(axes).tolist())
+            y = transpose(copy(transpose(y, axes), "C"), np.argsort(axes).tolist())
     if any(y is x for x in values) or y.is_view and y.node.y.ndim == 1:
         return copy(y, "K" if y.node.y.ndim > 1 else "C")
     return y.naming(y.node) if y.is_view else y

@@ -64,7 +64,7 @@ def linspace(
     start: Array, stop: Array, num: int = 50, endpoint: bool = True, retstep: bool = False
 ) -> Array:
     start, stop = operand(start), operand(stop)
-    t, step = np.linspace(0, 1, num, endpoint, True, np.result_type(start, stop, 1.0))
+    t, step = np.linspace(0, 1, num, endpoint, retstep=True, dtype=np.result_type(start, stop, 1.0))
     t = t.reshape(-1, *[1] * max(np.ndim(start), np.ndim(stop)))
     y = np.where(t == 1, stop, start + t * (stop - start))
     return (y, float(step) * (stop - start)) if retstep else y

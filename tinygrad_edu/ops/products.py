@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from .indexing import scatter
 from .op import Array, Op, Rule, View, no_rule, shaped
+from .patches import scatter
 from .shape import sum_to
 
 

@@ -66,10 +66,6 @@ def real(val: Array) -> Array:
     return val
 
 
-def imag(val: Array) -> Array:
-    return np.zeros_like(val)
-
-
 _cast_to_integers = NonDifferentiable(cast.forward)
 
 

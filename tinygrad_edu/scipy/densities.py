@@ -37,6 +37,7 @@ def norm_above(x: Array, loc: Array = 0, scale: Array = 1) -> Array:
 
 def t(x: Array, df: Array, loc: Array = 0, scale: Array = 1) -> Array:
     (z, log_scale), df = _standardized(x, loc, scale), _positive(df)
+    df = np.minimum(df, 1e300)  # the formula fails at infinity, which is the normal distribution
     return -(df + 1) / 2 * np.log1p(z**2 / df) - np.log(df) / 2 - betaln(df / 2, 0.5) - log_scale
 
 

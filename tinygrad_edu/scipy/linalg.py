@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from ..numpy.lists import holds_value, stacked, swapped
+from ..numpy.lists import stacked, swapped
 from ..ops.op import Array, Op, shaped
 
 
@@ -22,14 +22,8 @@ _triangular_solve: Op = Op(
 )
 
 
-# `hints` are SciPy's keywords for speed, such as check_finite, which change no result.
 def _solve_triangular(
-    a: Array,
-    b: Array,
-    trans: Any = 0,
-    lower: bool = False,
-    unit_diagonal: bool = False,
-    **hints: Any,
+    a: Array, b: Array, trans: Any = 0, lower: bool = False, unit_diagonal: bool = False
 ) -> Array:
     a, b = shaped(a), shaped(b)
     if a.ndim != 2 or b.ndim > 2:
@@ -41,25 +35,20 @@ def _solve_triangular(
     return _triangular_solve(a, b[:, None] if b.ndim == 1 else b, lower=lower).reshape(b.shape)
 
 
-def _cholesky(a: Array, lower: bool = False, **hints: Any) -> Array:
+def _cholesky(a: Array, lower: bool = False) -> Array:
     return np.linalg.cholesky(a, upper=not lower)
 
 
-def _cho_factor(a: Array, lower: bool = False, **hints: Any) -> tuple[Array, bool]:
-    return _cholesky(a, lower), lower
-
-
-def cho_solve(c_and_lower: tuple[Array, bool], b: Array, **hints: Any) -> Array:
-    """Solve A x = b, given the result of `cho_factor(A)`."""
+def _cho_solve(c_and_lower: tuple[Array, bool], b: Array) -> Array:
     c, lower = c_and_lower
-    if not holds_value((c, b)):
-        return linalg.cho_solve(c_and_lower, b, **hints)
     halfway = _solve_triangular(c, stacked(b), int(not lower), lower)
     return _solve_triangular(c, halfway, int(lower), lower)
 
 
 solve_triangular = swapped(linalg.solve_triangular, _solve_triangular)
-cholesky, cho_factor = swapped(linalg.cholesky, _cholesky), swapped(linalg.cho_factor, _cho_factor)
+cholesky = swapped(linalg.cholesky, _cholesky)
+cho_factor = swapped(linalg.cho_factor, lambda a, lower=False: (_cholesky(a, lower), lower))
+cho_solve = swapped(linalg.cho_solve, _cho_solve, takes_several=True)
 solve, norm = swapped(linalg.solve, np.linalg.solve), swapped(linalg.norm, np.linalg.norm)
 inv, det = swapped(linalg.inv, np.linalg.inv), swapped(linalg.det, np.linalg.det)
 __all__ = linalg.__all__

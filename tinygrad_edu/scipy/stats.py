@@ -1,20 +1,19 @@
 """`scipy.stats`, in which the common distributions take Values. `densities.py` has the formulas."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import stats
 
-from ..numpy.lists import swapped
+from ..numpy.lists import Function, swapped
 from . import densities
 
 
 class Distribution:
     """One of SciPy's, with our versions of some methods. The others are SciPy's own."""
 
-    def __init__(self, name: str, **logarithms: Callable[..., Any]) -> None:
+    def __init__(self, name: str, **logarithms: Function) -> None:
         self._scipys = getattr(stats, name)
         for method, ours in logarithms.items():  # logpdf, and so pdf; logcdf, and so cdf
             plain = method.removeprefix("log")
@@ -41,8 +40,12 @@ class Frozen:
         return getattr(object.__getattribute__(self, "_scipys")(), name)
 
 
-def _exp_of(logarithm: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *args, **options: np.exp(logarithm(*args, **options))
+def _exp_of(logarithm: Function) -> Function:
+    def probability(*args: Any, **options: Any) -> Any:
+        y = logarithm(*args, **options)
+        return np.where(y == -np.inf, 0, np.exp(y))  # left out, for the slope of y is infinite
+
+    return probability
 
 
 norm = Distribution(
