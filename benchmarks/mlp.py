@@ -7,13 +7,13 @@ from . import mlp_steps as steps
 from .timing import check_agreement, print_ratios, race
 
 
-def contest(problem, makers):
+def contest(problem, makers, seconds=3):
     made = {name: make(problem) for name, make in makers.items()}
     for step, _ in made.values():
         for _ in range(3):
             step()
     check_agreement({name: weights() for name, (_, weights) in made.items()})
-    return race({name: step for name, (step, _) in made.items()}, seconds=3, rounds=25)
+    return race({name: step for name, (step, _) in made.items()}, seconds, rounds=25)
 
 
 def eager():

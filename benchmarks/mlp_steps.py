@@ -65,10 +65,10 @@ def eager(p):
     return step, lambda: list(model.state_dict().values())
 
 
-def compiled(p):
+def compiled(p, native=False):
     model = p.model()
     optimizer = optim.SGD(model.parameters(), RATE)
-    backprop = tg.compile(lambda x, y: nn.mse(model(x), y))
+    backprop = tg.compile(lambda x, y: nn.mse(model(x), y), native=native)
 
     def step():
         optimizer.zero_grad()
@@ -76,6 +76,10 @@ def compiled(p):
         optimizer.step()
 
     return step, lambda: list(model.state_dict().values())
+
+
+def native(p):
+    return compiled(p, native=True)
 
 
 def backprop_by_hand(params, x, y, activation="tanh"):

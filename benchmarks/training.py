@@ -43,8 +43,11 @@ def adam(problem, batches=50, epochs=40):
     return {name: t / (batches * epochs) for name, t in race(runs, 0, rounds=5).items()}
 
 
-def digits(name, epochs=50):
-    """64-64-10 tanh in batches of 32, with the quickstart's "SGD" or everyone's default, "Adam"."""
+def digits_runs(name, epochs):
+    """64-64-10 tanh in batches of 32, with the quickstart's "SGD" or everyone's default, "Adam".
+
+    Each run returns its guesses. With the runs come the right answers.
+    """
     import torch
     from sklearn.datasets import load_digits
     from sklearn.model_selection import train_test_split
@@ -84,10 +87,16 @@ def digits(name, epochs=50):
 
     runs = {
         "fit, compiled": lambda: fit(True),
+        "fit, native": lambda: fit("native"),
         "fit": lambda: fit(False),
         "scikit-learn": scikit_learn,
         "PyTorch": pytorch,
     }
+    return runs, y_test
+
+
+def digits(name):
+    runs, y_test = digits_runs(name, epochs=50)
     return race(runs, 0, rounds=5), [f"{np.mean(run() == y_test):.1%}" for run in runs.values()]
 
 

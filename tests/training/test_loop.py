@@ -11,7 +11,7 @@ from tinygrad_edu import nn, optim
 
 X = np.random.default_rng(0).integers(-2, 3, (10, 2))
 Y, LABELS = X[:, :1] * X[:, 1:], (X[:, 0] > 0).astype(int)
-each_engine = pytest.mark.parametrize("compile", [False, True])
+each_engine = pytest.mark.parametrize("compile", [False, True, "native"])
 
 
 def net(outputs=1, **options):

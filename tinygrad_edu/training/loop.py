@@ -5,11 +5,12 @@ from collections.abc import Callable
 from contextlib import closing
 from contextvars import copy_context
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
 
 from ..nn import Module, mse
+from ..nn.listening import current_listeners
 from ..nn.parameters import Rng
 from ..nn.tables import remember_columns
 from ..optim import Adam, Optimizer
@@ -40,7 +41,7 @@ def fit(
     patience: int | None = None,
     shuffle: bool = True,
     rng: Rng = None,
-    compile: bool = False,
+    compile: bool | Literal["native"] = False,
     progress: bool = True,
     callback: Callable[[History], Any] | None = None,
 ) -> History:
@@ -50,7 +51,8 @@ def fit(
     a rate of 0.01. With `patience`, training stops once that many epochs have passed without a
     better loss on `validation`, and the best weights are restored. A run that diverges raises
     `FloatingPointError` and keeps its last finite weights. `callback(history)` is called after each
-    epoch, and stops the run by returning True.
+    epoch, and stops the run by returning True. `compile=True` replays each step as a NumPy program,
+    and `"native"` runs many at a time as machine code.
 
     >>> from tinygrad_edu import nn
     >>> model = nn.MLP([1, 1], rng=0)
@@ -66,7 +68,7 @@ def fit(
     data, held_out = checked_data(model, x, y, validation)
     count, generator = len(data[0]), np.random.default_rng(rng)
     size, history = batch_size or count, History()
-    run = Run(model, loss, optimizer or Adam(model.parameters(), lr=0.01), compile)
+    run = _new_run(model, loss, optimizer or Adam(model.parameters(), lr=0.01), compile)
 
     def train(bar: Progress) -> None:
         remember_columns(model, x)
@@ -103,3 +105,15 @@ def fit(
         run.finish()
         raise
     return history
+
+
+def _new_run(model: Module, loss: Loss, optimizer: Optimizer, compile: bool | str) -> Run:
+    if isinstance(compile, str) and compile != "native":
+        raise ValueError(f"fit: compile is {compile!r}. Write False, True or 'native'.")
+    if current_listeners():  # tg.watch would not hear a compiled step
+        compile = False
+    if compile == "native":
+        from .native import NativeRun  # only now, since it needs llvmlite
+
+        return NativeRun(model, loss, optimizer)
+    return Run(model, loss, optimizer, bool(compile))

@@ -14,7 +14,6 @@ import numpy as np
 
 from .. import compiler, nn
 from ..engine import clear_gradients, clock, no_grad
-from ..nn.listening import current_listeners
 from ..ops.op import Array
 from ..optim import Optimizer
 from .checks import Data
@@ -38,7 +37,6 @@ class Run:
     def __init__(self, model: nn.Module, loss: Loss, optimizer: Optimizer, compile: bool) -> None:
         self.model, self.loss, self.optimizer = model, loss, optimizer
         self.objective: Loss = lambda x, y: loss(model(x), y)  # all that a compiled step watches
-        compile = compile and not current_listeners()  # tg.watch would not hear a compiled step
         self.backprop = compiler.compile(self.objective) if compile else self.eager
         self.steps, self.epochs, self.first_loss, self.bad_input = 0, 0, 0.0, False
         self.layers = {layer: (layer.parameters(), layer.modules()) for layer in model.modules()}
@@ -81,8 +79,8 @@ class Run:
             bar.advance()
         return total
 
-    def step(self, x: Array, y: Array) -> float:
-        loss = self.backprop(x, y) if self.steps else self.eager(x, y)
+    def step(self, x: Array, y: Array, eagerly: bool = False) -> float:
+        loss = self.eager(x, y) if eagerly or not self.steps else self.backprop(x, y)
         self.steps += 1
         if not math.isfinite(loss):
             raise self.diverged(f"the loss is {loss}")

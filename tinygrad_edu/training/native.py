@@ -1,0 +1,95 @@
+"""`fit(compile="native")`: stretches of steps as machine code, with ordinary steps in between.
+
+An ordinary step takes whatever the machine code cannot: the first batch, a short one, and one that
+meets a NaN or a bad label. So each check and each ending is that of any other run.
+"""
+
+from __future__ import annotations
+
+import time
+
+import numpy as np
+
+from .. import compiler, nn
+from ..compiler.guard import Guard
+from ..compiler.trace import Trace
+from ..ops.op import Array, TraceError
+from ..optim import Optimizer
+from .native_loop import TrainingLoop, Update
+from .progress import Progress
+from .run import Diverged, Loss, Run
+from .snapshot import Snapshot
+
+STRETCH_SECONDS = 0.05  # between returns to Python, for Ctrl-C and the progress bar
+STEPS_PER_TRACE = 1000  # compiling takes about as long as this many ordinary small steps
+
+
+class NativeRun(Run):
+    def __init__(self, model: nn.Module, loss: Loss, optimizer: Optimizer) -> None:
+        super().__init__(model, loss, optimizer, compile=True)
+        self.loop: TrainingLoop | None = None
+        self.traces, self.next_trace, self.stretch = 0, 1.0, 16
+        self.before_stretch: Snapshot | None = None
+
+    def run_steps(self, x: Array, y: Array, order: Array, size: int, bar: Progress) -> float:
+        order, size = np.arange(len(x)) if order is None else order, min(size, len(x))
+        batches = order[: len(x) // size * size].reshape(-1, size)
+        done, total = 0, 0.0
+        while done * size < len(x):
+            count, is_whole = 0, done < len(batches)
+            if is_whole and self.loop and self.loop.is_current():
+                count, total = self.native_steps(self.loop, [x, y, batches], done, total)
+            if not count:
+                rows = order[done * size : (done + 1) * size]
+                batch = x.take(rows, axis=0), y.take(rows, axis=0)
+                if (
+                    is_whole
+                    and self.steps >= self.next_trace
+                    and not (self.loop and self.loop.is_current())
+                ):
+                    loss = self.step_and_trace(batch, [x, y, batches])
+                else:
+                    loss = self.step(*batch)
+                count, total = 1, total + self.share(rows, x) * loss
+            done += count
+            bar.advance(count)
+        return total
+
+    def native_steps(
+        self, loop: TrainingLoop, data: list[Array], done: int, total: float
+    ) -> tuple[int, float]:
+        """Go on from batch `done`. Returns how many steps were taken, and the new total loss."""
+        began = time.perf_counter()
+        count, total = loop.run(data, done, min(self.stretch, len(data[2]) - done), total)
+        if count:
+            self.stretch = 1 + int(count * STRETCH_SECONDS / (time.perf_counter() - began + 1e-6))
+            self.steps += count
+            self.last_finite = self.before_stretch = self.latest
+            self.latest = self.latest.retaken()
+        return count, total
+
+    def step_and_trace(self, batch: tuple[Array, Array], data: list[Array]) -> float:
+        """The guards come before a real step, which shows them any side effect that a step has."""
+        guard, update = Guard(self.objective, batch, {}), Update(self.optimizer)
+        loss = self.step(*batch, eagerly=True)
+        # A callback that changes the loss after every epoch must not cost a compilation each time.
+        self.loop, self.traces = None, self.traces + 1
+        self.next_trace = self.steps + STEPS_PER_TRACE * (2 ** (self.traces - 1) - 1)
+        try:
+            guard.refuse_changes()
+            trace = Trace(guard, self.objective(*batch))
+            trace.differentiate()
+        except TraceError as error:
+            raise TraceError(f"fit: the step cannot be native code. {error}") from error
+        try:
+            self.loop = TrainingLoop(trace, update, data, self.share(batch[0], data[0]))
+        except TraceError:  # an optimizer that needs real arrays takes its steps in Python
+            self.backprop, self.next_trace = compiler.compile(self.objective, native=True), np.inf
+        return loss
+
+    def diverged(self, symptom: str) -> Diverged:
+        if self.loop and self.last_finite is self.before_stretch:  # go back one step, not a stretch
+            self.last_finite.restore()
+            self.loop.store(self.loop.last_but_one)
+            self.last_finite = self.last_finite.retaken()
+        return super().diverged(symptom)

@@ -1,0 +1,149 @@
+"""One graph for a whole step: pick the batch, find the gradients, and apply the optimizer's update.
+
+Its outputs are its next inputs, so machine code can repeat it without coming back to Python.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .. import trees
+from ..compiler.guard import Guard
+from ..compiler.native import lower
+from ..compiler.simplify import simplify
+from ..compiler.trace import Trace
+from ..engine import Node, Value, ancestors, read_only
+from ..ops.op import Array, TraceError
+from ..optim import Optimizer
+
+
+class Update:
+    """An optimizer's `update` as a pure function, in which the learning rate is data."""
+
+    def __init__(self, optimizer: Optimizer) -> None:
+        self.optimizer = optimizer
+        self.settings = settings = object.__new__(type(optimizer))  # all that a guard should watch
+
+        def function(weights: list[Array], states: Any, grads: list[Array], lr: Array) -> Any:
+            twin, states = object.__new__(type(settings)), [state.copy() for state in states]
+            vars(twin).update(vars(settings), _lr=lr)
+            new = [
+                twin.update(*each).reshape(each[0].shape) for each in zip(weights, grads, states)
+            ]
+            return new, states
+
+        self.function = function
+        self.guard = Guard(function, self.arguments([]), {})
+
+    def arguments(self, packs: list[Any]) -> tuple[Any, ...]:
+        """For `function`, as things stand now. The weights stand in for their gradients."""
+        optimizer = self.optimizer
+        vars(self.settings).update(vars(optimizer), _lr=None, _states=None)
+        weights = tuple(pack.weights() for pack in packs)
+        states = trees.apply(_as_numpy, tuple(optimizer._states.get(pack) for pack in packs))
+        return weights, states, weights, np.float64(optimizer.lr)
+
+    @np.errstate(all="ignore")
+    def traced(self, packs: list[Any]) -> Trace:
+        """Call this after a real step, by which time any side effect has shown itself."""
+        kind, arguments = type(self.optimizer), self.arguments(packs)
+        for name in ("step", "zero_grad"):
+            if getattr(kind, name) is not getattr(Optimizer, name) or name in vars(self.optimizer):
+                raise TraceError(f"The optimizer has a {name}() of its own.")
+        self.guard.refuse_changes()
+        self.guard = Guard(self.function, arguments, {})
+        if len(self.guard.data) != len(trees.leaves(arguments)):
+            raise TraceError("The optimizer's state is not all numbers.")
+        return Trace(self.guard, self.function(*arguments))
+
+
+class TrainingLoop:
+    """`data` is x, y and a table with a row of example numbers for each batch."""
+
+    @np.errstate(all="ignore")
+    def __init__(self, loss: Trace, update: Update, data: list[Array], share: float) -> None:
+        self.guard, self.update, self.optimizer = loss.guard, update, update.optimizer
+        trained = [node.leaf for node in loss.trained]
+        self.packs = [p for p in self.optimizer._states if p.params[0].node.leaf in trained]
+        equations = update.traced(self.packs)
+        weights, states, _, lr = trees.apply(_stand_in, update.guard.args)
+        x, y, batches, step, total = map(_stand_in, [*data, np.int64(0), np.float64(0)])
+
+        # Each parameter is a slice of its pack. Any other Value that is read is an input.
+        slices = {
+            p.node.leaf: vector.reshape(-1)[end - p.size : end].reshape(p.shape).node
+            for pack, vector in zip(self.packs, weights)
+            for p, end in zip(pack.params, np.cumsum([p.size for p in pack.params]).tolist())
+        }
+        if len(loss.guard.data) != 2 or not slices.keys() <= set(trained):
+            raise TraceError("The examples or the parameters are not all inputs of the trace.")
+        read = {node: x.given for t in (loss, equations) for node, x in t.inputs.items()}
+        others = {n: v for n, v in read.items() if isinstance(v, Value) and n.leaf not in slices}
+        self.others = list(others.values())
+
+        def replayed(trace: Trace, *arguments: Any) -> list[Value]:
+            """The trace's ops once more, on other inputs."""
+            new = {node: slices.get(node.leaf, node) for node in trace.inputs}
+            new |= zip(trace.inputs, (v.node for v in trees.leaves(arguments)))
+            for n in ancestors(*trace.outputs, keep=lambda n: n not in trace.inputs):
+                if n not in new:
+                    new[n] = Node(
+                        n.y, n.op, tuple(map(new.__getitem__, n.inputs)), n.options, traced=n.traced
+                    )
+            return [Value.naming(new[n]) for n in trace.outputs]
+
+        value, *found = replayed(loss, x[batches[step]], y[batches[step]])
+        gradient = dict(zip(trained, found))
+        grads = [_joined([gradient[p.node.leaf] for p in pack.params]) for pack in self.packs]
+        old, new = trees.leaves((weights, states)), replayed(equations, weights, states, grads, lr)
+        if [(v.shape, v.dtype.kind) for v in old] != [(v.shape, v.dtype.kind) for v in new]:
+            raise TraceError("The optimizer's state changes its form from step to step.")
+        new = [v.astype(like.dtype) for v, like in zip(new, old)]
+        new += step + 1, total + share * value.reshape(()).astype(float)
+
+        inputs = [*(v.node for v in (*old, step, total, x, y, batches, lr)), *others]
+        outputs = simplify(inputs, [v.node for v in (*new, *grads)])
+        self.program = lower(inputs, outputs[: len(new)], finite=outputs)
+
+    def is_current(self) -> bool:
+        self.arguments = self.update.arguments(self.packs)
+        return bool(
+            self.guard.check(self.guard.args, {}) and self.update.guard.check(self.arguments, {})
+        )
+
+    def run(self, data: list[Array], step: int, count: int, total: float) -> tuple[int, float]:
+        """Just after `is_current`. Returns how many steps were taken, and the new total loss."""
+        weights, states, _, lr = self.arguments
+        state = [*trees.leaves((weights, states)), np.int64(step), np.float64(total)]
+        rest = [*data, lr, *(v.node.y for v in self.others)]
+        done, last, before = self.program.repeat(count, state, rest)
+        if 0 < done < count:  # the step that failed has written over the last state but one
+            done, last, before = self.program.repeat(done, state, rest)
+        if done:
+            self.store(last)
+            self.last_but_one = before
+        return done, float(last[-1])
+
+    def store(self, state: list[Array]) -> None:
+        supply, states = map(read_only, state), self.optimizer._states.copy()
+
+        def renewed(old: Any) -> Any:
+            return next(supply).item() if type(old) in (bool, int, float) else next(supply)
+
+        for pack in self.packs:
+            pack.store(next(supply))
+        self.optimizer._states = states | {p: trees.apply(renewed, states[p]) for p in self.packs}
+
+
+def _as_numpy(x: Any) -> Any:
+    return np.asarray(x)[()] if type(x) in (bool, int, float) else x
+
+
+def _stand_in(x: Array) -> Value:
+    return Value.naming(Node(read_only(x.view()), traced=True))
+
+
+def _joined(parts: list[Value]) -> Array:
+    return np.concatenate(parts, axis=None) if len(parts) > 1 else parts[0]
