@@ -119,6 +119,8 @@ def test_latex_compiles_for_every_kind_of_formula(printed):
 def test_the_key_of_a_network_passes_the_marking_under_the_names_that_it_prints():
     loss = nn.mse(nn.MLP([2, 2, 1], rng=0)([[0, 1], [1, 1]]), [[1], [0]])
     on_one_line = re.sub(r"\n +\[", " [", str(tg.explain(loss)))
-    answers = {name: eval(x) for name, x in re.findall(r"df/d(\S+) = (\[.*\]), shape", on_one_line)}
+    answers = {
+        name: eval(x) for name, x in re.findall(r"df/d([\w.]+) = (\[.*\]), shape", on_one_line)
+    }
     assert {"v1", "layers.0.weight"} < answers.keys()
     assert set(tg.check_steps(loss, answers, digits=4).steps.values()) == {"right"}
