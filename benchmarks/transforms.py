@@ -47,10 +47,37 @@ def transforms():
     rows = {"grad, a scalar formula": both("grad", damped_wave, 0.7)}
     rows["grad, logistic regression"] = both("grad", logistic_loss, np.linspace(-1, 1, 10))
     for name, f in (("grad", rosenbrock), ("hessian", rosenbrock), ("jacobian", residuals)):
-        for size in (10, 300):
+        for size in (10, 300) if name == "grad" else (10, 100, 300):
             rows[f"{name}, {size} inputs"] = both(name, f, np.linspace(-1, 1, size))
     rows["jacobian, 3 inputs and 1,000 outputs"] = both("jacobian", curve, np.ones(3))
     print_ratios("transform", rows)
+
+
+def per_example(sizes, batch=256):
+    import torch
+
+    rng, model = np.random.default_rng(0), tg.nn.MLP(sizes, rng=0)
+    x, y = rng.normal(size=(batch, sizes[0])), rng.integers(sizes[-1], size=batch)
+    weights = [p.data.copy() for p in model.parameters()]
+    names = [name for name, _ in model.named_parameters()]
+
+    def our_loss(weights, x, y):
+        return tg.nn.cross_entropy(tg.nn.functional_call(model, dict(zip(names, weights)), x), y)
+
+    def their_loss(weights, x, y):
+        for w, b in zip(weights[:-2:2], weights[1::2]):
+            x = torch.tanh(w @ x + b)
+        return torch.nn.functional.cross_entropy(weights[-2] @ x + weights[-1], y)
+
+    ours = tg.vmap(tg.grad(our_loss), (None, 0, 0))
+    theirs = torch.func.vmap(torch.func.grad(their_loss), (None, 0, 0))
+    tensors = [torch.tensor(w) for w in weights], torch.tensor(x), torch.tensor(y)
+    return contest(
+        {
+            "ours": lambda: ours(weights, x, y)[0],
+            "torch.func.vmap": lambda: theirs(*tensors)[0].numpy(),
+        }
+    )
 
 
 def recurrence(length, width=32):
@@ -139,6 +166,8 @@ def programs():
 
 def main():
     transforms()
+    nets = [2, 16, 16, 2], [64, 64, 10], [784, 128, 10]
+    print_ratios("256 gradients", {"-".join(map(str, sizes)): per_example(sizes) for sizes in nets})
     programs()
 
 

@@ -1,13 +1,16 @@
 """The package as a whole: its layers, its weight, and its life outside this checkout."""
 
 import ast
+import graphlib
 import importlib.util
+import re
 import subprocess
 import sys
 import venv
 
 import pytest
 
+import tinygrad_edu as tg
 from tests.helpers import ROOT, peer
 from tests.test_docs import BLOCK, lines
 
@@ -15,16 +18,22 @@ from tests.test_docs import BLOCK, lines
 LAYERS = [
     "extras",
     "files",
+    "trees",
     "ops",
+    "conversion",
     "engine",
-    "transforms",
     "compiler",
+    "transforms",
     "optim",
     "nn",
+    "numpy",
+    "scipy",
     "training",
     "check",
     "show",
 ]
+SOURCE = ROOT / "tinygrad_edu"
+ENGINE = sorted((SOURCE / "engine").glob("*.py"))
 
 
 def run(*command, cwd):
@@ -33,23 +42,52 @@ def run(*command, cwd):
     return done.stdout
 
 
-def layers_imported_by(path):
+def nodes_of(path):
+    return ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+
+
+def imported_by(path):
+    """The package's own names that a file imports, if only for typing, each as a list of parts."""
     package = ".".join(path.relative_to(ROOT).parent.parts)
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+    for node in nodes_of(path):
         if isinstance(node, ast.ImportFrom):
             module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
             names = [f"{module}.{alias.name}" for alias in node.names]
         else:
             names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-        yield from (name.split(".")[1] for name in names if name.startswith("tinygrad_edu."))
+        yield from (name.split(".")[1:] for name in names if name.startswith("tinygrad_edu."))
 
 
 def test_imports_point_one_way():
-    source, upward = ROOT / "tinygrad_edu", []
-    for path in set(source.rglob("*.py")) - {source / "__init__.py"}:
-        own = LAYERS.index(path.relative_to(source).parts[0].removesuffix(".py"))
-        upward += [(path, layer) for layer in layers_imported_by(path) if LAYERS.index(layer) > own]
+    upward = []
+    for path in set(SOURCE.rglob("*.py")) - {SOURCE / "__init__.py"}:
+        own = LAYERS.index(path.relative_to(SOURCE).parts[0].removesuffix(".py"))
+        upward += [(path, name) for name in imported_by(path) if LAYERS.index(name[0]) > own]
     assert upward == []
+
+
+def test_the_engines_files_form_no_circle():
+    imports = {path.stem: {x[1] for x in imported_by(path) if x[0] == "engine"} for path in ENGINE}
+    order = list(graphlib.TopologicalSorter(imports).static_order())  # which raises at a circle
+    assert order.index("graph") < order.index("value")
+
+
+def test_the_other_parts_use_only_what_the_engine_exports():
+    public = set(tg.engine.__all__)
+    private = {name for cls in tg.Value.__mro__ for name in vars(cls) if re.match(r"_[a-z]", name)}
+    private -= {"_record", "_record_view"}  # by which an op hands its call to a Value
+    found = []
+    for path in set(SOURCE.rglob("*.py")) - set(ENGINE):
+        found += [(path, x) for x in imported_by(path) if x[0] == "engine" and {*x[1:]} - public]
+        for node in nodes_of(path):
+            if isinstance(node, ast.Attribute) and (owner := ast.unparse(node.value)) != "self":
+                if node.attr in private or owner == "engine" and node.attr not in public:
+                    found.append((path, node.attr))
+    assert found == []
+
+
+def test_the_version_is_the_changelogs():
+    assert f"## {tg.__version__}\n" in (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")
 
 
 def test_importing_it_loads_no_library_but_numpy():

@@ -1,24 +1,58 @@
 """A small autograd framework on NumPy. To learn how it works, start at `engine/graph.py`."""
 
-import importlib
-from typing import Any
+from . import nn, optim
+from .check import GradientError, Report, check_steps, delta_rule, gradcheck, label
+from .compiler import compile, jit
+from .engine import Value, no_grad
+from .nn.weights import load_weights, save_weights
+from .ops import Op
+from .show import animate, draw, explain, plot_boundary, plot_gradients, watch
+from .training import History, fit
+from .transforms import (
+    checkpoint,
+    grad,
+    hessian,
+    jacobian,
+    jvp,
+    ravel_tree,
+    value_and_grad,
+    vjp,
+    vmap,
+)
 
-from .engine import Value, no_grad  # noqa: F401
-from .ops import Op  # noqa: F401
-from .transforms import *  # noqa: F403
+__version__ = "0.2.0"
 
-
-def __getattr__(name: str) -> Any:  # while the parts move to the one graph, each loads alone
-    if name in ("nn", "optim"):
-        return importlib.import_module(f"{__name__}.{name}")
-    parts = {
-        "nn.weights": "load_weights save_weights",
-        "check": "GradientError Report delta_rule gradcheck check_steps label",
-        "compiler": "compile jit",
-        "show": "draw explain plot_boundary plot_gradients watch animate",
-        "training": "History fit",
-    }
-    for part, names in parts.items():
-        if name in names.split():
-            return getattr(importlib.import_module(f"{__name__}.{part}"), name)
-    raise AttributeError(name)
+__all__ = [
+    "GradientError",
+    "History",
+    "Op",
+    "Report",
+    "Value",
+    "animate",
+    "check_steps",
+    "checkpoint",
+    "compile",
+    "delta_rule",
+    "draw",
+    "explain",
+    "fit",
+    "grad",
+    "gradcheck",
+    "hessian",
+    "jacobian",
+    "jit",
+    "jvp",
+    "label",
+    "load_weights",
+    "nn",
+    "no_grad",
+    "optim",
+    "plot_boundary",
+    "plot_gradients",
+    "ravel_tree",
+    "save_weights",
+    "value_and_grad",
+    "vjp",
+    "vmap",
+    "watch",
+]

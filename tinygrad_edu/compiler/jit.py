@@ -16,7 +16,7 @@ from typing import Any
 from .. import trees
 from ..engine import Value, current_mode
 from ..ops.op import TraceError
-from ..transforms.linearization import NanInReplay
+from ..ops.undefined import NanInReplay
 from .guard import Guard
 from .program import Program
 from .trace import WATCHED_FREELY, Trace

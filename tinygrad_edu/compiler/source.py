@@ -16,7 +16,7 @@ from ..ops.op import Array, Op, TraceError, View
 from ..ops.patches import scattered
 from ..ops.reductions import summed
 from ..ops.shape import SHORT_SUM, row_of_ones
-from ..transforms.linearization import nan_check
+from ..ops.undefined import nan_check
 from .names import Names, definition
 from .notation import ATOM, Text, is_elementwise, is_flip, is_plain, literal, spell
 from .simplify import Simplified

@@ -1,6 +1,7 @@
 """What keeps a graph's numbers as they were recorded: its arrays are read-only, and its own."""
 
 import weakref
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -54,13 +55,15 @@ def snapshot(array: Array) -> Array:
     return copy
 
 
-def as_constant(x: Any, beside: Any, op: Op, i: int) -> Array:
-    """Plain input `i` of an op, as it is recorded. Python's numbers adopt the dtype `beside`."""
+def as_constant(inputs: Sequence[Any], i: int, op: Op) -> Array:
+    """Plain input `i` of an op, as it is recorded. Python's numbers adopt the others' dtype."""
+    x = inputs[i]
     if type(x) is not float and type(x) is not int:
         return snapshot(as_numbers(x if type(x) is np.ndarray else only_numbers(x), op.name))
-    if beside.dtype.kind == "f" and (op.rules[i] or type(x) is float):
-        return beside.dtype.type(x)
-    return np.asarray(x)[()]
+    dtypes = [other.dtype for other in inputs if hasattr(other, "dtype")]
+    dtype = dtypes[0] if dtypes == [FLOAT64] else np.result_type(*dtypes, x)
+    fits = dtype.kind == "f" or np.iinfo(dtype).min <= x <= np.iinfo(dtype).max
+    return dtype.type(x) if fits and (op.rules[i] or type(x) is float) else np.asarray(x)[()]
 
 
 def snapshot_options(options: Options, op: Op) -> Options:

@@ -42,7 +42,7 @@ class Value(ArrayInterface):
         mode, needs_grad, traced = current_mode(), False, False
         nodes, numbers = [], []
         for i, x in enumerate(inputs):
-            node = x.node if isinstance(x, Value) else Node(as_constant(x, self, op, i))
+            node = x.node if isinstance(x, Value) else Node(as_constant(inputs, i, op))
             nodes.append(node)
             numbers.append(node.y)
             if node.needs_grad and op.rules[i] and mode.recording:

@@ -145,14 +145,16 @@ def shaped(x: Any) -> Array:
 
 
 def only_numbers(x: Any) -> Any:
-    """`x`, unless its arithmetic is not an array's: a Series aligns, and np.matrix redefines *."""
-    if isinstance(x, np.matrix) or hasattr(x, "iloc"):
-        kind = "np.matrix" if isinstance(x, np.matrix) else f"pandas {type(x).__name__}"
-        raise TypeError(
-            f"A {kind} has arithmetic of its own, which a Value cannot follow. To use its numbers "
-            "by position, as an array, pass np.asarray(...) of it."
-        )
-    return unmasked(x)
+    """`x`, unless its arithmetic is not an array's: pandas aligns, and np.matrix redefines *."""
+    if not (isinstance(x, np.matrix) or hasattr(x, "iloc")):
+        return unmasked(x)
+    if x.ndim == 1 and not x.hasnans and x.index.tolist() == list(range(len(x))):
+        return x  # a Series whose labels are its positions, with nothing missing to skip
+    kind = "np.matrix" if isinstance(x, np.matrix) else f"pandas {type(x).__name__}"
+    raise TypeError(
+        f"A {kind} has arithmetic of its own, which a Value cannot follow. To use its numbers by "
+        "position, as an array, pass np.asarray(...) of it."
+    )
 
 
 def unmasked(x: Any) -> Any:
@@ -175,6 +177,11 @@ def numbers_of(x: Any, what: str = "Reading a Value's numbers") -> Any:
     if x.traced:
         raise TraceError(f"{what} cannot be replayed with other numbers.")
     return x.node.y
+
+
+def is_ours(x: Any) -> bool:
+    """Whether this package wrote the function or class `x`. A user's may do anything."""
+    return str(getattr(x, "__module__", "")).partition(".")[0] == __name__.partition(".")[0]
 
 
 def no_rule(what: str) -> TypeError:

@@ -30,7 +30,7 @@ def _right_rule(g: Array, y: Array, a: Array, b: Array) -> Array:
     return sum_to(a.mT @ g, b.shape)
 
 
-_matmul = Op("matmul", operator.matmul, _left_rule, _right_rule)
+matrix_product = Op("matmul", operator.matmul, _left_rule, _right_rule)
 
 
 def as_rows(x: Array) -> Array:
@@ -55,10 +55,10 @@ def matmul(a: Array, b: Array) -> Array:
             "match the rows of the second. Transpose one with .T, or use * for a scalar."
         )
     if len(left) > 2 == len(right):  # one large product is far quicker than a stack of small ones
-        return _matmul(as_rows(a), b).reshape(*left[:-1], right[1])
+        return matrix_product(as_rows(a), b).reshape(*left[:-1], right[1])
     if is_large_beside(a, b):
         return matmul(b.mT, a.T).mT
-    return _matmul(a, b)
+    return matrix_product(a, b)
 
 
 def tensordot(a: Array, b: Array, axes: Any = 2) -> Array:

@@ -50,7 +50,7 @@ reshaped = Rearrangement(
     "reshape", lambda x, shape: x.reshape(shape), lambda g, y, x, shape: g.reshape(x.shape)
 )
 transposed = Rearrangement("transpose", lambda x, axes: x.transpose(axes), _transpose_rule)
-_broadcast_to = View("broadcast_to", np.broadcast_to, lambda g, y, x, shape: sum_to(g, x.shape))
+stretched = View("broadcast_to", np.broadcast_to, lambda g, y, x, shape: sum_to(g, x.shape))
 
 
 def _is_contiguous(a: Array, order: str) -> bool:
@@ -115,7 +115,7 @@ def moveaxis(a: Array, source: Axes, destination: Axes) -> Array:
 
 
 def broadcast_to(array: Array, shape: Any) -> Array:
-    return _broadcast_to(array, shape=shape)
+    return stretched(array, shape=shape)
 
 
 def broadcast_arrays(*args: Array) -> tuple[Array, ...]:

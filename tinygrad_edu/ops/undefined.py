@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .op import Array, Op
+from .op import Array, Op, TraceError
 
 # `x` itself, but with the slope NaN where `mask` holds. An entry that the result leaves out, as
 # `vectors[:, -1]` leaves out the other eigenvectors, still does no harm.
@@ -36,3 +36,16 @@ times_unit_vector: Op = Op(
     lambda h, y, g, x, length: multiply_no_nan(h, g / np.where(length == 0, np.nan, length)),
     lambda h, y, g, x, length: -times_unit_vector(h, y, length),
 )
+
+
+class NanInReplay(TraceError):
+    """A traced derivative is NaN, which the masks of an eager pass may yet mend."""
+
+
+def without_nan(g: Array) -> Array:
+    if np.isnan(g).any():
+        raise NanInReplay("A gradient that holds NaN cannot be replayed.")
+    return g
+
+
+nan_check = Op("without_nan", without_nan, lambda g, y, x: g)

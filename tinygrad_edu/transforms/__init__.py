@@ -1,5 +1,18 @@
 """Functions from functions: derivatives, batching and recomputation."""
 
+from .checkpoint import checkpoint
 from .derivatives import grad, hessian, jacobian, jvp, value_and_grad, vjp
+from .flat import ravel_tree
+from .vmap import vmap
 
-__all__ = ["grad", "hessian", "jacobian", "jvp", "value_and_grad", "vjp"]
+__all__ = [
+    "checkpoint",
+    "grad",
+    "hessian",
+    "jacobian",
+    "jvp",
+    "ravel_tree",
+    "value_and_grad",
+    "vjp",
+    "vmap",
+]

@@ -15,8 +15,10 @@ import numpy as np
 from .. import trees
 from ..engine import Value, checked_seed
 from ..ops.op import Array
+from .batching import Batched
 from .linearization import Linearization
 
+CHUNK = 2**24  # bytes, in all the arrays of one batched pass
 Function = Callable[..., Any]
 Argnums = int | Sequence[int]
 
@@ -126,18 +128,29 @@ def hessian(f: Function, argnums: Argnums = 0) -> Function:
 
 
 def _blocks(at: Linearization) -> list[list[Array]]:
-    """The Jacobian, as a matrix for each output and variable. Each row takes one pass."""
-    y, rows = at.root.y, []
-    for i in range(y.size):
-        rows.append(at.gradients(np.eye(1, y.size, i, y.dtype).reshape(y.shape)))
-    columns = [
-        np.stack([row[k] for row in rows]).reshape(y.size, x.size)
-        if rows
-        else np.zeros((0, x.size), x.dtype)
-        for k, x in enumerate(trees.leaves(at.variables))
-    ]
+    """The Jacobian, as a matrix for each output and variable."""
+    chunks, columns = _rows(at), []
+    for k, x in enumerate(trees.leaves(at.variables)):
+        parts = [chunk[k] for chunk in chunks] or [np.zeros(0, x.dtype)]
+        column = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        columns.append(column.reshape(at.root.y.size, x.size))
     sizes = [output.size for output in trees.leaves(at.outputs)]
     return [[c[end - size : end] for c in columns] for size, end in zip(sizes, accumulate(sizes))]
+
+
+def _rows(at: Linearization) -> list[list[Array]]:
+    """Row i is the gradient from a seed that is 1 at output i. One batched pass gives many."""
+    y = at.root.y
+
+    def seeds(start: int, count: int) -> Array:
+        return np.eye(min(count, y.size - start), y.size, start, y.dtype).reshape(-1, *y.shape)
+
+    if y.size > 3:  # unless a rule needs real arrays, or a NaN needs the masks of an eager pass
+        with suppress(TypeError), np.errstate(all="ignore"):
+            backward = Batched(at.gradients, [np.ones_like(y)])
+            count = 1 + CHUNK // (y.nbytes + sum(node.y.nbytes for node in backward.order))
+            return [backward(seeds(start, count)) for start in range(0, y.size, count)]
+    return [[g[None] for g in at.gradients(seeds(i, 1)[0])] for i in range(y.size)]
 
 
 def _linearize(

@@ -13,21 +13,9 @@ import numpy as np
 
 from .. import engine, trees
 from ..engine import Node, Value, as_value, current_mode, switched
-from ..ops.op import Array, Op, TraceError, only_numbers
+from ..ops.op import Array, only_numbers
 from ..ops.shape import copied, detach
-
-
-class NanInReplay(TraceError):
-    """A traced derivative is NaN, which the masks of an eager pass may yet mend."""
-
-
-def without_nan(g: Array) -> Array:
-    if np.isnan(g).any():
-        raise NanInReplay("A gradient that holds NaN cannot be replayed.")
-    return g
-
-
-nan_check = Op("without_nan", without_nan, lambda g, y, x: g)
+from ..ops.undefined import nan_check
 
 
 class Linearization:

@@ -1,0 +1,248 @@
+"""Running a graph on a whole batch. Each op is told how to skip a new first axis.
+
+`np.sum(x, axis=0)` on one example becomes `np.sum(xs, axis=-1)` on a batch of vectors. A rule here
+takes the Node of one example, its inputs, and which of those have the batch axis.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from string import ascii_letters
+from typing import Any
+
+import numpy as np
+
+from .. import engine
+from ..engine import Node, Value
+from ..ops import elementwise, joining, products, selection, shape, undefined
+from ..ops.indexing import getitem, pick
+from ..ops.op import Array, NonDifferentiable, Op, Selection, Shape, is_ours
+from ..ops.patches import ARRAY, Index, index_of, positions, scatter, scattered, with_arrays
+
+Flags = Sequence[bool]
+
+
+class Batched:
+    """`f`, traced on one example. Call it with the arguments' batches in place of the example."""
+
+    def __init__(self, f: Callable[..., Sequence[Array]], example: Sequence[Array]) -> None:
+        stand_ins = [_stand_in(x) for x in example]
+        self.inputs = [x.node for x in stand_ins]
+        self.outputs = [_as_node(y) for y in f(*stand_ins)]
+        traced = engine.ancestors(*self.outputs, keep=lambda node: node.traced)
+        self.order = [x for x in engine.descendants(self.inputs, traced) if x not in self.inputs]
+        self.with_grad = set(engine.ancestors(*(y for y in self.outputs if y.needs_grad)))
+        self.last_use = {x: node for node in self.order for x in node.inputs}
+        self.last_use |= {y: y for y in self.outputs}
+
+    def __call__(self, *batches: Array) -> list[Array]:
+        results, size = dict(zip(self.inputs, batches)), len(batches[0])
+        for node in self.order:
+            xs = [results[x] if x in results else self._shared(x) for x in node.inputs]
+            with engine.switched(recording=node in self.with_grad):
+                results[node] = _rule_for(node)(node, xs, [x in results for x in node.inputs])
+            for x in node.inputs:
+                if self.last_use[x] is node:
+                    results.pop(x, None)
+        return [
+            results[y] if y in results else _repeated(self._shared(y), size) for y in self.outputs
+        ]
+
+    def _shared(self, node: Node) -> Array:
+        """What is the same for each example. Plain arrays are quicker, where they will do."""
+        value = Value.naming(node)
+        return value if node in self.with_grad or value.traced else node.y
+
+
+def _stand_in(x: Array) -> Value:
+    if isinstance(x, Value):
+        return Value.naming(Node(x.node.y, needs_grad=x.requires_grad, traced=True))
+    return Value.naming(Node(engine.read_only(np.array(x)), traced=True))
+
+
+def _as_node(y: Array) -> Node:
+    return y.node if isinstance(y, Value) else Node(engine.read_only(np.array(y)))
+
+
+def _repeated(x: Array, size: int) -> Array:
+    return np.broadcast_to(x, (size, *x.shape))
+
+
+def _size(xs: list[Array], batched: Flags) -> int:
+    return len(xs[batched.index(True)])
+
+
+def _with_axes(x: Array, ndim: int) -> Array:
+    """A batch whose examples have `ndim` axes. Broadcasting would add them before the batch's."""
+    missing = ndim + 1 - x.ndim
+    return x.reshape((len(x),) + (1,) * missing + x.shape[1:]) if missing > 0 else x
+
+
+def _elementwise(node: Node, xs: list[Array], batched: Flags) -> Array:
+    xs = [_with_axes(x, node.y.ndim) if is_batch else x for x, is_batch in zip(xs, batched)]
+    return node.op(*xs, **node.options)
+
+
+def _along_axes(node: Node, xs: list[Array], batched: Flags) -> Array:
+    """Sums, softmax and their kin. Counted from the end, an axis is the same in a batch."""
+    axis, ndim = node.options["axis"], node.inputs[0].y.ndim
+    if axis is None or not ndim:
+        axis = tuple(range(ndim))
+    axis = tuple(int(k) % ndim - ndim for k in axis) if np.iterable(axis) else axis % ndim - ndim
+    return node.op(*xs, **node.options | {"axis": axis})
+
+
+def _matmul(node: Node, xs: list[Array], batched: Flags) -> Array:
+    (a, b), (left, right) = xs, (x.y.ndim for x in node.inputs)
+    if right == 1 and not batched[0]:  # a matrix times many vectors is one product
+        return b @ a if left == 1 else np.moveaxis(products.matmul(a, b.T), -1, 0)
+    a, b = a[..., None, :] if left == 1 else a, b[..., None] if right == 1 else b
+    ndim = max(left, right, 2)
+    a, b = (_with_axes(x, ndim) if is_batch else x for x, is_batch in zip((a, b), batched))
+    return products.matmul(a, b).reshape(_size(xs, batched), *node.y.shape)
+
+
+def _vdot(node: Node, xs: list[Array], batched: Flags) -> Array:
+    a, b = (
+        x.reshape(len(x) if is_batch else 1, node.inputs[0].y.size)
+        for x, is_batch in zip(xs, batched)
+    )
+    return (a * b).sum(axis=-1)
+
+
+def _einsum(node: Node, xs: list[Array], batched: Flags) -> Array:
+    *terms, output = node.options["subscripts"].replace("->", ",").split(",")
+    new = next(x for x in ascii_letters if x not in node.options["subscripts"])
+    terms = [new * is_batch + term for term, is_batch in zip(terms, batched)]
+    return products.einsum(f"{','.join(terms)}->{new}{output}", *xs)
+
+
+def _linear(node: Node, xs: list[Array], batched: Flags) -> Array:
+    if any(batched[1:]):
+        return _any_other(node, xs, batched)
+    return node.op(products.as_rows(xs[0]), *xs[1:]).reshape(len(xs[0]), *node.y.shape)
+
+
+def _join(node: Node, xs: list[Array], batched: Flags) -> Array:
+    parts = [
+        x if is_batch else _repeated(x, _size(xs, batched)) for x, is_batch in zip(xs, batched)
+    ]
+    return node.op(*parts, axis=node.options["axis"] % node.y.ndim + 1)
+
+
+def _pick(node: Node, xs: list[Array], batched: Flags) -> Array:
+    (x, *arrays), at = xs, node.options["at"]
+    if batched[0]:
+        return getitem(x, _batch_index(len(x), x.shape[1:], at, zip(arrays, batched[1:])))
+    examples = [k.y for k in node.inputs[1:]]
+    if not node.y.size or any(k.dtype == bool for k in examples):
+        return _any_other(node, xs, batched)
+    # NumPy puts the index arrays' axes where they stood, or first. An empty index shows which.
+    ndim = max(k.ndim for k in examples)
+    empty = [np.zeros((0,) + (1,) * ndim, int)] * len(arrays)
+    axis = node.inputs[0].y[with_arrays(at, empty)].shape.index(0)
+    arrays = [_with_axes(k, ndim) if is_batch else k for k, is_batch in zip(arrays, batched[1:])]
+    return np.moveaxis(pick(x, *arrays, at=at), axis, 0)
+
+
+def _batch_index(size: int, within: Shape, at: Index, supply: Iterator[Any]) -> Index:
+    """The index that takes `at` of each example, whose shape is `within`."""
+    if ARRAY not in at:
+        return (slice(None), *at)
+    arrays, batched = zip(*(next(supply) for _ in range(at.count(ARRAY))))
+    places_of = partial(pick, positions(within), at=at)
+    places = over_batch(places_of, arrays, batched) if any(batched) else places_of(*arrays)[None]
+    examples = np.arange(size).reshape((size,) + (1,) * (places.ndim - 1))
+    return (examples, *index_of(places, within))
+
+
+def _scatter(node: Node, xs: list[Array], batched: Flags) -> Array:
+    size, at = _size(xs, batched), node.options["at"]
+    supply = zip(xs[len(at) :], batched[len(at) :])
+    indices = [_batch_index(size, node.y.shape, index, supply) for index in at]
+    pieces = [x if is_batch else _repeated(x, size) for x, is_batch, _ in zip(xs, batched, at)]
+    return scatter(*pieces, at=indices, shape=(size, *node.y.shape))
+
+
+def _any_other(node: Node, xs: list[Array], batched: Flags) -> Array:
+    """A new op, whose forward function and rules are the old ones, each run over the batch."""
+    op, options = node.op, node.options
+    # Our own functions are plain NumPy, and can be traced. Others get the arrays they expect.
+    run = over_batch if _is_builtin(op) else _in_a_loop
+
+    def forward(*inputs: Array) -> Array:
+        return run(partial(op.forward, **options), inputs, batched)
+
+    def rule(i: int, g: Array, y: Array, *inputs: Array) -> Array:
+        def one(*args: Array) -> Array:
+            return engine.fit_to_input(node, i, engine.read_only(op.rules[i](*args, **options)))
+
+        shares = run(one, (g, y, *inputs), (True, True, *batched))
+        return shares if batched[i] else shares.sum(axis=0)
+
+    if isinstance(op, NonDifferentiable):
+        return NonDifferentiable(forward)(*xs)
+    kind = Selection if isinstance(op, Selection) else Op
+    return kind(f"vmap({op.name})", forward, each=lambda i: op.rules[i] and partial(rule, i))(*xs)
+
+
+def over_batch(f: Callable[..., Array], xs: Sequence[Array], batched: Flags) -> Array:
+    """`f` on each example: by replaying its graph if it has one, and otherwise in a loop."""
+
+    def of_batched(*examples: Array) -> list[Array]:
+        supply = iter(examples)
+        return [f(*(next(supply) if b else engine.lifted(x) for x, b in zip(xs, batched)))]
+
+    batches = [x for x, is_batch in zip(xs, batched) if is_batch]
+    with suppress(TypeError, AttributeError, ValueError, IndexError):  # f needs real arrays
+        replay = Batched(of_batched, [x[0] for x in batches])
+        if not any(node.op.forward is getattr(f, "func", f) for node in replay.order):
+            y = replay(*batches)[0]
+            return y if any(isinstance(x, Value) for x in xs) else np.asarray(y)
+    return _in_a_loop(f, xs, batched)
+
+
+def _in_a_loop(f: Callable[..., Array], xs: Sequence[Array], batched: Flags) -> Array:
+    examples = range(_size(list(xs), batched))
+    return np.stack([f(*(x[k] if b else x for x, b in zip(xs, batched))) for k in examples])
+
+
+_ELEMENTWISE = {shape.copied, shape.detach, shape.laid_out, shape.cast} | {
+    op
+    for family in (elementwise, selection, undefined)
+    for op in vars(family).values()
+    if isinstance(op, Op) and not isinstance(op, NonDifferentiable)
+}
+_RULES: dict[Any, Callable[[Node, list[Array], Flags], Array]] = {
+    shape.reshaped: lambda node, xs, _: xs[0].reshape(len(xs[0]), *node.y.shape),
+    shape.transposed: lambda node, xs, _: xs[0].transpose(
+        0, *(k + 1 for k in node.options["axes"])
+    ),
+    shape.stretched: lambda node, xs, _: np.broadcast_to(
+        _with_axes(xs[0], node.y.ndim), (len(xs[0]), *node.y.shape)
+    ),
+    products.matrix_product: _matmul,
+    products.vdot: _vdot,
+    products.contraction: _einsum,
+    joining.stacked: _join,
+    joining.concatenated: _join,
+    pick: _pick,
+    scattered: _scatter,
+}
+
+
+def _rule_for(node: Node) -> Callable[[Node, list[Array], Flags], Array]:
+    op, forward = node.op, node.op.forward
+    if op in _RULES or not _is_builtin(op):  # a user's rule may assume the shapes of one example
+        return _RULES.get(op, _any_other)
+    if op in _ELEMENTWISE or isinstance(forward, np.ufunc) or forward is shape.cast.forward:
+        return _elementwise
+    if len(node.inputs) == 1 and forward in (np.linalg.inv, np.linalg.det, np.linalg.cholesky):
+        return lambda node, xs, _: op(*xs)  # these take stacks as it is
+    if len(node.inputs) == 1 and "axis" in node.options and op.rules[0]:
+        return _along_axes
+    return _linear if op.name == "linear" else _any_other
+
+
+def _is_builtin(op: Op) -> bool:
+    return all(is_ours(rule) for rule in ([op.each] if op.each else op.rules) if rule)

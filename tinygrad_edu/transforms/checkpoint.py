@@ -1,0 +1,85 @@
+"""`checkpoint`: trade time for memory, by computing a part of the forward pass twice."""
+
+import functools
+from collections.abc import Callable
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from .. import engine, trees
+from ..engine import Node, Value
+from ..ops.op import Array, Op
+from .linearization import Linearization
+
+
+def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
+    """`f`, but the graph keeps only its inputs and results. The backward pass computes the rest.
+
+    It runs the recorded ops again, and not `f`. So Dropout keeps its mask, and BatchNorm counts the
+    batch once.
+
+    >>> x = Value(0.5)
+    >>> y = checkpoint(lambda x: np.sin(x) ** 2)(x)
+    >>> y.backward()
+    >>> y.op.name, y.inputs == (x,), round(x.grad, 4)
+    ('checkpoint', True, 0.8415)
+    """
+
+    @functools.wraps(f, updated=())
+    def checkpointed(*args: Any, **options: Any) -> Any:
+        start = engine.clock()
+
+        def is_inside(node: Node) -> bool:
+            return node.needs_grad and node.time > start and bool(node.inputs)
+
+        result = f(*args, **options)
+        outputs = [y for y in trees.leaves(result) if isinstance(y, Value) and is_inside(y.node)]
+        if not outputs or any(y.traced for y in outputs):  # a replay frees its arrays by itself
+            return result
+        joined: Any = outputs[0] if len(outputs) == 1 else np.concatenate(outputs, axis=None)
+        whole = Value.naming(_as_one_op(engine.ancestors(joined.node, keep=is_inside)))
+        ends = accumulate(y.size for y in outputs)
+        parts = {
+            id(y): whole
+            if y is joined
+            else whole[end - y.size : end].reshape(y.shape).astype(y.dtype)
+            for y, end in zip(outputs, ends)
+        }
+        return trees.apply(lambda y: parts.get(id(y), y), result)
+
+    return checkpointed
+
+
+def _as_one_op(order: list[Node]) -> Node:
+    """A Node for the last of `order`, which holds their ops and none of their numbers."""
+    inside = set(order)
+    inputs = tuple(dict.fromkeys(x for node in order for x in node.inputs if x not in inside))
+    slots = {node: i for i, node in enumerate([*inputs, *order])}
+    steps = [(node.op, [slots[x] for x in node.inputs], node.options) for node in order]
+    trained = [i for i, x in enumerate(inputs) if x.needs_grad]
+    pending: dict[int, tuple[Array, Array]] = {}  # one recomputation serves every input's rule
+
+    def forward(*xs: Array) -> Array:
+        results = list(xs)
+        for op, sources, options in steps:
+            results.append(op(*[results[i] for i in sources], **options))
+        return results[-1]
+
+    def rule(i: int, g: Array, y: Array, *xs: Array) -> Array:
+        seed, share = pending.pop(i, (None, None))
+        if seed is not g:
+
+            def again(variables: list[Value]) -> Value:
+                chosen = dict(zip(trained, variables))
+                return forward(*[chosen.get(k, x) for k, x in enumerate(xs)])
+
+            at = Linearization(again, [xs[k] for k in trained])
+            at.given_values, at.warns = isinstance(g, Value), False  # the outer pass warns
+            shares = dict(zip(trained, at.result(at.gradients(g), g)))
+            share = shares.pop(i)
+            pending.update({k: (g, x) for k, x in shares.items()})
+        return share
+
+    op = Op("checkpoint", forward, each=lambda i: functools.partial(rule, i))
+    return Node(order[-1].y, op, inputs, needs_grad=True)

@@ -1,0 +1,107 @@
+"""`vmap`: write a function for one example, and get the function for a batch."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from .. import engine, trees
+from ..compiler.guard import Guard
+from ..conversion import as_numbers
+from ..engine import Value, current_mode, switched
+from ..ops.op import Array, TraceError, only_numbers
+from ..ops.shape import copied
+from .batching import Batched
+
+
+def vmap(f: Callable[..., Any], in_axes: Any = 0) -> Callable[..., Any]:
+    """`f` applied to each example along an axis of its arguments, with the results stacked.
+
+    `in_axes` is that axis, or a tuple with one for each argument. `None` marks an argument that all
+    examples share. Keyword arguments are shared.
+
+    >>> vmap(np.dot, in_axes=(0, None))([[1, 2], [3, 4]], [1, 10])
+    array([21, 43])
+    """
+
+    def batched(*args: Any, **options: Any) -> Any:
+        args = trees.with_arrays(args)
+        leaves, axes = trees.leaves(args), _axis_of_each(args, in_axes)
+        batches = [_batch(x, axis) for x, axis in zip(leaves, axes) if axis is not None]
+        if len(sizes := {len(x) for x in batches}) != 1 or sizes == {0}:
+            raise ValueError(
+                f"vmap: the batch axes have the lengths {[len(x) for x in batches]}. Pass batches "
+                "of one length, 1 or more, and give a shared argument the axis None in in_axes."
+            )
+        layout: list[Any] = [None]  # how f nests its results
+
+        def on_one(*example: Array) -> list[Array]:
+            supply = iter(example)
+            filled = [x if axis is None else next(supply) for x, axis in zip(leaves, axes)]
+            layout[0] = f(*trees.rebuild(args, filled), **options)
+            return trees.leaves(layout[0])
+
+        shared = [x for x, axis in zip(leaves, axes) if axis is None]
+        results = _mapped(on_one, batches, Guard(f, shared, options))
+        gives_values = current_mode().recording and any(isinstance(x, Value) for x in leaves)
+        return trees.rebuild(layout[0], [_returned(y, gives_values) for y in results])
+
+    return batched
+
+
+def _mapped(on_one: Callable[..., list[Array]], batches: list[Array], guard: Guard) -> list[Array]:
+    """Replay the graph of one example on the batch. If f has no one graph, loop."""
+
+    def example(k: int) -> list[Array]:
+        return [x[k].copy() for x in batches]  # f may write to it
+
+    def refuse_side_effects() -> None:
+        if change := guard.side_effect(restore=True):
+            raise TypeError(f"vmap: f must be the same function for each example. {change}")
+
+    replay = None
+    # f may branch on its data, or its gradient may hold a NaN that an eager pass can mask. A real
+    # error is raised again by the loop.
+    with suppress(Exception), switched(escapes=current_mode().escapes or []):
+        replay = None if guard.opaque else Batched(on_one, example(0))
+    refuse_side_effects()
+    with suppress(TraceError):
+        if replay:
+            return replay(*batches)
+    rows = [on_one(*example(0))]
+    refuse_side_effects()
+    rows += [on_one(*example(k)) for k in range(1, len(batches[0]))]
+    return [np.stack(column) for column in zip(*rows)]
+
+
+def _axis_of_each(tree: Any, in_axes: Any) -> list[Any]:
+    """For each leaf of `tree`. One axis may stand for all the leaves of a branch."""
+    if in_axes is None or isinstance(in_axes, (int, np.integer)):
+        return [in_axes] * len(trees.leaves(tree))
+    branches = (tuple, list, dict)
+    if not (
+        isinstance(in_axes, branches) and isinstance(tree, branches) and len(in_axes) == len(tree)
+    ):
+        raise ValueError(f"vmap: in_axes is {in_axes!r}. Give an axis, or None, for each argument.")
+    keys: Any = tree if isinstance(tree, dict) else range(len(tree))
+    return [axis for key in keys for axis in _axis_of_each(tree[key], in_axes[key])]
+
+
+def _batch(x: Any, axis: int) -> Array:
+    x = x if isinstance(x, Value) else as_numbers(only_numbers(x), "vmap")
+    if not -x.ndim <= axis < x.ndim:
+        raise ValueError(
+            f"vmap: an argument of shape {x.shape} has no axis {axis}. If all examples share it, "
+            "give it the axis None, as in in_axes=(None, 0)."
+        )
+    return np.moveaxis(x, axis, 0) if axis else x
+
+
+def _returned(y: Array, gives_values: bool) -> Array:
+    """A result of its own, never a view of an argument."""
+    if isinstance(y, Value):
+        return copied(y) if gives_values or y.requires_grad or y.traced else np.array(y)
+    if gives_values and y.dtype.kind == "f":
+        return engine.as_value(y)
+    return y if y.base is None and y.flags.writeable else y.copy()
