@@ -95,6 +95,18 @@ def test_gradients_pass_through_a_jitted_function():
     assert w.grad == tg.grad(cube)(2.0) == tg.grad(lambda w: tg.jit(lambda: w**3)())(2.0) == 12
 
 
+def test_it_takes_vmap_and_may_be_called_inside_it():
+    slopes = tg.jit(tg.vmap(tg.grad(lambda x: x**3)))
+    assert_close([slopes(X), slopes(X + 1)], [3 * X**2, 3 * (X + 1) ** 2])
+    assert is_replayed(slopes, X)
+
+    def fourfold(x):
+        double = tg.jit(lambda: 2 * x)
+        return double() + double()
+
+    assert_close([tg.vmap(fourfold)(X), tg.vmap(tg.jit(lambda x: 4 * x))(X)], [4 * X, 4 * X])
+
+
 def test_it_decorates_a_method_and_works_under_no_grad():
     class Net(nn.Linear):
         @tg.jit

@@ -80,6 +80,7 @@ class Conditions:
         """A variable for the present Node of the Value at `place`, which trains if `x` does."""
         node = f"n{len(self.found)}"
         self.require(f"({node} := {place}.node).needs_grad is {x.node.needs_grad}", path)
+        self.require(f"{node}.traced is {x.node.traced}", path)  # as it is inside vmap
         return node
 
     def as_function(self, lines: list[str]) -> Callable[[Any, Any], Any]:

@@ -93,6 +93,8 @@ class Jitted:
         """The guard comes first, so that a side effect of the call shows as a change."""
         guard = Guard(self.function, args, options, self._fixed)
         result = self.function(*args, **options)
+        if any(isinstance(y, Value) and y.traced for y in trees.leaves(result)):
+            return result  # it reads a Value that vmap is tracing
         answer = None if self.native else self._finish(result)  # an error must leave .grad alone
         try:
             program = Program(self._trace(guard, result), self.native)

@@ -20,6 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..engine import Value, current_mode
+from ..ops.op import is_ours
 from . import trust
 from .conditions import Conditions
 
@@ -110,7 +111,7 @@ class Reach:
             for key in names.variables:  # Module.__call__ asks a ContextVar who is listening
                 get: Any = f.__globals__.get(key)
                 is_context = type(getattr(get, "__self__", None)) is ContextVar
-                if is_context and trust.is_ours(f) and get is not current_mode:
+                if is_context and is_ours(f) and get is not current_mode:
                     self._watch(f"{self._name(get)}()", get(), "a listener")
             return
         self.names |= names.attributes | names.variables & trust.REFLECTION
@@ -146,7 +147,7 @@ class Reach:
 
     def _class(self, cls: type, path: str, may_construct: bool) -> None:
         """`may_construct` if the code has the class itself in hand, and not just an instance."""
-        libraries = [base for base in trust.library_bases(cls) if not trust.is_ours(base)]
+        libraries = [base for base in trust.library_bases(cls) if not is_ours(base)]
 
         def is_used(key: str, x: Any) -> bool:
             if key.startswith("__") and key.endswith("__"):
@@ -163,13 +164,13 @@ class Reach:
                 self._seen[base, may_construct] = base
                 with suppress(NameError):  # the first look at either adds an attribute to the class
                     copyreg._slotnames(base), getattr(base, "__annotations__", None)  # type: ignore[attr-defined]
-                is_layer = trust.is_ours(base) and not may_construct  # its `forward` may be patched
+                is_layer = is_ours(base) and not may_construct  # its `forward` may be patched
                 if is_layer or not trust.is_trusted(base.__module__):
                     self._named(vars(base), base.__name__, is_used)
 
     def _instance(self, x: Any, path: str) -> None:
         name, cls = self._name(x), type(x)
-        if trust.is_ours(cls) and hasattr(cls, "watched_attributes"):
+        if is_ours(cls) and hasattr(cls, "watched_attributes"):
             return self._entries(vars(x), cls.watched_attributes, f"{path}.")
         if isinstance(x, trust.CONTAINERS):
             self._items(x, path)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..engine import Node, ancestors, as_output, read_only
-from ..ops.op import Array, Op, TraceError, View
+from ..ops.op import Array, Op, TraceError, View, is_ours
 from ..ops.patches import scattered
 from ..ops.reductions import summed
 from ..ops.shape import SHORT_SUM, row_of_ones
@@ -21,7 +21,6 @@ from .names import Names, definition
 from .notation import ATOM, Text, is_elementwise, is_flip, is_plain, literal, spell
 from .simplify import Simplified
 from .trace import Trace
-from .trust import is_ours
 
 LONGEST_EXPRESSION = 60  # characters; a longer one gets a line and a name of its own
 MOST_KEPT = 8 * 2**20  # bytes; a program that names more deletes each array when it is done with it

@@ -16,6 +16,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..ops.op import is_ours as is_ours
+
 
 def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
@@ -83,11 +85,6 @@ def is_generator(x: Any) -> bool:
     return "numpy.random" in sys.modules and isinstance(
         x, (np.random.Generator, np.random.RandomState, np.random.BitGenerator)
     )
-
-
-def is_ours(x: Any) -> bool:
-    """Whether this package wrote the function or class `x`."""
-    return str(getattr(x, "__module__", "")).partition(".")[0] == _OURS
 
 
 def is_stateless(x: Any) -> bool:
