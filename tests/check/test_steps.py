@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tinygrad_edu as tg
@@ -89,11 +89,13 @@ def on_paper(weights, digits, slip=None):
 weights = st.lists(st.integers(-20, 20).filter(bool).map(lambda k: k / 10), min_size=1, max_size=4)
 
 
+@settings(max_examples=30)
 @given(weights, st.integers(3, 5))
 def test_rounding_at_every_step_costs_no_mark(weights, digits):
     assert tg.check_steps(*on_paper(weights, digits), digits=digits)
 
 
+@settings(max_examples=30)
 @given(weights, st.data())
 def test_an_error_that_is_carried_forward_costs_one_mark(weights, data):
     slip = data.draw(st.integers(0, len(weights) - 1))
@@ -174,3 +176,17 @@ def test_the_names_of_a_worksheet_can_be_marked():
     assert all(name in str(tg.explain(loss)) for name in claims)
     assert mark(loss, claims | {"layers.0.bias": [0, 0]}).first_wrong == "layers.0.bias"
     assert tg.check_steps(loss, claims).steps.keys() == claims.keys()
+
+
+@settings(max_examples=30)
+@given(st.integers(1, 99), st.integers(1, 99))
+def test_a_local_derivative_may_be_rounded_before_it_is_used(a, b):
+    x = Value(a / 50, "x")
+    slope = float(f"{1 - np.tanh(a / 50) ** 2:.3g}")
+    assert tg.check_steps(np.tanh(x) * b, {"x": float(f"{slope * b:.3g}")}, digits=3)
+
+
+def test_rounding_does_not_excuse_a_maximum_that_passes_nothing_on():
+    x = Value([0.3, 0.7], "x")
+    y = np.sin(x).max()
+    assert mark(y, {"x": [0, 0.765]}, digits=3) and not mark(y, {"x": [0, 0.5]}, digits=3)

@@ -17,7 +17,9 @@ from ..ops.op import Array
 from .hand_written import gradient_name
 from .patterns import wrong_shape
 from .problem import numbers
+from .rounding import Student, last_digit
 
+STUDENTS = 40  # whose answers, each rounded in other places, span what counts as derived
 MOST_SHARES = 12  # to keep for one step, when looking for the one that is missing
 
 
@@ -66,11 +68,11 @@ class Marker:
         size, noise = np.fmax(np.abs(low), np.abs(high)), max(_noise(claim), _noise(node.y))
         slack = np.nan_to_num(tolerance(claim, node.y) * size, posinf=0) + noise * self.scale[node]
         if self.digits:
-            slack = slack + _last_digit(size, self.digits) / 2
+            slack = slack + last_digit(size, self.digits) / 2
         return bool(np.all((low - slack <= claim) & (claim <= high + slack)))
 
     def carry(
-        self, steps: Steps, only: Node | None = None, is_rounded: bool = False
+        self, steps: Steps, only: Node | None = None, student: Any = None
     ) -> dict[Node, list[Array]]:
         """What reaches each step from the claims above it (or `only` one): the sum, then shares."""
         used = [x for x in steps if only in (x, None) and steps[x].claim.shape == x.y.shape]
@@ -79,39 +81,28 @@ class Marker:
 
         def send(node: Node, i: int, share: Array) -> Array:
             x, share = node.inputs[i], fit_to_input(node, i, share)
+            share = student.share(read_only(g), read_only(share)) if student else share
             if x not in steps:
                 return share
-            share = self._rounded(read_only(share)) if is_rounded else read_only(share)
+            share = read_only(share)
             total, *shares = arrived.get(x, [0])
             arrived[x] = [total + share, *shares[:MOST_SHARES], share]
             if x not in claims:
                 return share
             return np.zeros_like(share) if shares else claims[x]  # the claim stands for them all
 
-        view = self._rounded_forward() if is_rounded else attrgetter("y")
-        for _ in backpropagate(self.order, claims.get(root, self.seed), send, view):
-            pass
+        view = student.forward(self.order) if student else attrgetter("y")
+        for _, g in backpropagate(self.order, claims.get(root, self.seed), send, view):  # noqa: B007
+            pass  # `send` reads this g
         for x in steps:  # 0 * NaN, where np.where left an entry out
             total, *shares = arrived.get(x, [self.true[x]])
             arrived[x] = [np.where(np.isnan(total), self.true[x], total), *shares]
         return arrived
 
-    def _rounded(self, x: Array) -> Array:
-        unit = _last_digit(np.abs(x), self.digits or 0)
-        return np.where(unit > 0, np.round(x / unit) * unit, x).astype(x.dtype)[()]
-
-    def _rounded_forward(self) -> Any:
-        """The forward pass as it goes on paper, where each result is rounded before it is used."""
-        ys = dict[Node, Array]()
-        for node in self.order:
-            inputs = [ys.get(x, x.y) for x in node.inputs]
-            y = node.op.forward(*inputs, **node.options) if inputs else node.y
-            ys[node] = self._rounded(np.asarray(y))
-        return lambda node: ys.get(node, node.y)
-
     def marks(self, steps: Steps) -> dict[Node, str]:
         """Each step's mark, in backward order: "right", "wrong" or "follows"."""
-        ways = [self.carry(steps, None, is_rounded) for is_rounded in {False, bool(self.digits)}]
+        students = [Student(self.digits, seed) for seed in range(STUDENTS)] if self.digits else []
+        ways = [self.carry(steps, student=student) for student in (None, *students)]
         marks, spoiled = dict[Node, str](), set[Node]()  # by a claim above that is not right
         for node in reversed(self.order):
             if node in steps:
@@ -155,11 +146,6 @@ def tolerance(*arrays: Array) -> float:
 
 def _noise(x: Array) -> float:
     return 2e-6 if x.dtype == np.float32 else 1e-12
-
-
-def _last_digit(size: Array, digits: int) -> Array:
-    """The worth of the last of so many significant digits: 0.001 for 0.765 and three digits."""
-    return np.nan_to_num(10.0 ** (np.floor(np.log10(size)) - digits + 1), posinf=0)
 
 
 def summary(marks: dict[str, str]) -> Iterator[str]:
