@@ -24,7 +24,8 @@ class Student:
 
     def written(self, x: Array, chance: float) -> Array:
         unit = last_digit(np.abs(x), self.digits) * (self.rng.random() < chance)
-        return np.where(unit > 0, np.round(x / unit) * unit, x).astype(x.dtype)[()]
+        tie = self.rng.choice([-1e-6, 1e-6])  # 0.3825 may go up or down
+        return np.where(unit > 0, np.round(x / unit + tie) * unit, x).astype(x.dtype)[()]
 
     def forward(self, order: list[Node]) -> Callable[[Node], Array]:
         ys = dict[Node, Array]()
