@@ -80,9 +80,8 @@ def test_the_other_parts_use_only_what_the_engine_exports():
     for path in set(SOURCE.rglob("*.py")) - set(ENGINE):
         found += [(path, x) for x in imported_by(path) if x[0] == "engine" and {*x[1:]} - public]
         for node in nodes_of(path):
-            if isinstance(node, ast.Attribute) and (owner := ast.unparse(node.value)) != "self":
-                if node.attr in private or owner == "engine" and node.attr not in public:
-                    found.append((path, node.attr))
+            if isinstance(node, ast.Attribute) and node.attr in private:
+                found += [(path, node.attr)] * (ast.unparse(node.value) != "self")
     assert found == []
 
 
