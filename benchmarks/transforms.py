@@ -70,11 +70,13 @@ def per_example(sizes, batch=256):
         return torch.nn.functional.cross_entropy(weights[-2] @ x + weights[-1], y)
 
     ours = tg.vmap(tg.grad(our_loss), (None, 0, 0))
+    jitted = tg.jit(ours)
     theirs = torch.func.vmap(torch.func.grad(their_loss), (None, 0, 0))
     tensors = [torch.tensor(w) for w in weights], torch.tensor(x), torch.tensor(y)
     return contest(
         {
             "ours": lambda: ours(weights, x, y)[0],
+            "ours, under jit": lambda: jitted(weights, x, y)[0],
             "torch.func.vmap": lambda: theirs(*tensors)[0].numpy(),
         }
     )

@@ -43,7 +43,7 @@ class NanInReplay(TraceError):
 
 
 def without_nan(g: Array) -> Array:
-    if np.isnan(g).any():
+    if np.isnan(np.vdot(g, g)):  # a sum of squares is NaN only if an entry is
         raise NanInReplay("A gradient that holds NaN cannot be replayed.")
     return g
 

@@ -80,6 +80,8 @@ def _with_axes(x: Array, ndim: int) -> Array:
 
 def _elementwise(node: Node, xs: list[Array], batched: Flags) -> Array:
     xs = [_with_axes(x, node.y.ndim) if is_batch else x for x, is_batch in zip(xs, batched)]
+    if node.op is elementwise.multiply and all(type(x) is np.ndarray and x.ndim > 2 for x in xs):
+        return np.einsum("...,...", *xs)  # a weight's gradient for each example, in half the time
     return node.op(*xs, **node.options)
 
 
@@ -229,6 +231,7 @@ _RULES: dict[Any, Callable[[Node, list[Array], Flags], Array]] = {
     pick: _pick,
     scattered: _scatter,
 }
+_RULES_IN_NN = {"linear": _linear, "class_indices": _elementwise, "row_numbers": _elementwise}
 
 
 def _rule_for(node: Node) -> Callable[[Node, list[Array], Flags], Array]:
@@ -241,7 +244,7 @@ def _rule_for(node: Node) -> Callable[[Node, list[Array], Flags], Array]:
         return lambda node, xs, _: op(*xs)  # these take stacks as it is
     if len(node.inputs) == 1 and "axis" in node.options and op.rules[0]:
         return _along_axes
-    return _linear if op.name == "linear" else _any_other
+    return _RULES_IN_NN.get(op.name, _any_other)
 
 
 def _is_builtin(op: Op) -> bool:

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from operator import is_
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -13,6 +15,9 @@ from ..engine import Value, current_mode, switched
 from ..ops.op import Array, TraceError, only_numbers
 from ..ops.shape import copied
 from .batching import Batched
+
+_DATA = (np.ndarray, np.generic, Value, float)
+_guards: WeakKeyDictionary[Any, Guard] = WeakKeyDictionary()  # of each function's last call
 
 
 def vmap(f: Callable[..., Any], in_axes: Any = 0) -> Callable[..., Any]:
@@ -38,23 +43,35 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0) -> Callable[..., Any]:
 
         def on_one(*example: Array) -> list[Array]:
             supply = iter(example)
-            filled = [x if axis is None else next(supply) for x, axis in zip(leaves, axes)]
+            filled = [_own(x) if axis is None else next(supply) for x, axis in zip(leaves, axes)]
             layout[0] = f(*trees.rebuild(args, filled), **options)
             return trees.leaves(layout[0])
 
-        shared = [x for x, axis in zip(leaves, axes) if axis is None]
-        results = _mapped(on_one, batches, Guard(f, shared, options))
+        objects = [x for x in trees.leaves((args, options)) if not isinstance(x, _DATA)]
+        if batched not in _guards or not _is_current(_guards[batched], objects):
+            _guards[batched] = Guard(f, objects, {})
+        results = _mapped(on_one, batches, _guards[batched])
         gives_values = current_mode().recording and any(isinstance(x, Value) for x in leaves)
         return trees.rebuild(layout[0], [_returned(y, gives_values) for y in results])
 
     return batched
 
 
+def _own(x: Any) -> Any:
+    """f may write to its argument, and the caller's stays as it was."""
+    return x.copy() if type(x) is np.ndarray or isinstance(x, Value) and x.is_view else x
+
+
+def _is_current(guard: Guard, objects: list[Any]) -> bool:
+    is_same_call = len(objects) == len(guard.args) and all(map(is_, objects, guard.args))
+    return is_same_call and not guard.side_effect()
+
+
 def _mapped(on_one: Callable[..., list[Array]], batches: list[Array], guard: Guard) -> list[Array]:
     """Replay the graph of one example on the batch. If f has no one graph, loop."""
 
     def example(k: int) -> list[Array]:
-        return [x[k].copy() for x in batches]  # f may write to it
+        return [_own(x[k]) for x in batches]
 
     def refuse_side_effects() -> None:
         if change := guard.side_effect(restore=True):
