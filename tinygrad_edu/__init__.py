@@ -1,5 +1,7 @@
 """A small autograd framework on NumPy. To learn how it works, start at `engine/graph.py`."""
 
+import numpy as _np
+
 from . import nn, optim
 from .check import GradientError, Report, check_steps, delta_rule, gradcheck, label
 from .compiler import compile, jit
@@ -56,3 +58,7 @@ __all__ = [
     "vmap",
     "watch",
 ]
+
+# glibc keeps freed blocks as large as the largest that it has seen freed, up to 32 MB. Without this
+# untouched one, each step of a conv net would give its memory back, and fault it in again.
+_np.empty(2**25 - 2**16, _np.uint8)
