@@ -5,6 +5,8 @@ import runpy
 
 import numpy as np
 import pytest
+import scipy.linalg
+import scipy.special
 from hypothesis import given
 
 import tinygrad_edu as tg
@@ -105,6 +107,12 @@ def test_it_takes_vmap_and_may_be_called_inside_it():
         return double() + double()
 
     assert_close([tg.vmap(fourfold)(X), tg.vmap(tg.jit(lambda x: 4 * x))(X)], [4 * X, 4 * X])
+
+
+def test_scipys_functions_are_taken_on_trust():
+    jitted = tg.jit(lambda x: x * scipy.linalg.svd(np.diag(X))[1] * scipy.special.logsumexp(X))
+    jitted(X)
+    assert is_replayed(jitted, X)
 
 
 def test_it_decorates_a_method_and_works_under_no_grad():

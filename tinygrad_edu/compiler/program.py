@@ -41,8 +41,8 @@ class Program:
         if native:
             from .native import lower
 
-            function = lower(list(trace.inputs), [graph[y] for y in trace.outputs])
-            lines = [f"y = {name(function)}({inputs})", f"result = {_arranged(trace, name)}"]
+            lowered = lower(list(trace.inputs), [graph[y] for y in trace.outputs])
+            lines = [f"y = {name(lowered)}({inputs})", f"result = {_arranged(trace, name)}"]
         else:
             function = source.function()
             if trace.gradients:

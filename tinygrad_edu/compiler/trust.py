@@ -25,9 +25,9 @@ def _words(text: str) -> frozenset[str]:
 
 # The functions of these packages depend on their arguments alone, but for the exceptions below.
 _OURS = __name__.partition(".")[0]
-_TRUSTED = _words(f"""{_OURS} numpy scipy.special scipy.linalg scipy.stats builtins abc _abc cmath
-    collections contextlib copy dataclasses enum functools _functools itertools math numbers
-    operator _operator types typing""")
+_TRUSTED = _words(f"""{_OURS} numpy scipy.special scipy.linalg scipy.stats scipy._lib builtins
+    abc _abc cmath collections contextlib copy dataclasses enum functools _functools itertools math
+    numbers operator _operator types typing""")
 _IMPURE = _words("""__import__ breakpoint eval exec globals id input open print datetime64 fromfile
     fromregex genfromtxt load loadtxt memmap save savetxt savez savez_compressed seterr
     set_printoptions bootstrap goodness_of_fit monte_carlo_test permutation_test""")
@@ -119,7 +119,7 @@ def library_bases(cls: type) -> list[type]:
     return [base for base in bases if is_trusted(base.__module__) and not is_written_in_c(base)]
 
 
-class Names(NamedTuple):
+class Mentions(NamedTuple):
     """What a piece of code refers to."""
 
     variables: set[str]  # globals and built-ins
@@ -128,9 +128,9 @@ class Names(NamedTuple):
 
 
 @functools.lru_cache(maxsize=4096)
-def names_in(code: types.CodeType) -> Names:
+def names_in(code: types.CodeType) -> Mentions:
     """The names in `code`, and in the functions and comprehensions that are defined within it."""
-    names, numbers = Names(set(), set(), set()), [0]
+    names, numbers = Mentions(set(), set(), set()), [0]
     for instruction in dis.get_instructions(code):
         kind, argument = instruction.opname, instruction.argval
         if isinstance(argument, types.CodeType):
