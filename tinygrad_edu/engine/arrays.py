@@ -10,28 +10,22 @@ import numpy as np
 from .. import trees
 from ..conversion import FLOAT32, FLOAT64, as_floats, as_numbers
 from ..ops.op import Array, NonDifferentiable, Op, Options, Recorder, numbers_of, only_numbers
-from ..ops.patches import Patches, Rearrangement
+from ..ops.patches import Patches
 
 _FLOATS = (FLOAT64, FLOAT32)
 _IMMUTABLE = frozenset([int, float, bool, str, slice, type(None), type(...)])
 _snapshots: list[Any] = [lambda: None] * 1021  # weak references to recent copies, by address
 
 
-def read_only(x: Array) -> Array:
+def read_only(x: Array, gradient_at: Any = None) -> Array:
     """`x` in the form that rules receive: a NumPy scalar or a read-only array (or a Value)."""
     if type(x) is np.ndarray:
         if not x.ndim:
             return x[()]
         x.setflags(False)  # type: ignore[call-arg]  # write=False, at a third of the cost
-    elif type(x) is Patches:
+    elif type(x) is Patches and not (gradient_at and x.can_pass(gradient_at)):
         return read_only(x.dense())
     return x
-
-
-def summed_up(g: Array, node: Any) -> Array:
-    """The gradient at `node`, ready for its rules. Only a view's rule takes it as `Patches`."""
-    is_view = type(g) is Patches and isinstance(node.op, Rearrangement) and len(node.inputs) == 1
-    return g if is_view and g.is_sparse() else read_only(g)
 
 
 def same_bits(a: Array, b: Array) -> bool:

@@ -17,7 +17,7 @@ import numpy as np
 
 from ..ops.op import Array, Options
 from ..ops.shape import sum_to
-from .arrays import summed_up
+from .arrays import read_only
 from .errors import checked_share
 
 clock = itertools.count(1).__next__
@@ -96,7 +96,7 @@ def backpropagate(
         if g is None:
             continue
         if type(g) is not np.float64:
-            g = summed_up(g, node)  # a read-only array, since several rules may see it
+            g = read_only(g, node)  # several rules may see it, so none may change it
         yield node, g
         if not node.inputs:
             continue

@@ -99,8 +99,8 @@ class ArrayInterface(Writable):
             # The short cut for scalars has no time to note its Values, so look for them now.
             _searched_until[0] = clock()
             for x in gc.get_objects():
-                if issubclass(type(x), ArrayInterface) and x._node.value is None:
-                    x._node.value = weakref.ref(x)
+                if issubclass(type(x), ArrayInterface) and hasattr(x, "_node"):
+                    x._node.value = x._node.value or weakref.ref(x)
         value = node.value and node.value()
         if value is None or value.node is not node:
             node.value = weakref.ref(value := self.naming(node))

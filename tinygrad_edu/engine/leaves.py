@@ -64,7 +64,7 @@ class Trainable(Storage):
     @property
     def requires_grad(self) -> bool:
         """Whether a gradient flows back through it. Set it to False to freeze a leaf."""
-        return self.node.needs_grad
+        return (self.node if self._window else self._node).needs_grad
 
     @requires_grad.setter
     def requires_grad(self, wanted: bool) -> None:

@@ -137,8 +137,10 @@ class Patches:
             total = part if total is None else total + part
         return total
 
-    def is_sparse(self) -> bool:
-        """Whether moving the patches one by one costs less than moving the whole array."""
+    def can_pass(self, node: Any) -> bool:
+        """Whether `node` is a view, and moving each patch costs less than moving the array."""
+        if not isinstance(node.op, Rearrangement) or len(node.inputs) > 1:
+            return False
         cost = 16 * self.entries + 4096 * len(self.pieces)
         if self.rest is not None or cost > math.prod(self.shape):
             return False
