@@ -17,7 +17,7 @@ from tinygrad_edu.nn.linear import linear, unbiased
 from tinygrad_edu.ops.cumulative import product_of_others, recurrence
 from tinygrad_edu.ops.determinants import cofactors
 from tinygrad_edu.ops.special import polygamma
-from tinygrad_edu.ops.undefined import multiply_no_nan, times_unit_vector
+from tinygrad_edu.ops.undefined import multiply_no_nan, norm_gradient
 
 
 class Case(NamedTuple):
@@ -49,9 +49,7 @@ def row(names="", **references):
 
 @row("negative positive conjugate real absolute fabs square exp exp2 expm1 sin cos sinh cosh tanh")
 @row("arctan arcsinh deg2rad radians rad2deg degrees sign floor ceil trunc fix rint copy ravel")
-@row(
-    "sinc special.expit special.log_expit special.erf special.erfc special.erfcx special.expm1"
-)
+@row("sinc special.expit special.log_expit special.erf special.erfc special.erfcx special.expm1")
 @row("special.ndtr special.log_ndtr")
 def anywhere(d):
     return call(d.array())
@@ -121,7 +119,7 @@ def pair(d):
     return call(*d.arrays(2))
 
 
-@row(times_unit_vector=(times_unit_vector, lambda g, x, length: g * x / length))
+@row(norm_gradient=(norm_gradient, lambda g, x, length: g * x / length))
 def along_a_length(d):
     return call(*d.arrays(3, low=0.5))
 
@@ -162,7 +160,7 @@ def condition(d):
 def conditions(d):
     first, second, *shapes = d.shapes(5)
     a, b, default = (d.numbers(*shape) for shape in shapes)
-    return call([d.mask(first), d.mask(second)], [a, b], d.one(default, 0))
+    return call([d.mask(first), d.mask(second)], [a, b], d.one(default.astype(np.float32), 0))
 
 
 @row("choose")
@@ -508,7 +506,7 @@ def weighted(d):
 @row("quantile percentile")
 def quantiles(d):
     x = d.array(least=1)
-    q = d.one(0.3, 1, np.float32([0.25, 0]), np.float32([[0.5]]))
+    q = d.one(0.3, 1, [0.25, 0], [[0.5]])
     return call(x, q, d.axes(x), keepdims=d.flag())
 
 

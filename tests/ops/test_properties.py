@@ -16,6 +16,7 @@ from tests.ops.cases import CASES
 from tests.ops.draw import Draw
 from tinygrad_edu import Value, ops
 from tinygrad_edu.ops.op import NonDifferentiable
+from tinygrad_edu.ops.undefined import nan_check
 
 STEP = 1e-6
 EXAMPLES = settings.default.max_examples // (1 if os.environ.get("CI") else 6)
@@ -137,8 +138,8 @@ def compiled_is_eager_at_other_numbers_too(trial):
 
 def views_and_copies_are_numpys(trial):
     def after_writes(xs):
-        ys = outputs(trial.ours(*xs))
-        seen = [y.ravel() for y in ys if y.ndim]  # a view or not, by the layout of y
+        ys = [y for y in outputs(trial.ours(*xs)) if y.ndim]  # a scalar Value is never a view
+        seen = [y.ravel() for y in ys]  # a view or not, by the layout of y
         for x in xs:
             if x.ndim:
                 x += 1
@@ -188,4 +189,5 @@ def defined_ops():
     names = [f"ops.{module.name}" for module in pkgutil.iter_modules(ops.__path__)]
     modules = [importlib.import_module(f"tinygrad_edu.{name}") for name in names]
     found = {x for module in modules for x in vars(module).values() if isinstance(x, tg.Op)}
+    found.remove(nan_check)  # only a trace makes it
     return [op for op in found if op.rules != (None,) and not isinstance(op, NonDifferentiable)]

@@ -101,6 +101,11 @@ def test_what_has_no_slope_is_nan(f, a):
     assert_nan_with_a_warning(lambda: tg.grad(lambda a: (f(a) * WEIGHTS).sum())(a))
 
 
+def test_the_warning_says_that_values_repeat():
+    with pytest.warns(RuntimeWarning, match="vectors_of_repeated_values"):
+        tg.grad(lambda a: eigh(a).eigenvectors.sum())(np.eye(2))
+
+
 def test_least_squares_has_numpys_four_results_and_their_slopes():
     def f(a):
         x, residuals, rank, s = np.linalg.lstsq(a, np.arange(4.0))

@@ -9,7 +9,7 @@ import operator
 import numpy as np
 
 from .op import Array, Op, shaped
-from .undefined import direction, times_unit_vector
+from .undefined import direction, norm_gradient
 
 LOG_2, LOG_10 = math.log(2), math.log(10)
 
@@ -128,8 +128,8 @@ arctanh = Op("arctanh", np.arctanh, lambda g, y, x: g / ((1 - x) * (1 + x)))
 hypot = Op(
     "hypot",
     np.hypot,
-    lambda g, y, a, b: times_unit_vector(g, a, y),
-    lambda g, y, a, b: times_unit_vector(g, b, y),
+    lambda g, y, a, b: norm_gradient(g, a, y),
+    lambda g, y, a, b: norm_gradient(g, b, y),
 )
 
 

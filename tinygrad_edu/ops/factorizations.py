@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .op import Array, Op, no_rule
-from .undefined import direction, undefined_where
+from .undefined import direction, qr_of_dependent_columns, vectors_of_repeated_values
 
 EighResult = namedtuple("EighResult", "eigenvalues eigenvectors")
 SVDResult = namedtuple("SVDResult", "U S Vh")
@@ -59,7 +59,7 @@ def qr(a: Array, mode: str = "reduced") -> Any:
     new_parts = np.abs((q * a[..., :rows]).sum(axis=-2))
     lengths = np.linalg.norm(a[..., :rows], axis=-2)
     free = np.cumsum(new_parts <= _rounding(lengths[..., None])[..., 0] * rows**0.5, axis=-1) > 0
-    q = undefined_where(q, free[..., None, :])
+    q = qr_of_dependent_columns(q, free[..., None, :])
     r = np.triu(q.mT @ a)
     return r if mode == "r" else QRResult(q, r)
 
@@ -68,7 +68,7 @@ def _marked(vectors: Array, values: Array) -> Array:
     """Where sorted `values` repeat, their `vectors` could be rotated, and so have no slope."""
     close = np.abs(np.diff(values, prepend=np.inf, append=np.inf)) <= _rounding(values)
     repeated = close[..., :-1] | close[..., 1:]
-    return undefined_where(vectors, repeated[..., None, : vectors.shape[-1]])
+    return vectors_of_repeated_values(vectors, repeated[..., None, : vectors.shape[-1]])
 
 
 def _over_gaps(x: Array, values: Array) -> Array:

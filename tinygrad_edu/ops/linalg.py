@@ -12,7 +12,7 @@ from .op import Array, Op, shaped
 from .products import as_rows, is_large_beside
 from .reductions import Axis, aligned, axes_of, in_rows, length
 from .shape import detach, sum_to
-from .undefined import undefined_where
+from .undefined import pinv_cut_off_by_rcond
 
 _inv = Op("inv", np.linalg.inv, lambda g, y, a: -y.mT @ g @ y.mT)
 _solve = Op(
@@ -50,7 +50,7 @@ def pinv(a: Array, rcond: Any = None, *, rtol: Any = None) -> Array:
         return y
     # The rule holds if the singular values that were cut off are 0, but for rounding.
     truncated = np.linalg.matrix_rank(a, rtol=cutoff) < np.linalg.matrix_rank(a)
-    return undefined_where(y, truncated[..., None, None])
+    return pinv_cut_off_by_rcond(y, truncated[..., None, None])
 
 
 def lstsq(a: Array, b: Array, rcond: Any = None) -> tuple[Array, Array, Array, Array]:

@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from .cumulative import in_dtype, product_of_others
 from .op import Array, Op, Recorder, Selection, Shape
-from .undefined import times_unit_vector
+from .undefined import norm_gradient
 
 Axis = int | tuple[int, ...] | None
 
@@ -84,7 +84,7 @@ def _length(x: Array, axis: Axis, keepdims: bool) -> Array:
 
 
 def _length_rule(g: Array, y: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
-    return times_unit_vector(aligned(g, x, axis, keepdims), x, aligned(y, x, axis, keepdims))
+    return norm_gradient(aligned(g, x, axis, keepdims), x, aligned(y, x, axis, keepdims))
 
 
 summed = Op("sum", lambda x, **how: x.sum(**how), _sum_rule)

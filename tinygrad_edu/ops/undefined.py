@@ -4,14 +4,19 @@ import numpy as np
 
 from .op import Array, Op, TraceError
 
-# `x` itself, but with the slope NaN where `mask` holds. An entry that the result leaves out, as
-# `vectors[:, -1]` leaves out the other eigenvectors, still does no harm.
-undefined_where = Op(
-    "undefined_where",
-    lambda x, mask: x,
-    lambda g, y, x, mask: g * np.where(mask, np.float32(np.nan), np.float32(1)),
-    None,
-)
+
+def _undefined_where(cause: str) -> Op:
+    """`x` itself, but with the slope NaN where `mask` holds. The warning quotes the `cause`.
+
+    An entry that the result leaves out, as `vectors[:, -1]` does the other columns, does no harm.
+    """
+    nan, one = np.float32(np.nan), np.float32(1)  # float32 widens nothing
+    return Op(cause, lambda x, mask: x, lambda g, y, x, mask: g * np.where(mask, nan, one), None)
+
+
+vectors_of_repeated_values = _undefined_where("vectors_of_repeated_values")
+qr_of_dependent_columns = _undefined_where("qr_of_dependent_columns")
+pinv_cut_off_by_rcond = _undefined_where("pinv_cut_off_by_rcond")
 
 # a * b, but 0 wherever `a` is 0, even if `b` is NaN.
 multiply_no_nan: Op = Op(
@@ -29,12 +34,12 @@ def direction(x: Array, length: Array) -> Array:
 
 # g * direction(x, length). The direction jumps at x = 0, so if x moves there, its slope is NaN. The
 # slope 0 would give norm(x)**2 the Hessian 0 at the origin, where it is twice the identity.
-times_unit_vector: Op = Op(
-    "times_unit_vector",
+norm_gradient: Op = Op(
+    "norm_gradient",
     lambda g, x, length: g * direction(x, length),
-    lambda h, y, g, x, length: times_unit_vector(h, x, length),
+    lambda h, y, g, x, length: norm_gradient(h, x, length),
     lambda h, y, g, x, length: multiply_no_nan(h, g / np.where(length == 0, np.nan, length)),
-    lambda h, y, g, x, length: -times_unit_vector(h, y, length),
+    lambda h, y, g, x, length: -norm_gradient(h, y, length),
 )
 
 
