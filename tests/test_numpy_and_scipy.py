@@ -24,6 +24,7 @@ MAKERS = """
     np.linalg.det([[a, 1], [2, b]]); np.diag([a, b]); np.concatenate([[a], [b, 1], v])
     np.stack([[[a]], [[b]]]); np.block([[a, 0], [b, 1]]); np.hstack([a, v]); np.add.reduce(x)
     np.where(v > 0.5, [a, b, 0], 1); np.shape([a, b])[0] * a
+    np.full(3, 2.0, like=v) * v; np.array([a, b], like=v)
     np.isscalar(a) * a + np.isscalar(v) * b; np.select([v > 0.5], [[a, b, 1]])
 """
 SPECIAL = """

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 import tinygrad_edu as tg
+from tests.helpers import peak_memory
 
 rng = np.random.default_rng(0)
 
@@ -116,6 +117,15 @@ def test_least_squares_has_numpys_four_results_and_their_slopes():
     assert_allclose(value, f(a))
     assert_allclose(gradient, slopes(f, a), atol=1e-6)
     assert np.linalg.lstsq(tg.Value(np.ones((4, 2))), np.ones(4))[1].shape == (0,)
+
+
+@pytest.mark.parametrize("shape", [(2000, 3), (3, 2000)])
+def test_a_long_matrix_is_never_squared_on_its_long_side(shape):
+    def f(a):
+        return pinv(a).sum() + svd(a, False).U.sum() + qr(a).Q.sum()
+
+    a = rng.normal(size=shape)
+    assert peak_memory(lambda: tg.grad(f)(a)) < 100 * a.nbytes
 
 
 def test_sinc_keeps_its_digits_near_zero():

@@ -14,7 +14,8 @@ Function = Callable[..., Any]
 # To these, a list is several arrays, which may differ in shape.
 _TAKE_SEVERAL = {np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack}
 _TAKE_SEVERAL |= {np.select, np.linalg.multi_dot, np.choose}
-_SPEED_HINTS = {"check_finite", "overwrite_a", "overwrite_b"}  # of SciPy; they change no result
+# Keywords that change nothing once an operand is a Value.
+_IGNORED = {"like", "check_finite", "overwrite_a", "overwrite_b"}
 
 
 def holds_value(x: Any) -> bool:
@@ -39,15 +40,13 @@ def swapped(theirs: Function, ours: Function, takes_several: bool = False) -> Fu
 
     @functools.wraps(theirs)
     def function(*args: Any, **options: Any) -> Any:
-        if not holds_value((*args, *options.values())):
+        given = {name: prepare(x) for name, x in options.items() if name not in _IGNORED}
+        if not holds_value((*args, *given.values())):
             return theirs(*args, **options)
-        options = {name: prepare(x) for name, x in options.items() if name not in _SPEED_HINTS}
-        return ours(*map(prepare, args), **options)
+        return ours(*map(prepare, args), **given)
 
     if isinstance(theirs, np.ufunc):  # so that np.add.at is there
-        vars(function).update(
-            {name: getattr(theirs, name) for name in dir(theirs) if name[0] != "_"}
-        )
+        vars(function).update({key: getattr(theirs, key) for key in dir(theirs) if key[0] != "_"})
     return function
 
 

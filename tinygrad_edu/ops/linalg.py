@@ -35,9 +35,11 @@ def solve(a: Array, b: Array) -> Array:
 
 
 def _pinv_rule(g: Array, y: Array, a: Array, rcond: Any) -> Array:
-    # The rule of inv, and a term for each way in which a matrix can fail to be invertible.
-    tall, wide = g.mT @ y @ y.mT, y.mT @ y @ g.mT
-    return -y.mT @ g @ y.mT + (tall - a @ (y @ tall)) + (wide - wide @ y @ a)
+    if a.shape[-2] < a.shape[-1]:  # the brackets below keep the products small if `a` is tall
+        return _pinv_rule(g.mT, y.mT, a.mT, rcond).mT
+    # The rule of inv, and a term each for the space that the columns miss, and that the rows miss.
+    left, right = g.mT @ (y @ y.mT), y.mT @ (y @ g.mT)
+    return -y.mT @ (g @ y.mT) + (left - a @ (y @ left)) + (right - right @ (y @ a))
 
 
 _pinv = Op("pinv", np.linalg.pinv, _pinv_rule)
