@@ -11,10 +11,10 @@ import numpy as np
 
 from .. import trees
 from ..compiler.guard import Guard
-from ..compiler.native import lower
+from ..compiler.native import compiled, replayed
 from ..compiler.simplify import simplify
 from ..compiler.trace import Trace
-from ..engine import Node, Value, ancestors, read_only
+from ..engine import Node, Value, read_only
 from ..ops.op import Array, TraceError
 from ..optim import Optimizer
 
@@ -83,21 +83,15 @@ class TrainingLoop:
         others = {n: v for n, v in read.items() if isinstance(v, Value) and n.leaf not in slices}
         self.others = list(others.values())
 
-        def replayed(trace: Trace, *arguments: Any) -> list[Value]:
-            """The trace's ops once more, on other inputs."""
+        def run(trace: Trace, *arguments: Any) -> list[Value]:
             new = {node: slices.get(node.leaf, node) for node in trace.inputs}
             new |= zip(trace.inputs, (v.node for v in trees.leaves(arguments)))
-            for n in ancestors(*trace.outputs, keep=lambda n: n not in trace.inputs):
-                if n not in new:
-                    new[n] = Node(
-                        n.y, n.op, tuple(map(new.__getitem__, n.inputs)), n.options, traced=n.traced
-                    )
-            return [Value.naming(new[n]) for n in trace.outputs]
+            return list(map(Value.naming, replayed(new, trace.outputs)))
 
-        value, *found = replayed(loss, x[batches[step]], y[batches[step]])
+        value, *found = run(loss, x[batches[step]], y[batches[step]])
         gradient = dict(zip(trained, found))
         grads = [_joined([gradient[p.node.leaf] for p in pack.params]) for pack in self.packs]
-        old, new = trees.leaves((weights, states)), replayed(equations, weights, states, grads, lr)
+        old, new = trees.leaves((weights, states)), run(equations, weights, states, grads, lr)
         if [(v.shape, v.dtype.kind) for v in old] != [(v.shape, v.dtype.kind) for v in new]:
             raise TraceError("The optimizer's state changes its form from step to step.")
         new = [v.astype(like.dtype) for v, like in zip(new, old)]
@@ -105,7 +99,7 @@ class TrainingLoop:
 
         inputs = [*(v.node for v in (*old, step, total, x, y, batches, lr)), *others]
         outputs = simplify(inputs, [v.node for v in (*new, *grads)])
-        self.program = lower(inputs, outputs[: len(new)], finite=outputs)
+        self.program = compiled(inputs, outputs[: len(new)], checked=outputs)
 
     def is_current(self) -> bool:
         self.arguments = self.update.arguments(self.packs)
@@ -142,7 +136,7 @@ def _as_numpy(x: Any) -> Any:
 
 
 def _stand_in(x: Array) -> Value:
-    return Value.naming(Node(read_only(x.view()), traced=True))
+    return Value.naming(Node(read_only(np.asarray(x, order="C").view()), traced=True))
 
 
 def _joined(parts: list[Value]) -> Array:

@@ -19,10 +19,10 @@ def traced(f, arrays):
 
 def lowered(f, *arrays):
     peer("llvmlite")
-    from tinygrad_edu.compiler.native import lower
+    from tinygrad_edu.compiler.native import compiled
 
     inputs, outputs = traced(f, arrays)
-    return lower(inputs, simplify(inputs, outputs), finite=[])
+    return compiled(inputs, simplify(inputs, outputs), checked=[])
 
 
 def assert_native_is_eager(f, first, *others):

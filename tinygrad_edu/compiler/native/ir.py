@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-BOOL, FLOAT32, FLOAT64, INT64 = map(np.dtype, (bool, "f4", "f8", "i8"))
+BOOL, FLOAT32, FLOAT64, INT64 = (np.dtype(code) for code in ("b1", "f4", "f8", "i8"))
 TYPES = {BOOL: "i1", FLOAT32: "float", FLOAT64: "double"} | {
     np.dtype(code): f"i{8 * int(code[1])}" for code in ("i1", "i2", "i4", "i8", "u1", "u2", "u4")
 }

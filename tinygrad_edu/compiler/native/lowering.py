@@ -3,10 +3,9 @@
 There is no derivative here. By now the rules have run on Values, and are ops like any other.
 """
 
-import math
 import operator
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -58,7 +57,7 @@ def _cast(plan: Schedule, y: Any, x: Tensor, dtype: Any = None) -> Tensor:
 
 def _fixed_power(plan: Schedule, y: Any, x: Tensor, n: float) -> Tensor:
     if n in range(1, 7):
-        return _formula(lambda v: math.prod([v] * (int(n) - 1), start=v), "f")(plan, y, x)
+        return _formula(lambda v: reduce(operator.mul, [v] * int(n)), "f")(plan, y, x)
     if n == -1 or n == 0.5 and x.shape:  # as in NumPy
         return LOWERINGS[np.reciprocal if n == -1 else np.sqrt](plan, y, x)
     return LOWERINGS[np.power](plan, y, x, constant(n, y.dtype))

@@ -1,7 +1,7 @@
 """From IR to code that runs: what the processor can do, LLVM itself, and the way in from Python.
 
-A kernel is a function of a list of addresses. A program is a table that says which kernel to call on
-which memory, so the fifty steps of an LSTM share one copy of their code.
+A kernel is a function of a list of addresses. A program is a table that says which kernel to call
+on which memory, so the fifty steps of an LSTM share one copy of their code.
 """
 
 from __future__ import annotations
@@ -60,7 +60,8 @@ def _driver() -> str:
 
 def table(steps: list[tuple[int, list[tuple[int, int]]]]) -> bytes:
     """For the driver, from each step's kernel, and the slot and offset of each of its operands."""
-    head, places = [len(steps), max(len(operands) for _, operands in steps)], []
+    head = [len(steps), max(len(operands) for _, operands in steps)]
+    places: list[tuple[int, int]] = []
     for kernel, operands in steps:
         head += kernel, len(operands), 2 + 3 * len(steps) + 2 * len(places)
         places += operands

@@ -12,7 +12,8 @@ from .tensors import Tensor, constant, empty
 
 # From this many multiplications on, BLAS is as quick, and it can use the other cores too.
 LARGE_PRODUCT = 2**22
-FEWEST_ROWS = 16  # with fewer, reading the matrix takes the time, so count it as this many
+VECTOR_COST = 64  # with a vector, each number is loaded for just one multiplication
+FEW_ROWS = 16  # too few to pay for rearranging `b`
 NEAREST_CACHE = 2**15  # bytes
 
 
@@ -20,7 +21,7 @@ def matmul(plan: Schedule, a: Tensor, b: Tensor, start: Tensor | None = None) ->
     """`start + a @ b`, for matrices or stacks of them, of one float dtype."""
     (m, k), n = a.shape[-2:], b.shape[-1]
     out = empty((*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), m, n), a.dtype)
-    if max(m, FEWEST_ROWS) * k * max(n, FEWEST_ROWS) >= LARGE_PRODUCT and min(m, n) > 0:
+    if m * k * n * (VECTOR_COST if 1 in (m, n) else 1) >= LARGE_PRODUCT:
         plan.append(NumPyCall(np.matmul, [a, b], out))
     elif not (k and out.layout.size) or (n == 1 or m <= 2) and k > 1 and _has_rows(b.mT):
         # Too thin for tiles. Each entry is the sum along a row of `a` times a column of `b`.
@@ -29,7 +30,7 @@ def matmul(plan: Schedule, a: Tensor, b: Tensor, start: Tensor | None = None) ->
         out = total[..., 0]
     else:
         start = (start or constant(0, a.dtype)).broadcast_to(out.shape)
-        if not _has_rows(b) and m < min(FEWEST_ROWS, n, k / 2):  # so transpose `a`, the smaller
+        if not _has_rows(b) and m < min(FEW_ROWS, n, k / 2):  # so transpose `a`, the smaller
             _tiled(plan, out.mT, start.mT, b.mT, a.mT)
         else:
             _tiled(plan, out, start, a, b)
@@ -47,7 +48,7 @@ def _tiled(plan: Schedule, out: Tensor, start: Tensor, a: Tensor, b: Tensor) -> 
     height, width = _tile_shape(m, n, out.dtype.itemsize)
     for columns in _cuts(n, width):
         panels = _blocks(b, (0, 1, k), columns)
-        if not _has_rows(b) or k * b.layout.strides[-2] > NEAREST_CACHE and m >= FEWEST_ROWS:
+        if not _has_rows(b) or k * b.layout.strides[-2] > NEAREST_CACHE and m >= FEW_ROWS:
             panels = _packed(plan, panels)
         for rows in _cuts(m, height):
             tiles = _blocks(out, rows, columns)

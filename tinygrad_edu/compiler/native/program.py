@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ...ops.op import Array
+from ..program import _QUIET
 from . import machine
 from .ir import Function
 from .kernels import Loop, Tiles
@@ -34,16 +35,17 @@ class Program:
             if y.parent or y.is_constant or y in given:
                 outputs[i] = plan.copy(y)
             given.add(outputs[i])
-        steps = self.steps = plan.finished(outputs)
+        steps = plan.finished(outputs)
         for slot, x in enumerate(inputs + outputs, 1):
             x.slot = slot
         self._size, constants = _allocate(steps, plan.failed)
         self._constants = [(_finder(x), x.layout) for x in constants]
         self._spare: list[Array] = []  # scratch memory that no thread is using
         self._layouts = [_layout(x.layout) for x in inputs]
+        self._orders: list[Any] = ["F" if x.layout.flags.fnc else "C" for x in inputs]
         self._outputs = [(y.shape, y.dtype) for y in outputs]
 
-        texts = {step: _kernel(step) for step in steps if not isinstance(step, NumPyCall)}
+        texts: dict[Step, str] = {step: _kernel(step) for step in steps if not isinstance(step, NumPyCall)}
         self.code = machine.Code(texts.values())
         self._stretches: list[Callable[[Arrays, Arrays, int], int]] = []
         for is_native, group in groupby(steps, texts.__contains__):
@@ -73,7 +75,8 @@ class Program:
 
         Returns how many runs passed, the state after them, and the other copy of the state.
         """
-        if [layout[1::2] for layout in self._layouts[: len(state)]] != self._outputs:
+        wanted = [layout[1::2] for layout in self._layouts[: len(state)]]
+        if wanted != self._outputs or "F" in self._orders[: len(state)]:
             raise TypeError("Native code can repeat only a step whose state keeps its shapes.")
         scratch, inputs = self._scratch(), self._checked((*state, *data))
         # A step reads one copy of the state and writes the other, so a failure spoils nothing.
@@ -97,7 +100,7 @@ class Program:
                 return inputs
         except AttributeError:  # a Python number
             pass
-        inputs = [np.asarray(x, order="C") for x in inputs]
+        inputs = [np.asarray(x, order=order) for x, order in zip(inputs, self._orders, strict=True)]
         found, wanted = [(x.shape, x.dtype) for x in inputs], [x[1::2] for x in self._layouts]
         if found != wanted:
             raise TypeError(f"This native code takes arrays of {wanted}, and was given {found}.")
@@ -132,12 +135,11 @@ def _kernel(step: Loop | Tiles) -> str:
 def _in_numpy(steps: list[Any]) -> Callable[[Arrays, Arrays, int], int]:
     calls = [(step.function, list(map(_finder, [*step.inputs, step.out]))) for step in steps]
 
-    def run(arrays: Arrays, other: Arrays, count: int) -> int:
+    def run(arrays: Arrays) -> None:
         for function, finders in calls:
             function(*[find(arrays) for find in finders])
-        return 1
 
-    return run
+    return lambda arrays, other, count: _QUIET.copy().run(run, arrays) or 1
 
 
 def _finder(x: Tensor) -> Callable[[Arrays], Array]:
@@ -149,7 +151,7 @@ def _finder(x: Tensor) -> Callable[[Arrays], Array]:
 def _allocate(steps: list[Step], flag: Tensor) -> tuple[int, list[Tensor]]:
     """Place each Tensor in the scratch memory. Returns its size, and the constants to put there.
 
-    After its last use, a Tensor's memory goes to the next of its size, while the cache still has it.
+    After its last use, a Tensor's memory goes to the next of its size, while it is in the cache.
     """
     used = [[x.owner for x in step.reads() + step.writes() if not x.owner.slot] for step in steps]
     last_use = {x: i for i, tensors in enumerate(used) for x in tensors}

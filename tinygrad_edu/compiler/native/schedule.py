@@ -123,7 +123,7 @@ class Schedule:
         return not any(x.owner in unfinished for x in used)
 
     def finished(self, outputs: list[Tensor]) -> list[Step]:
-        """The steps, in which only those formulas are stored that a later step or the caller reads."""
+        """The steps. A formula is stored only if a later step or the caller reads it."""
         needed = {self.ready(x).owner for x in outputs} | {self.failed}
         steps = []
         for step in reversed(self.steps):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -63,10 +63,15 @@ class Tensor:
         return self.view(self.layout.mT)
 
 
-def empty(shape: Shape, dtype: Any) -> Tensor:
+def empty(shape: Shape, dtype: Any, order: Literal["C", "F"] = "C") -> Tensor:
     if np.dtype(dtype).kind not in "biuf":  # an object is a pointer, which it is unsafe to move
         raise TypeError(f"native: arrays of {dtype} have no machine code. Leave out native=True.")
-    return Tensor(np.empty(shape, dtype))
+    return Tensor(np.empty(shape, dtype, order))
+
+
+def like(x: Array) -> Tensor:
+    """For an input. A DataFrame's numbers, or `x.T`, lie column by column, and are read so."""
+    return empty(x.shape, x.dtype, "F" if x.flags.fnc else "C")
 
 
 def constant(numbers: Any, dtype: Any = None) -> Tensor:

@@ -3,12 +3,11 @@
 import operator
 from collections import Counter
 from contextlib import suppress
-from functools import partial
 
 import numpy as np
 
 from ...engine import Node, ancestors
-from ...ops.op import Array, Op, Options
+from ...ops.op import Array
 from ..trust import is_ours
 from .ir import TYPES
 from .lowering import CHECKS, LOWERINGS, product
@@ -51,22 +50,20 @@ def _is_added(x: Node, node: Node) -> bool:
 
 
 def _lowered(plan: Schedule, node: Node, inputs: list[Tensor]) -> Tensor:
-    forward, y = node.op.forward, node.y
-    lowering = LOWERINGS.get(forward) or (is_ours(forward) and CHECKS.get(forward.__name__))
+    y, name, forward, options = node.y, node.op.name, node.op.forward, node.options
+    lowering = LOWERINGS.get(forward) or (is_ours(forward) and CHECKS.get(name))
     if lowering and all(x.dtype in TYPES for x in (y, *inputs)):
         with suppress(NotNative):
-            return lowering(plan, y, *inputs, **node.options)
-    out = empty(y.shape, y.dtype)
-    plan.append(NumPyCall(partial(_call, node.op, node.options), inputs, out))
+            return lowering(plan, y, *inputs, **options)
+    # A user's op may keep its inputs, so it gets copies: this memory will be used again.
+    is_users = not (is_ours(forward) or isinstance(forward, np.ufunc))
+
+    def call(*arrays: Array) -> None:
+        *given, out = arrays
+        result = forward(*[x.copy()[()] if is_users else x[()] for x in given], **options)
+        if np.shape(result) != out.shape:
+            raise ValueError(f"native: the shape that {name!r} gives depends on the numbers.")
+        out[...] = result
+
+    plan.append(NumPyCall(call, inputs, out := empty(y.shape, y.dtype)))
     return out
-
-
-def _call(op: Op, options: Options, *arrays: Array) -> None:
-    *inputs, out = arrays
-    if not is_ours(op.forward) and not isinstance(op.forward, np.ufunc):
-        inputs = [x.copy() for x in inputs]  # a user's op may keep them, and this memory is reused
-    with np.errstate(all="ignore"):
-        y = op.forward(*(x[()] for x in inputs), **options)
-    if np.shape(y) != out.shape:
-        raise ValueError(f"native: the shape that {op.name!r} gives depends on the numbers.")
-    out[...] = y
