@@ -15,6 +15,7 @@ from ..compiler.guard import Guard
 from ..compiler.trace import Trace
 from ..ops.op import Array, TraceError
 from ..optim import Optimizer
+from ..transforms.linearization import NanInReplay
 from .native_loop import TrainingLoop, Update
 from .progress import Progress
 from .run import Diverged, Loss, Run
@@ -28,28 +29,22 @@ class NativeRun(Run):
     def __init__(self, model: nn.Module, loss: Loss, optimizer: Optimizer) -> None:
         super().__init__(model, loss, optimizer, compile=True)
         self.loop: TrainingLoop | None = None
-        self.traces, self.next_trace, self.stretch = 0, 1.0, 16
-        self.before_stretch: Snapshot | None = None
+        self.traces, self.next_trace, self.stretch = 0, 1.0, 16  # the last two are in steps
+        self.last_stretch: tuple[Snapshot, TrainingLoop] | None = None  # its start, and its code
 
     def run_steps(self, x: Array, y: Array, order: Array, size: int, bar: Progress) -> float:
         order, size = np.arange(len(x)) if order is None else order, min(size, len(x))
         batches = order[: len(x) // size * size].reshape(-1, size)
-        done, total = 0, 0.0
+        data, done, total = [x, y, batches], 0, 0.0
         while done * size < len(x):
             count, is_whole = 0, done < len(batches)
-            if is_whole and self.loop and self.loop.is_current():
-                count, total = self.native_steps(self.loop, [x, y, batches], done, total)
+            if is_whole and self.loop:
+                count, total = self.native_steps(self.loop, data, done, total)
             if not count:
                 rows = order[done * size : (done + 1) * size]
                 batch = x.take(rows, axis=0), y.take(rows, axis=0)
-                if (
-                    is_whole
-                    and self.steps >= self.next_trace
-                    and not (self.loop and self.loop.is_current())
-                ):
-                    loss = self.step_and_trace(batch, [x, y, batches])
-                else:
-                    loss = self.step(*batch)
+                is_time = is_whole and not self.loop and self.steps >= self.next_trace
+                loss = self.step_and_trace(batch, data) if is_time else self.step(*batch)
                 count, total = 1, total + self.share(rows, x) * loss
             done += count
             bar.advance(count)
@@ -59,12 +54,15 @@ class NativeRun(Run):
         self, loop: TrainingLoop, data: list[Array], done: int, total: float
     ) -> tuple[int, float]:
         """Go on from batch `done`. Returns how many steps were taken, and the new total loss."""
+        if not loop.is_current():
+            self.loop = None
+            return 0, total
         began = time.perf_counter()
         count, total = loop.run(data, done, min(self.stretch, len(data[2]) - done), total)
         if count:
             self.stretch = 1 + int(count * STRETCH_SECONDS / (time.perf_counter() - began + 1e-6))
             self.steps += count
-            self.last_finite = self.before_stretch = self.latest
+            self.last_finite, self.last_stretch = self.latest, (self.latest, loop)
             self.latest = self.latest.retaken()
         return count, total
 
@@ -73,12 +71,14 @@ class NativeRun(Run):
         guard, update = Guard(self.objective, batch, {}), Update(self.optimizer)
         loss = self.step(*batch, eagerly=True)
         # A callback that changes the loss after every epoch must not cost a compilation each time.
-        self.loop, self.traces = None, self.traces + 1
-        self.next_trace = self.steps + STEPS_PER_TRACE * (2 ** (self.traces - 1) - 1)
+        self.next_trace = self.steps + STEPS_PER_TRACE * (2**self.traces - 1)
+        self.traces += 1
         try:
             guard.refuse_changes()
             trace = Trace(guard, self.objective(*batch))
             trace.differentiate()
+        except NanInReplay:  # these numbers need an eager pass, but later ones may not
+            return loss
         except TraceError as error:
             raise TraceError(f"fit: the step cannot be native code. {error}") from error
         try:
@@ -88,8 +88,9 @@ class NativeRun(Run):
         return loss
 
     def diverged(self, symptom: str) -> Diverged:
-        if self.loop and self.last_finite is self.before_stretch:  # go back one step, not a stretch
-            self.last_finite.restore()
-            self.loop.store(self.loop.last_but_one)
-            self.last_finite = self.last_finite.retaken()
+        if self.last_stretch and self.last_finite is self.last_stretch[0]:
+            start, loop = self.last_stretch  # go back one step, and not the whole stretch
+            start.restore()
+            loop.store(loop.last_but_one)
+            self.last_finite = start.retaken()
         return super().diverged(symptom)

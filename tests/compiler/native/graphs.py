@@ -1,6 +1,7 @@
 """Runs a function as machine code, with no eager pass behind it that could hide a fault."""
 
 import numpy as np
+import pytest
 
 from tests.helpers import peer
 from tinygrad_edu import Value
@@ -31,8 +32,9 @@ def assert_native_is_eager(f, first, *others):
     for arrays in map(list, (first, *others)):
         try:
             expected = [y.y for y in traced(f, arrays)[1]]
-        except (ValueError, np.linalg.LinAlgError):  # the function refuses these numbers
-            assert arrays != first if len(others) == 0 else True
+        except ValueError:  # the function refuses these numbers, and so must the program
+            with pytest.raises(FloatingPointError):
+                program(*arrays)
             continue
         for ours, theirs in zip(program(*arrays), expected, strict=True):
             is_single = np.float32 in [x.dtype for x in (theirs, *arrays)]

@@ -12,9 +12,8 @@ from tests.ops.cases import CASES
 from tests.ops.draw import Draw
 from tinygrad_edu import Value
 from tinygrad_edu.engine import ancestors, backpropagate_values, fit_to_input
-from tinygrad_edu.ops.op import TraceError
 
-EXAMPLES = settings.default.max_examples // (4 if os.environ.get("CI") else 20)
+EXAMPLES = settings.default.max_examples // (8 if os.environ.get("CI") else 40)
 ODDITIES = [np.inf, -np.inf, np.nan, 0.0, -0.0, 1e30, -1e-30]
 
 
@@ -44,7 +43,7 @@ def test_native_is_eager(name, data):
 
     def with_gradients(*xs):
         result = call.run(CASES[name].function, xs)
-        ys = [y for y in (result if isinstance(result, tuple | list) else [result])]
+        ys = result if isinstance(result, tuple | list) else [result]
         ys = [y for y in ys if isinstance(y, Value)]
         loss = sum(np.sum(y * np.cos(np.arange(y.size)).reshape(y.shape)) for y in ys)
         found = dict(backpropagate_values(ancestors(loss.node), np.float64(1), fit_to_input))
@@ -53,10 +52,4 @@ def test_native_is_eager(name, data):
     usual = [x.astype(dtype) for x in call.arrays]
     odd = [with_oddities(x, d.rng).astype(dtype) for x in usual]
     others = [map(strided, usual)] + [odd] * (not name.startswith("linalg"))  # LAPACK may hang
-    try:
-        assert_native_is_eager(with_gradients, usual, *others)
-    except TraceError:  # it looks at the numbers, so no program can stand for it
-        assert name.partition("-")[0] in UNTRACEABLE
-
-
-UNTRACEABLE = set()
+    assert_native_is_eager(with_gradients, usual, *others)

@@ -38,7 +38,7 @@ def compiled(inputs: list[Node], outputs: list[Node], checked: list[Node], may_b
     plan, given = Schedule(), {x: like(x.y) for x in inputs}
     tensors = translate(plan, given, outputs + checked)
     is_good = (lambda x: x.equals(x)) if may_be_infinite else (lambda x: x.call("fabs") < np.inf)
-    for y in checked:
+    for y in sorted(checked, key=lambda y: y.y.shape):  # so that those alike share a loop
         if y.y.dtype in (FLOAT32, FLOAT64):
             plan.check(is_good, tensors[y])
     return Program(plan, list(given.values()), [tensors[y] for y in outputs])

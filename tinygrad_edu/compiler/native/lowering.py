@@ -20,7 +20,7 @@ from .tensors import Tensor, constant, empty
 
 # (plan, y, *inputs, **options), where y has the shape and dtype that the result must have.
 Lowering = Callable[..., Tensor]
-FEW = 128  # entries, for which a call of NumPy costs more than calling C on each
+FEW = 512  # entries, for which a call of NumPy costs more than calling C on each
 
 
 def _formula(function: Callable[..., Vector], kinds: str) -> Lowering:

@@ -57,14 +57,14 @@ class Program:
                 self._stretches.append(partial(machine.driver(), machine.table(calls)))
             else:
                 self._stretches.append(_in_numpy(list(group)))
-        self._is_all_native = not any(isinstance(step, NumPyCall) for step in steps)
+        self.is_all_native = not any(isinstance(step, NumPyCall) for step in steps)
 
     def __call__(self, *inputs: Array) -> list[Array]:
         scratch, outputs = self._scratch(), [*starmap(np.empty, self._outputs)]
         arrays = scratch, *self._checked(inputs), *outputs
         for stretch in self._stretches:
             if not stretch(arrays, arrays, 1):
-                raise FailedCheck("Native code met a NaN, or an index or label out of range.")
+                raise FailedCheck("Native code met a NaN, or an index, label or shape that it cannot take.")
         self._spare.append(scratch)
         return outputs
 
@@ -84,7 +84,7 @@ class Program:
         new = [np.empty_like(x) for x in old]
         turns = (scratch, *old, *data, *new), (scratch, *new, *data, *old)
         done = 0
-        if self._is_all_native and self._stretches and count > 0:
+        if self.is_all_native and self._stretches and count > 0:
             done = self._stretches[0](*turns, count)
         else:
             while done < count and all(f(turns[done % 2], (), 1) for f in self._stretches):
@@ -135,11 +135,15 @@ def _kernel(step: Loop | Tiles) -> str:
 def _in_numpy(steps: list[Any]) -> Callable[[Arrays, Arrays, int], int]:
     calls = [(step.function, list(map(_finder, [*step.inputs, step.out]))) for step in steps]
 
-    def run(arrays: Arrays) -> None:
-        for function, finders in calls:
-            function(*[find(arrays) for find in finders])
+    def run(arrays: Arrays) -> int:
+        try:
+            for function, finders in calls:
+                function(*[find(arrays) for find in finders])
+        except Exception:  # the eager call will raise it again
+            return 0
+        return 1
 
-    return lambda arrays, other, count: _QUIET.copy().run(run, arrays) or 1
+    return lambda arrays, other, count: _QUIET.copy().run(run, arrays)
 
 
 def _finder(x: Tensor) -> Callable[[Arrays], Array]:
