@@ -57,7 +57,14 @@ def fit(pair, **options):
 
 
 @pytest.mark.parametrize(
-    "stride, where", [(7, "training optim"), *(pytest.param(*case, marks=pytest.mark.slow) for case in [(1, "training optim"), (23, "")])]
+    "stride, where",
+    [
+        (7, "training optim"),
+        *(
+            pytest.param(*case, marks=pytest.mark.slow)
+            for case in [(1, "training optim"), (23, "")]
+        ),
+    ],
 )
 def test_ctrl_c_leaves_one_whole_step_wherever_it_lands(stride, where):
     def work(pair):

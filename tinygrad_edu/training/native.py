@@ -10,15 +10,15 @@ import time
 
 import numpy as np
 
-from .. import compiler, nn
+from .. import nn
 from ..compiler.guard import Guard
 from ..compiler.trace import Trace
 from ..ops.op import Array, TraceError
+from ..ops.undefined import NanInReplay
 from ..optim import Optimizer
-from ..transforms.linearization import NanInReplay
 from .native_loop import TrainingLoop, Update
 from .progress import Progress
-from .run import Diverged, Loss, Run
+from .run import CompiledStep, Diverged, Loss, Run
 from .snapshot import Snapshot
 
 STRETCH_SECONDS = 0.05  # between returns to Python, for Ctrl-C and the progress bar
@@ -84,7 +84,7 @@ class NativeRun(Run):
         try:
             self.loop = TrainingLoop(trace, update, data, self.share(batch[0], data[0]))
         except TraceError:  # an optimizer that needs real arrays takes its steps in Python
-            self.backprop, self.next_trace = compiler.compile(self.objective, native=True), np.inf
+            self.backprop, self.next_trace = CompiledStep(self.objective, native=True), np.inf
         return loss
 
     def diverged(self, symptom: str) -> Diverged:

@@ -33,11 +33,17 @@ class Diverged(FloatingPointError):
     """The loss or a weight has run away."""
 
 
+class CompiledStep(compiler.Compiled):
+    def _finish(self, result: Any) -> float:
+        """As in an eager step, a loss that is not finite gets no backward pass, and no warning."""
+        return super()._finish(result) if math.isfinite(result.item()) else result.item()
+
+
 class Run:
     def __init__(self, model: nn.Module, loss: Loss, optimizer: Optimizer, compile: bool) -> None:
         self.model, self.loss, self.optimizer = model, loss, optimizer
         self.objective: Loss = lambda x, y: loss(model(x), y)  # all that a compiled step watches
-        self.backprop = compiler.compile(self.objective) if compile else self.eager
+        self.backprop = CompiledStep(self.objective) if compile else self.eager
         self.steps, self.epochs, self.first_loss, self.bad_input = 0, 0, 0.0, False
         self.layers = {layer: (layer.parameters(), layer.modules()) for layer in model.modules()}
         self.params = list(dict.fromkeys([*model.parameters(), *optimizer.params]))

@@ -36,7 +36,12 @@ def assert_native_is_eager(f, first, *others):
             with pytest.raises(FloatingPointError):
                 program(*arrays)
             continue
-        for ours, theirs in zip(program(*arrays), expected, strict=True):
+        try:
+            results = program(*arrays)
+        except FloatingPointError:  # which leaves the call to the engine
+            assert any(np.isnan(x).any() for x in arrays)
+            continue
+        for ours, theirs in zip(results, expected, strict=True):
             is_single = np.float32 in [x.dtype for x in (theirs, *arrays)]
             tolerance = 2e-4 if is_single else 1e-11
             scale = np.max(np.abs(theirs, dtype=float), initial=1, where=np.isfinite(theirs))

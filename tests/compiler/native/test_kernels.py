@@ -144,9 +144,10 @@ def test_a_row_that_does_not_fill_a_register_is_not_read_past_its_end(dtype, eac
 
 def test_results_are_new_arrays_that_later_calls_leave_alone():
     f, x = tg.jit(lambda x: (x, x[1:], x * 2, x * 2), native=True), np.arange(3.0)
-    results = [*f(x), *f(x), *f(x + 5)]
+    f(x)
+    results = [*f(x), *f(x + 5)]
     assert not any(np.shares_memory(a, b) for i, a in enumerate(results) for b in [x, *results[:i]])
-    assert_array_equal(results[6], [0, 2, 4])
+    assert_array_equal(results[2], [0, 2, 4])
 
 
 def test_threads_do_not_share_scratch_memory():

@@ -107,7 +107,9 @@ def test_a_nan_that_the_eager_pass_masks_is_masked():
         assert slope(np.array([-1.0, 4.0])).tolist() == [0, 0.25]
 
 
-@pytest.mark.parametrize("call", ["tg.jit(abs, True)", "tg.fit(net, [[0]], [[0]], compile='native')"])
+@pytest.mark.parametrize(
+    "call", ["tg.jit(abs, True)", "tg.fit(net, [[0]], [[0]], compile='native')"]
+)
 def test_without_llvmlite_it_says_what_to_install(call):
     start = "import sys; sys.modules['llvmlite'] = None; import tinygrad_edu as tg"
     code = f"{start}; net = tg.nn.MLP([1, 1]); {call}"

@@ -33,7 +33,9 @@ def lower(inputs: list[Node], outputs: list[Node]) -> Callable[..., Sequence[Arr
     return compiled(inputs, outputs, checked=outputs, may_be_infinite=True)
 
 
-def compiled(inputs: list[Node], outputs: list[Node], checked: list[Node], may_be_infinite: bool = False) -> Program:
+def compiled(
+    inputs: list[Node], outputs: list[Node], checked: list[Node], may_be_infinite: bool = False
+) -> Program:
     """It fails if one of the `checked` Nodes holds NaN or, unless that is allowed, infinity."""
     plan, given = Schedule(), {x: like(x.y) for x in inputs}
     tensors = translate(plan, given, outputs + checked)
@@ -54,7 +56,10 @@ def _with_scalars_packed(inputs: list[Node], outputs: list[Node]) -> Callable[..
     vector = Node(np.zeros(sum(scalars)), traced=True)
     entries = {x: v.node for x, v in zip(compress(inputs, scalars), Value.naming(vector))}
     outputs = replayed({x: entries.get(x, x) for x in inputs}, outputs)
-    numbers, arrays = [y for y in outputs if _is_scalar(y)], [y for y in outputs if not _is_scalar(y)]
+    numbers, arrays = (
+        [y for y in outputs if _is_scalar(y)],
+        [y for y in outputs if not _is_scalar(y)],
+    )
     stacked = Node(np.zeros(len(numbers)), joining.stacked, tuple(numbers), {"axis": 0})
     run = lower([vector, *compress(inputs, others)], [stacked, *arrays])
     in_packed_order = sorted(range(len(outputs)), key=lambda i: not _is_scalar(outputs[i]))

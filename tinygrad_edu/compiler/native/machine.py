@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import threading
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -71,7 +70,6 @@ def table(steps: list[tuple[int, list[tuple[int, int]]]]) -> bytes:
 _RUN = ctypes.CFUNCTYPE(
     ctypes.c_int64, ctypes.c_void_p, ctypes.py_object, ctypes.py_object, ctypes.c_int64
 )
-_LOCK = threading.Lock()  # LLVM compiles in one thread at a time
 
 
 class Processor(NamedTuple):
@@ -107,8 +105,7 @@ class Code:
     def __init__(self, functions: Iterable[str]) -> None:
         """Each of `functions` is the text of one called @function, after its declarations."""
         texts = list(dict.fromkeys(functions))
-        with _LOCK:
-            self._engine = _compiled(texts, processor())
+        self._engine = _compiled(texts, processor())
         find = self._engine.get_function_address
         self.addresses = {text: find(f"function{i}") for i, text in enumerate(texts)}
 

@@ -45,7 +45,9 @@ class Program:
         self._orders: list[Any] = ["F" if x.layout.flags.fnc else "C" for x in inputs]
         self._outputs = [(y.shape, y.dtype) for y in outputs]
 
-        texts: dict[Step, str] = {step: _kernel(step) for step in steps if not isinstance(step, NumPyCall)}
+        texts: dict[Step, str] = {
+            step: _kernel(step) for step in steps if not isinstance(step, NumPyCall)
+        }
         self.code = machine.Code(texts.values())
         self._stretches: list[Callable[[Arrays, Arrays, int], int]] = []
         for is_native, group in groupby(steps, texts.__contains__):
@@ -64,7 +66,9 @@ class Program:
         arrays = scratch, *self._checked(inputs), *outputs
         for stretch in self._stretches:
             if not stretch(arrays, arrays, 1):
-                raise FailedCheck("Native code met a NaN, or an index, label or shape that it cannot take.")
+                raise FailedCheck(
+                    "Native code met a NaN, or an index, label or shape that it cannot take."
+                )
         self._spare.append(scratch)
         return outputs
 
