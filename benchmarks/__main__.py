@@ -5,6 +5,7 @@ import sys
 
 RUNS = [
     "mlp",
+    "guards",
     "scalars",
     "training",
     "transforms",
