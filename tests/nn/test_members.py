@@ -166,10 +166,75 @@ def test_layers_that_only_code_names_are_found():
             return self.shared * local(OUTSIDE(x))
 
     assert set(Scattered().parameters()) == {Scattered.shared, local.weight, *OUTSIDE.parameters()}
+    assert "table" in Scattered().state_dict()
     assert list(nn.Sequential(lambda x: x + OUTSIDE(x)).state_dict()) == [
         "0.OUTSIDE.weight",
         "0.OUTSIDE.bias",
     ]
+
+
+REGISTRY, SETTINGS = {"layers": [OUTSIDE]}, SimpleNamespace(layer=OUTSIDE)
+
+
+def helper(x):
+    return OUTSIDE(x)
+
+
+class Helpers:
+    @staticmethod
+    def apply(x):
+        return helper(x)
+
+
+class Routed(nn.Module):
+    def by_method(self, x):
+        return OUTSIDE(x)
+
+    @property
+    def layer(self):
+        return OUTSIDE
+
+
+@pytest.mark.parametrize(
+    "forward",
+    [
+        lambda self, x: helper(x),
+        lambda self, x: Helpers.apply(x),
+        lambda self, x: REGISTRY["layers"][0](x),
+        lambda self, x: SETTINGS.layer(x),
+        lambda self, x: self.by_method(x),
+        lambda self, x: self.layer(x),
+    ],
+)
+def test_a_layer_is_found_through_helpers_and_global_containers(forward):
+    model, before = type("Model", (Routed,), {"forward": forward})(), OUTSIDE([1.0]).item()
+    assert model.parameters() == OUTSIDE.parameters()
+    twos = {name: 2 + 0 * x for name, x in model.state_dict().items()}
+    assert nn.functional_call(model, twos, [1.0]).item() == 4
+    assert model([1.0]).item() == before
+
+
+def test_a_method_that_forward_does_not_use_adds_nothing():
+    assert not type("Model", (Routed,), {"forward": lambda self, x: x})().state_dict()
+
+
+@pytest.mark.parametrize("by_class", [False, True])
+def test_an_array_of_the_class_is_saved_and_loaded(by_class):
+    class Own(nn.Module):
+        table = np.zeros(1)
+
+        def forward(self):
+            return self.table
+
+    class Shared(Own):
+        table = Own.table
+
+        def forward(self):
+            return Shared.table
+
+    model = Shared() if by_class else Own()
+    model.load_state_dict({"table": [5]})
+    assert model() == 5 and Own()() == 0
 
 
 def test_tools_and_second_routes_to_a_weight_add_no_names():
@@ -194,21 +259,47 @@ def test_a_long_chain_of_objects_is_followed():
     assert Holding(x).parameters()[0] is weight
 
 
-def test_zero_grad_does_not_read_a_vocabulary_again_but_does_a_long_list_of_weights():
-    class Vocabulary(dict):
-        reads = 0
+@pytest.mark.parametrize("filler", ["word", ("a", "b")])
+def test_a_weight_is_found_at_the_end_of_a_long_list_of_words(filler):
+    weight = Value(1.0)
+    for last in (weight, (weight,)):
+        assert Holding([filler] * 2000 + [last]).parameters() == [weight]
 
-        def items(self):
-            self.reads += 1
-            return super().items()
 
-    model = Holding([Value(1.0) for _ in range(2000)])
-    model.words = Vocabulary.fromkeys(range(2000))
-    for _ in range(3):
-        model.x[-1].grad = 1.0
-        model.zero_grad()
-        assert model.x[-1].grad == 0
-    assert model.words.reads == 1
+@pytest.mark.parametrize("change", [Value.detach, tg.no_grad()(np.tanh), np.tanh, Value.item])
+@pytest.mark.parametrize("holder", ["list", "dict", "UserDict", "deque", "object"])
+@pytest.mark.parametrize("has_run", [False, True])
+def test_a_parameter_replaced_within_a_container_is_named(holder, change, has_run):
+    model = nested(weight := Value(1.0), [holder])
+    if has_run:
+        model()
+    if holder == "object":
+        model.x.x = change(weight)
+    else:
+        model.x[{"list": 1, "dict": (1, "a.b"), "UserDict": "k", "deque": 0}[holder]] = change(
+            weight
+        )
+    for use in (model, model.parameters, model.state_dict):
+        with pytest.raises(TypeError, match=r"Holding\.x.* is a parameter"):
+            use()
+
+
+class Appending(nn.Module):
+    def __init__(self):
+        self.weights = []
+        self.weights.append(Value(1.0))
+
+
+def test_a_list_of_parameters_may_change_but_not_into_constants():
+    model = Appending()
+    with pytest.raises(TypeError, match=r"weights\.0 is a parameter"):
+        model.weights = [w.detach() for w in model.weights]
+    model.weights[0] = Value(2.0)
+    model.weights.append(np.ones(1))
+    assert list(model.state_dict()) == ["weights.0", "weights.1"]
+    model.weights = None
+    model.weights = [np.ones(1)]
+    assert not model.parameters()
 
 
 @pytest.mark.parametrize("change", [lambda w: w * 0.1, Value.detach, tg.no_grad()(np.tanh)])
@@ -262,6 +353,38 @@ def test_an_activation_is_neither_trained_nor_saved_nor_refused(keep, run):
         assert len(model.parameters()) == 2
 
 
+class Remembering:
+    slope = 2
+
+    def __call__(self, x):
+        self.out = self.slope * x
+        return self.out
+
+
+def spying():
+    seen = []
+    return lambda x: seen.append(x) or x
+
+
+@pytest.mark.parametrize("make", [Remembering, spying])
+@pytest.mark.parametrize("hold", [lambda f: f, lambda f: Keeping(lambda m, x, h: m.f(h), f=f)])
+def test_a_plain_object_or_a_closure_may_keep_activations(make, hold):
+    model = nn.Sequential(nn.Linear(2, 2), hold(make()))
+    names = list(model.state_dict())
+    for run in (tg.no_grad()(model.__call__), model, model):
+        run([1.0, 2.0])
+        assert list(model.state_dict()) == names
+
+
+@pytest.mark.parametrize("restart", [lambda h: Value(h.data), lambda h: np.zeros(2)])
+def test_a_recurrent_state_may_be_restarted_as_a_leaf_or_an_array(restart):
+    model = Keeping(lambda m, x, h: setattr(m, "h", h if m.h is None else m.h + h), h=None)
+    for _ in range(2):
+        model([1.0, 2.0])
+        assert len(model.state_dict()) == 2
+        model.h = restart(model.h)
+
+
 def test_an_activation_stays_one_when_it_is_detached_outside_or_pickled():
     model = Keeping(restart_then_update)
     model([1.0, 2.0])
@@ -290,7 +413,7 @@ def test_a_parameter_made_at_the_first_call_is_trained():
 
     model = Keeping(build, gain=None)
     for _ in range(2):
-        model([1.0, 2.0])
+        model([1.0, 1.0])  # the same numbers as the new parameter's
         assert model.parameters()[-1] is model.gain
 
 

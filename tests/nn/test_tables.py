@@ -7,7 +7,6 @@ from numpy.testing import assert_allclose
 import tinygrad_edu as tg
 from tests.helpers import peer
 from tinygrad_edu import nn
-from tinygrad_edu.nn.tables import remember_columns
 
 
 def table(columns):
@@ -58,8 +57,18 @@ def test_a_table_with_no_columns_is_named():
         fitted(x)(x[[]])
 
 
-def test_remembering_can_be_undone():
-    undo = remember_columns(model := network(), table(list("abc")))
-    assert model.input_columns == ("a", "b", "c")
-    undo()
-    assert model(table(list("xyz"))).shape == (4, 1)
+class Wrapper(nn.Module):
+    def __init__(self):
+        self.inner = network()
+
+    def forward(self, x):
+        return self.inner(x)
+
+
+@pytest.mark.parametrize(
+    "make", [network, Wrapper, lambda: nn.MLP([3, 1]), lambda: nn.Linear(3, 1)]
+)
+def test_calling_forward_itself_also_orders_the_columns(make):
+    x, model = table(list("abc")), make()
+    tg.fit(model, x, np.ones((4, 1)), epochs=1)
+    assert_allclose(model.forward(x[list("cab")]).data, model(x).data)

@@ -1,6 +1,5 @@
 """A check calls f hundreds of times. This puts back whatever f can reach, and so may change."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -11,14 +10,9 @@ import numpy as np
 
 from ..engine import Value, set_aside
 from ..nn import Module
-from ..nn.holders import children, globals_of
+from ..nn.holders import children
+from ..nn.named import globals_of, is_library
 from ..training.snapshot import Snapshot
-
-_LIBRARIES = {*sys.stdlib_module_names, "numpy", "scipy", "pandas", "torch", "tinygrad_edu"}
-
-
-def is_library(module: str | None) -> bool:
-    return str(module).partition(".")[0] in _LIBRARIES
 
 
 @contextmanager

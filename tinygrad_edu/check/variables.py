@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
-from .user_state import is_library
+from ..nn.named import is_library
 
 
 class Statement(NamedTuple):

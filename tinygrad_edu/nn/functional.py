@@ -61,6 +61,6 @@ def _are_same(a: Any, b: Any) -> bool:
 
 
 def _restore(module: Module, attributes: dict[str, Any]) -> None:
-    for name in vars(module).keys() - attributes.keys() - {"_set_in_forward"}:
+    for name in vars(module).keys() - attributes.keys() - {"_roles"}:
         del vars(module)[name]
     vars(module).update(attributes)

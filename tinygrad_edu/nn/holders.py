@@ -1,17 +1,18 @@
 """What a list, an object or a closure holds, and how to put something else there."""
 
 import copy
-import dis
 import gc
 import inspect
 from collections import deque
 from collections.abc import Iterable, Iterator, MappingView
 from contextlib import suppress
 from functools import lru_cache, partial
-from types import BuiltinMethodType, CodeType, FunctionType, MemberDescriptorType, MethodType
+from types import BuiltinMethodType, FunctionType, MemberDescriptorType, MethodType
 from typing import Any
 
 import numpy as np
+
+from .named import globals_of
 
 _METHODS: Any = (MethodType, BuiltinMethodType, type([].__eq__))
 
@@ -21,6 +22,12 @@ def children(x: Any) -> Iterable[tuple[Any, Any]]:
     if type(x) in (list, tuple, dict):
         return x.items() if type(x) is dict else enumerate(x)
     found = dict(getattr(x, "__dict__", ()))
+    if type(x) is FunctionType:
+        found |= {"__defaults__": x.__defaults__, "__kwdefaults__": x.__kwdefaults__}
+        for name, cell in _cells(x).items():
+            with suppress(ValueError):  # the variable has not been assigned yet
+                found[name] = cell.cell_contents
+        return found.items()
     for name in _slots(x.__class__):
         found[name] = getattr(x, name, None)
     if isinstance(x, (list, tuple, deque, dict)):
@@ -29,11 +36,6 @@ def children(x: Any) -> Iterable[tuple[Any, Any]]:
         found |= enumerate(x.flat)
     elif isinstance(x, _METHODS):
         return [("__self__", x.__self__)]
-    elif isinstance(x, FunctionType):
-        found |= {"__defaults__": x.__defaults__, "__kwdefaults__": x.__kwdefaults__}
-        for name, cell in _cells(x).items():
-            with suppress(ValueError):  # the variable has not been assigned yet
-                found[name] = cell.cell_contents
     elif is_unordered(x.__class__):
         return enumerate(gc.get_referents(x))  # a loop over an iterator would use it up
     return found.items()
@@ -47,11 +49,6 @@ def is_unordered(cls: Any) -> bool:
     )
 
 
-def globals_of(function: Any) -> dict[str, Any]:
-    """The global variables that `function` reads."""
-    return {name: function.__globals__.get(name) for name in _globals_read(function.__code__)}
-
-
 def put(holder: Any, key: Any, x: Any) -> Any:
     """`holder` with `x` at `key`: the same object, or a copy if it is one that never changes."""
     if isinstance(holder, tuple):
@@ -61,6 +58,9 @@ def put(holder: Any, key: Any, x: Any) -> Any:
         return partial(parts["func"], *parts["args"], **parts["keywords"])
     if isinstance(holder, _METHODS):
         return getattr(x, holder.__name__)
+    if isinstance(holder, type):
+        setattr(holder, key, x)
+        return holder
     is_frozen = getattr(getattr(holder, "__dataclass_params__", None), "frozen", False)
     if key in getattr(holder, "__dict__", ()) and not is_frozen:
         vars(holder)[key] = x
@@ -84,10 +84,3 @@ def _cells(function: FunctionType) -> dict[str, Any]:
 def _slots(cls: Any) -> list[str]:
     slots = inspect.getmembers(cls, lambda item: isinstance(item, MemberDescriptorType))
     return [name for name, _ in slots if not name.startswith("__")]
-
-
-@lru_cache(256)
-def _globals_read(code: CodeType) -> list[str]:
-    names = [step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"]
-    inner = [_globals_read(x) for x in code.co_consts if isinstance(x, CodeType)]
-    return names + [name for more in inner for name in more]

@@ -15,6 +15,7 @@ from .activations import relu, sigmoid, tanh
 from .inputs import as_array, as_input, check_fraction
 from .module import Module
 from .parameters import Rng
+from .roles import wrapped
 
 Layer = Callable[[Any], Any]
 
@@ -52,6 +53,7 @@ class Sequential(Module):
             part.input_columns = self.input_columns
         return part
 
+    @wrapped  # since a user's function among the layers may keep activations
     def forward(self, x: Any) -> Any:
         for layer in self:
             x = layer(x)

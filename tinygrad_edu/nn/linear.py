@@ -14,6 +14,7 @@ from .activations import Activation, activation_for
 from .inputs import as_input, check_sizes, misfit
 from .module import Module
 from .parameters import Init, Rng, drawn, glorot, parameter
+from .tables import in_column_order
 
 # x is one example (in,) or a batch (n, in). On matrices `dot` is `@`, with half its overhead.
 _RULES: tuple[Rule, ...] = (
@@ -53,6 +54,7 @@ class Linear(Module):
         self.bias = parameter(np.zeros(out_features), "bias", dtype) if bias else None
 
     def forward(self, x: Any) -> Value:
+        x = in_column_order(x, self.input_columns, "Linear") if self.input_columns else x
         x, width = as_input(x, "Linear", self.weight), self.weight.shape[1]
         if x.shape[-1:] != (width,):
             fix = "Pass np.array(x)[:, None]." if width == x.ndim == 1 else "Put the features last."
@@ -98,6 +100,7 @@ class MLP(Module):
         return [self.activation] * (len(self.layers) - 1) + [self.output]
 
     def forward(self, x: Any) -> Value:
+        x = in_column_order(x, self.input_columns, "MLP") if self.input_columns else x
         *hidden, last = self.layers
         for layer in hidden:
             x = self.activation(layer(x))

@@ -2,30 +2,29 @@
 
 from __future__ import annotations
 
-import inspect
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import lru_cache
+from itertools import chain
 from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
-from ..engine import Value, is_leaf
-from ..optim import Optimizer
-from .holders import children, globals_of, put
+import numpy as np
 
-PLAIN = {int, float, complex, bool, str, bytes, type(None)}
-_TOOLS = ("logging", "matplotlib", "tqdm", "tinygrad_edu")  # their objects are no part of a model
-_without_members: dict[int, Any] = {}  # such things as a vocabulary: by id, the length and a type
+from ..engine import Value, is_leaf
+from .holders import children, put
+from .named import attributes_named, is_ours, is_tool, named_by
+
+PLAIN = frozenset({int, float, complex, bool, str, bytes, type(None)})
+Keys = tuple[Any, ...]  # the way from a Module to a thing that it holds: ("layers", 0)
 stand_ins = ContextVar("stand_ins", default=frozenset[int]())  # the weights of a functional_call
 
 
 class Owner:
     """The base of Module."""
 
-    forward: Any
-    _set_in_forward: Mapping[str, str] = {}  # the role of each such attribute: see recorded.py
+    _roles: dict[Keys, str] = {}  # see roles.py
 
 
 def is_parameter(x: Any) -> bool:
@@ -33,35 +32,26 @@ def is_parameter(x: Any) -> bool:
     return isinstance(x, Value) and (is_leaf(x) or id(x) in stand_ins.get())
 
 
-def is_computed(x: Any) -> bool:
-    return isinstance(x, Value) and x.requires_grad and not is_parameter(x)
-
-
-def claim(x: Any) -> None:
-    """Mark `x`, or the parameters in it, as a Module's.
-
-    `grad(lambda w: layer(x))(layer.weight)` ignores `w`. By this mark it raises, and is not 0.
-    """
-    for item in x.values() if type(x) is dict else x if type(x) in (list, tuple) else [x]:
-        if is_leaf(item):
-            item.node.leaf.in_module = True
-
-
 def is_member(x: Any) -> bool:
     """Whether `x` is a Module, a Value, or NumPy's or another library's numbers."""
-    if isinstance(x, (Owner, Value)):
-        return True
-    return hasattr(type(x), "__array__") and getattr(getattr(x, "dtype", 0), "kind", "f") in "biufc"
+    return isinstance(x, (Owner, Value)) or (
+        hasattr(type(x), "__array__") and getattr(getattr(x, "dtype", 0), "kind", "f") in "biufc"
+    )
 
 
 @dataclass(slots=True)
 class Place:
-    """Where `x` is held: under `key`, in what stands at `parent`."""
+    """Where `x` is held: in what stands at `parent`, and at `keys` in the nearest Module above."""
 
     x: Any
-    key: Any = None
     parent: Place | None = None
+    owner: Any = None
+    keys: Keys = ()
     direct: bool = True  # reached through Modules, lists, tuples and dicts alone
+
+    def below(self, key: Any, x: Any) -> Place:
+        owner, keys = (self.x, ()) if isinstance(self.x, Owner) else (self.owner, self.keys)
+        return Place(x, self, owner, (*keys, key), False)
 
     def path(self) -> Iterator[Place]:
         """This place and those above it."""
@@ -72,106 +62,123 @@ class Place:
 
     @property
     def name(self) -> str:
-        return ".".join([str(place.key) for place in self.path()][-2::-1])
+        return ".".join([str(place.keys[-1]) for place in self.path() if place.keys][::-1])
+
+    @property
+    def role(self) -> str | None:
+        """Its own role, or that of the list or dict that it is in."""
+        roles, keys = getattr(self.owner, "_roles", {}), self.keys
+        return next((roles[keys[:n]] for n in range(len(keys), 0, -1) if keys[:n] in roles), None)
 
     def put(self, x: Any) -> None:
         self.x = x
-        if self.parent and isinstance(self.parent.x, Owner) and self.key in vars(self.parent.x):
-            vars(self.parent.x)[self.key] = x  # even in a frozen dataclass, and with no check
-        elif self.parent and (holder := put(self.parent.x, self.key, x)) is not self.parent.x:
-            self.parent.put(holder)
+        if not (parent := self.parent):
+            return
+        if isinstance(parent.x, Owner) and self.keys[0] in vars(parent.x):
+            vars(parent.x)[self.keys[0]] = x  # even in a frozen dataclass, and with no check
+        elif (holder := put(parent.x, self.keys[-1], x)) is not parent.x:
+            parent.put(holder)
 
 
-def places(
-    root: Any, every_name: bool = False, quick: bool = False, scalars: bool = False
-) -> list[Place]:
-    """Where each member stands, direct places first.
+def places(root: Any, every_name: bool = False, own: bool = False) -> list[Place]:
+    """Where each member stands, direct places first. `root` may itself be a Place.
 
-    A Module or list that is held twice is entered once, unless `every_name` is asked for. A `quick`
-    walk passes over each long container in which the last walk found nothing. With `scalars`,
-    Python's own numbers count as members.
+    A Module or list that is held twice is entered once, unless `every_name` is asked for.
+    With `own`, the Modules below `root` are listed but not entered.
     """
-    found, entered, long = list[Place](), dict[int, Any](), dict[int, Any]()
-    stack, later = [Place(root)], deque[Place]()
+    found, entered = list[Place](), dict[int, Any]()
+    stack, later = [root if type(root) is Place else Place(root)], deque[Place]()
     while stack or later:
         place = stack.pop() if stack else later.popleft()
-        x = place.x
-        if isinstance(x, (list, tuple, dict, set)) and not isinstance(x, Owner):
-            if len(x) > 1000:
-                long[id(x)] = len(x), type(next(iter(x.values() if isinstance(x, dict) else x)))
-                if quick and _without_members.get(id(x)) == long[id(x)]:
-                    continue
-        elif is_member(x) or (scalars and type(x) in PLAIN):
+        if is_member(x := place.x):
             found.append(place)
-            if not isinstance(x, Owner):
+            if not isinstance(x, Owner) or (own and place.parent):
                 continue
         is_again = id(x) in entered and not isinstance(x, tuple)  # `put` rebuilds each use of one
-        if not is_again or (every_name and place.direct and _is_new_on_path(place)):
+        if is_again and every_name and place.direct:  # unless a child points back to its parent
+            is_again = sum(above.x is x for above in place.path()) > 1
+        if not is_again:
             entered[id(x)] = x
-            inner = within(place, set() if scalars else PLAIN)
-            stack += [child for child in reversed(inner) if child.direct]
-            later += [child for child in inner if not child.direct]
-    if long:
-        holding = {id(above.x) for place in found for above in place.path()}
-        _without_members.update({key: 0 if key in holding else n for key, n in long.items()})
+            if inner := within(place):
+                stack += [child for child in reversed(inner) if child.direct]
+                later += [child for child in inner if not child.direct]
     return found
 
 
-def members(owner: Any) -> list[tuple[str, Any]]:
-    """Each member within `owner` once, under a dotted name."""
-    return [(place.name, place.x) for place in first_places(owner)]
-
-
 def first_places(owner: Any) -> list[Place]:
+    """Each member within `owner` once."""
     first: dict[int, Place] = {}
     for place in places(owner):
         first.setdefault(id(place.x), place)
     return list(first.values())
 
 
-def _is_new_on_path(place: Place) -> bool:
-    """False where a child points back to its parent."""
-    return sum(above.x is place.x for above in place.path()) == 1
+def leaves_within(owner: Owner) -> list[Value]:
+    """The leaves among `places(owner)`. It skips noting their places, to suit every step."""
+    found, seen, queue = [], dict[int, Any](), list[Any]([owner])
+    for x in queue:
+        if isinstance(x, Value):
+            found += [x] if is_leaf(x) else []
+        elif type(x) not in PLAIN and id(x) not in seen:
+            seen[id(x)] = x
+            if isinstance(x, Owner) and not x._roles and is_ours(type(x)):
+                queue += vars(x).values()
+            elif isinstance(x, Owner) or not is_member(x):
+                queue += [place.x for place in within(Place(x))]
+    return found
 
 
-def within(place: Place, skipped: set[type] = PLAIN) -> list[Place]:
-    """The places one step below `place`."""
+def within(place: Place) -> list[Place]:
+    """The places one step below `place`, but for activations."""
     x = place.x
-    if _is_tool(x.__class__):  # but `tg.jit(layer)` still leads to its layer
-        return [Place(getattr(x, "__wrapped__", None), "__wrapped__", place, False)]
-    roles = x._set_in_forward if isinstance(x, Owner) else {}
-    direct = place.direct and isinstance(x, (Owner, list, tuple, dict))
+    if is_tool(cls := x.__class__):  # but `tg.jit(layer)` still leads to its layer
+        return [place.below("__wrapped__", getattr(x, "__wrapped__", None))]
+    if cls is FunctionType and not x.__closure__ and is_ours(x):  # such as nn.tanh
+        return []
+    if cls in (list, tuple, dict) and len(x) > 1000 and _is_plain_data(x):
+        return []
+    is_module = isinstance(x, Owner)
+    owner, keys = (x, ()) if is_module else (place.owner, place.keys)
+    direct = place.direct and (is_module or isinstance(x, (list, tuple, dict)))
     inner = [
-        Place(child, key, place, direct)
+        Place(child, place, owner, (*keys, key), direct)
         for key, child in children(x)
-        if type(child) not in skipped and roles.get(key) != "activation"
-        if not isinstance(child, (type, ModuleType, FrameType))
+        if type(child) not in PLAIN and not isinstance(child, (type, ModuleType, FrameType))
     ]
-    if isinstance(x, FunctionType):
-        inner += _trainable(globals_of(x), place)
-    elif isinstance(x, Owner) and not is_ours(type(x)):
-        for cls in (cls for cls in type(x).__mro__[:-1] if not is_ours(cls)):
-            inner += [p for p in _trainable(vars(cls), place) if p.key not in vars(x)]
-        if isinstance(forward := inspect.unwrap(type(x).forward), FunctionType):
-            named = globals_of(forward) | dict(children(forward))
-            inner += _trainable(named, Place(forward, "forward", place))
-    return inner
+    if owner is not None and (roles := owner._roles):
+        inner = [p for p in inner if roles.get(p.keys) != "activation" and p.x is not roles]
+    code = named_by(x, is_module)
+    return inner + _named_in_code(place, code) if code else inner
 
 
-def _trainable(named: Mapping[str, Any], parent: Place) -> list[Place]:
-    """Among globals and class attributes only layers and parameters count. The rest is code."""
-    found = [(key, x) for key, x in named.items() if isinstance(x, (Owner, Value))]
-    return [
-        Place(x, key, parent, False) for key, x in found if isinstance(x, Owner) or is_parameter(x)
-    ]
+def _is_plain_data(x: Any) -> bool:
+    """Whether it is something like a vocabulary, or a list of pairs of words. This is quick."""
+    items = x.values() if type(x) is dict else x
+    if (kinds := set(map(type, items))) <= {list, tuple}:
+        kinds = set(map(type, chain.from_iterable(items)))
+    return kinds <= PLAIN
 
 
-def is_ours(cls: Any) -> bool:
-    """Whether it is one of this package's layers, whose code holds no numbers and stores none."""
-    return str(cls.__module__).startswith("tinygrad_edu.nn.")
+def _named_in_code(start: Place, code: list[tuple[str, Any]]) -> list[Place]:
+    """The layers and parameters that globals and class attributes lead to, and a class's arrays.
 
-
-@lru_cache(256)
-def _is_tool(cls: Any) -> bool:
-    is_from_tool = cls.__module__.partition(".")[0] in _TOOLS and not is_ours(cls)
-    return is_from_tool or issubclass(cls, Optimizer)
+    All else there counts as part of the program: a global array, or a long list of examples.
+    """
+    found, seen, queue = [], dict[int, Any](), [(start, code)]
+    for above, items in queue:
+        is_class = isinstance(above.x, type) or (
+            above is start and type(above.x) is not FunctionType
+        )
+        for key, x in items:
+            if type(x) in PLAIN or id(x) in seen or is_tool(x.__class__) and not is_member(x):
+                continue
+            place = above.below(key, x)
+            if is_member(x):
+                if isinstance(x, Owner) or is_parameter(x) or (is_class and type(x) is np.ndarray):
+                    found.append(place)
+            elif isinstance(x, (type, ModuleType)):  # as in `helpers.encode(x)`
+                queue.append((place, attributes_named(x, above.x)))
+            elif not isinstance(x, (list, tuple, dict, set)) or len(x) <= 1000:
+                seen[id(x)] = x
+                queue.append((place, [*children(x), *named_by(x)]))
+    return found

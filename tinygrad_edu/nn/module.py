@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import partial
 from types import FunctionType
 from typing import Any, TypeVar
 
 import numpy as np
 
 from .. import trees
-from ..engine import Value, clear_gradients, clock, is_leaf
+from ..engine import Value, clear_gradients, clock
 from .listening import current_listeners
-from .members import Owner, Place, claim, first_places, is_ours, is_parameter, places
+from .members import Owner, Place, first_places, is_parameter, leaves_within, places
+from .named import is_ours
 from .outline import outline
-from .recorded import assigning_roles, check_assignment, running
-from .state import check_not_computed, load, state_of
-from .tables import in_column_order
+from .roles import assign_attribute, check_roles, claim, running, wrapped
+from .state import load, state_of
+from .tables import with_ordered_columns
 
 Self = TypeVar("Self", bound="Module")
 
@@ -41,20 +41,17 @@ class Module(Owner):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        for name in {"forward", "__call__"} & vars(cls).keys():
-            if isinstance(vars(cls)[name], FunctionType) and not is_ours(cls):
-                setattr(cls, name, assigning_roles(vars(cls)[name]))
+        for name in {"__init__", "forward", "__call__"} & vars(cls).keys():
+            method, is_init = vars(cls)[name], name == "__init__"
+            if isinstance(method, FunctionType) and (is_init or not is_ours(cls)):
+                setattr(cls, name, wrapped(method, is_init))
 
     def forward(self, *args: Any, **options: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} needs a method forward(self, x).")
 
     def __call__(self, *args: Any, **options: Any) -> Any:
-        if self.input_columns is not None:
-            ordered = partial(in_column_order, columns=self.input_columns, who=type(self).__name__)
-            if args:
-                args = (ordered(args[0]), *args[1:])
-            else:
-                options = {name: ordered(x) for name, x in options.items()}
+        if self.input_columns:
+            args, options = with_ordered_columns(self, args, options)
         start = clock()
         listeners = current_listeners()
         for listener in listeners:
@@ -68,17 +65,14 @@ class Module(Owner):
                 y.node.notes += ((self, start),)
         return result
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        check_assignment(self, name, value)
-        claim(value)
-        super().__setattr__(name, value)
+    __setattr__ = assign_attribute
 
     def __setstate__(self, state: Any) -> None:
         """What pickle and copy do by default, and `claim`."""
         attributes, slots = state if isinstance(state, tuple) else (state, {})
         for name, x in {**(attributes or {}), **slots}.items():
-            claim(x)
-            object.__setattr__(self, name, x)
+            object.__setattr__(self, name, dict(x) if name == "_roles" else x)
+        claim(places(self, own=True))
 
     def __repr__(self) -> str:
         return outline(self)
@@ -92,9 +86,9 @@ class Module(Owner):
 
     def _parameters(self) -> list[Place]:
         found = first_places(self)
-        if not running.get():  # within forward, activations have not been given their role yet
-            check_not_computed(found)
-        claim([place.x for place in found])
+        if running.get() is None:  # within forward, activations have not been given their role yet
+            check_roles(found)
+            claim(found)
         return [place for place in found if is_parameter(place.x)]
 
     def modules(self) -> list[Module]:
@@ -102,7 +96,7 @@ class Module(Owner):
         return [place.x for place in first_places(self) if isinstance(place.x, Module)]
 
     def zero_grad(self) -> None:
-        clear_gradients([place.x for place in places(self, quick=True) if is_leaf(place.x)])
+        clear_gradients(leaves_within(self))
 
     def train(self: Self, mode: bool = True) -> Self:
         """Switch layers such as Dropout to their behaviour in training."""

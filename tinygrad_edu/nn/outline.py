@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .members import Owner, Place, is_member, is_parameter, members, within
+from .members import Owner, Place, first_places, is_member, is_parameter, within
 
 
 def outline(model: Owner) -> str:
@@ -15,7 +15,7 @@ def outline(model: Owner) -> str:
 
 def _lines(owner: Place, indent: str, seen: dict[int, str], prefix: str = "") -> Iterator[str]:
     for place in within(owner):
-        x, name = place.x, f"{prefix}{place.key}"
+        x, name = place.x, f"{prefix}{place.keys[-1]}"
         if isinstance(x, np.generic) or (id(x) in seen and not is_member(x)):
             continue
         if id(x) in seen:
@@ -27,7 +27,7 @@ def _lines(owner: Place, indent: str, seen: dict[int, str], prefix: str = "") ->
                 yield from _lines(place, indent + "  ", seen)
         elif callable(x):
             yield f"{indent}{name}: {getattr(x, '__name__', type(x).__name__)}"
-        elif isinstance(x, (list, tuple, dict)) or members(x):
+        elif isinstance(x, (list, tuple, dict)) or first_places(x):
             seen[id(x)] = ""
             yield from _lines(place, indent, seen, f"{name}.")
 
@@ -39,7 +39,7 @@ def _heading(x: Any) -> str:
         return f"{np.shape(x)} {getattr(x, 'dtype', type(x).__name__)}, not trained"
     settings = [f"{k}={reprlib.repr(v)}" for k, v in vars(x).items() if _is_setting(k, v)]
     heading = type(x).__name__ + (f"({', '.join(settings)})" if settings else "")
-    parameters = [p for _, p in members(x) if is_parameter(p)]
+    parameters = [place.x for place in first_places(x) if is_parameter(place.x)]
     if total := sum(p.size for p in parameters):
         heading += f", {total:,} parameter{'s' * (total > 1)}"
     if frozen := sum(p.size for p in parameters if not p.requires_grad):

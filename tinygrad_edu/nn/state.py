@@ -1,7 +1,6 @@
 """A model's numbers by name: the names that they are saved under, and putting others in."""
 
-from collections.abc import Callable, Iterable, Mapping
-from types import FunctionType
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,30 +8,11 @@ import numpy as np
 from ..conversion import as_numbers
 from ..engine import Value, as_value, assign, read_only
 from ..ops.op import Array, numbers_of
-from .holders import is_unordered
-from .members import PLAIN, Owner, Place, is_computed, is_parameter, places
+from .holders import children, is_unordered
+from .members import PLAIN, Owner, Place, is_parameter, places
+from .roles import check_roles
 
 Tied = list[Place]  # the places that hold one and the same array or Value
-
-
-def check_not_computed(found: Iterable[Place]) -> None:
-    """Refuse `self.w = 0.1 * Value(...)`: its gradient would go to a leaf that nobody holds."""
-    for place in found:
-        if is_computed(place.x) and not _is_left_by_forward(place):
-            raise TypeError(
-                f"{place.name!r} is computed from other Values, so it would never be trained. For "
-                "a parameter write Value(0.1 * array), not 0.1 * Value(array), and for a constant "
-                "or a record, .data. Compute what depends on a weight inside forward, or pass it "
-                "with nn.functional_call(model, params, x)."
-            )
-
-
-def _is_left_by_forward(place: Place) -> bool:
-    """Whether it is a running statistic, or in a list that a closure collects activations in."""
-    path = list(place.path())
-    roles = [getattr(up.x, "_set_in_forward", {}).get(p.key) for p, up in zip(path, path[1:])]
-    is_collected = len(path) > 2 and isinstance(path[2].x, FunctionType)
-    return "statistic" in roles or (is_collected and isinstance(path[1].x, list))
 
 
 def by_name(model: Owner) -> dict[str, Tied]:
@@ -60,9 +40,8 @@ def aliases(named: dict[str, Tied]) -> list[tuple[Tied, list[str]]]:
 
 
 def state_of(model: Owner) -> dict[str, Array]:
-    named = {name: tied[0] for name, tied in by_name(model).items()}
-    check_not_computed(named.values())
-    return {name: _savable(name, place) for name, place in named.items()}
+    check_roles(places(model))
+    return {name: _savable(name, tied[0]) for name, tied in by_name(model).items()}
 
 
 def _savable(name: str, place: Place) -> Array:
@@ -84,13 +63,15 @@ def load(
     """Put all of `state` in `model`, or raise and put none."""
     named = by_name(model)
     extra = [name for name in state if name not in named]
-    named |= _places_for_scalars(model, {name: state[name] for name in extra})
+    scalars = [name for name in extra if isinstance(state[name], np.generic)]
+    named |= {name: [place] for name in scalars if (place := _place_for_scalar(model, name))}
     present = {*state, *(name for name, tied in named.items() if may_lack(tied[0]))}
     missing = [names[0] for _, names in aliases(named) if present.isdisjoint(names)]
     if (extra := [name for name in extra if name not in named]) or missing:
         raise ValueError(
             f"These weights do not fit this {type(model).__name__}. Missing: {missing}. "
-            f"Unexpected: {extra}. Build the model that they came from, or rename the keys."
+            f"Unexpected: {extra}. Build the model that they came from, or rename the keys. An "
+            "array or NumPy scalar that a model merely caches is saved too: delete it first."
         )
     given = aliases({name: named[name] for name in state})
     loaded = [(tied, _fitting(tied[0].x, names, state, copy)) for tied, names in given]
@@ -103,18 +84,15 @@ def load(
                 place.put(new)
 
 
-def _places_for_scalars(model: Owner, extra: Mapping[str, Any]) -> dict[str, Tied]:
+def _place_for_scalar(model: Owner, name: str) -> Place | None:
     """A saved `self.scale = x.std()` goes where a new model has a Python number, or nothing yet."""
-    if not (wanted := [name for name, x in extra.items() if isinstance(x, np.generic)]):
-        return {}
-    found = {place.name: place for place in places(model, every_name=True, scalars=True)}
-    for name in wanted:
-        above, _, key = name.rpartition(".")
-        if (owner := found.get(above)) and isinstance(owner.x, Owner):
-            found.setdefault(name, Place(getattr(owner.x, key, None), key, owner))
-    return {
-        name: [found[name]] for name in wanted if name in found and type(found[name].x) in PLAIN
-    }
+    place = Place(model)
+    for key in name.split("."):
+        held = {str(k): (k, x) for k, x in children(place.x)}
+        if key not in held and not isinstance(place.x, Owner):
+            return None
+        place = place.below(*held.get(key) or (key, getattr(place.x, key, None)))
+    return place if type(place.x) in PLAIN else None
 
 
 def _fitting(old: Any, names: list[str], state: Mapping[str, Any], copy: bool) -> Array:

@@ -1,6 +1,6 @@
 """A model fitted on a table knows its columns by name, so `x[["b", "a"]]` is not read as a, b."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 
@@ -9,11 +9,17 @@ def columns_of(table: Any) -> tuple[str, ...] | None:
     return tuple(map(str, table.columns)) if hasattr(type(table), "columns") else None
 
 
-def remember_columns(model: Any, table: Any) -> Callable[[], None]:
-    """Have `model` put later tables in the order of this one. Returns a function to undo that."""
-    before = model.input_columns
-    model.input_columns = before or columns_of(table)
-    return lambda: setattr(model, "input_columns", before)
+def remember_columns(model: Any, table: Any) -> None:
+    """Have `model` put later tables in the order of this one."""
+    model.input_columns = model.input_columns or columns_of(table)
+
+
+def with_ordered_columns(model: Any, args: Any, options: Any) -> tuple[Any, Any]:
+    """The arguments of a call, with the first in the order of the table that `model` learned."""
+    how = model.input_columns, type(model).__name__
+    if args:
+        return (in_column_order(args[0], *how), *args[1:]), options
+    return args, {name: in_column_order(x, *how) for name, x in options.items()}
 
 
 def in_column_order(table: Any, columns: Sequence[str] | None, who: str) -> Any:

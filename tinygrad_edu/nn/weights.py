@@ -10,7 +10,7 @@ import numpy as np
 
 from ..files import FilePath, write_whole
 from ..ops.op import Array
-from .members import Place, is_parameter, members
+from .members import Place, first_places, is_parameter
 from .module import Module
 from .state import load
 
@@ -81,7 +81,7 @@ def _is_left_out_by_others(place: Place) -> bool:
 
 
 def _modules(model: Module) -> list[tuple[str, Module]]:
-    return [(name, x) for name, x in members(model) if isinstance(x, Module)]
+    return [(place.name, place.x) for place in first_places(model) if isinstance(place.x, Module)]
 
 
 def _checksum(arrays: dict[str, Array], extras: str) -> str:
