@@ -297,7 +297,7 @@ def test_a_list_of_parameters_may_change_but_not_into_constants():
     model.weights[0] = Value(2.0)
     model.weights.append(np.ones(1))
     assert list(model.state_dict()) == ["weights.0", "weights.1"]
-    model.weights = None
+    del model.weights
     model.weights = [np.ones(1)]
     assert not model.parameters()
 

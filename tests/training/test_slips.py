@@ -42,7 +42,7 @@ def test_an_optimizer_that_is_older_than_a_layer_is_refused():
 def test_a_layer_that_the_model_uses_but_does_not_hold_is_refused():
     class Leaky(nn.Linear):
         def forward(self, x):
-            return through_global_layer(super().forward(x))
+            return globals()["through_global_layer"](super().forward(x))  # no walk can see it
 
     with pytest.raises(ValueError, match="neither trained nor saved"):
         fit(Leaky(2, 2))

@@ -185,6 +185,8 @@ class Reach:
 
         def is_used(key: str, item: Any) -> bool:
             """Not so a vocabulary or a log that a Module merely holds."""
+            if key == "_roles":  # a Module's notes on its attributes, which change no number
+                return False
             if libraries and (callable(item) or key in own):  # a Sequential names no layer
                 return True
             is_searched = not trust.SEARCHES.isdisjoint(self.names | self._library_names)

@@ -14,7 +14,7 @@ from .listening import current_listeners
 from .members import Owner, Place, first_places, is_parameter, leaves_within, places
 from .named import is_ours
 from .outline import outline
-from .roles import assign_attribute, check_roles, claim, running, wrapped
+from .roles import assign_attribute, check_roles, claim, delete_attribute, running, wrapped
 from .state import load, state_of
 from .tables import with_ordered_columns
 
@@ -66,6 +66,7 @@ class Module(Owner):
         return result
 
     __setattr__ = assign_attribute
+    __delattr__ = delete_attribute
 
     def __setstate__(self, state: Any) -> None:
         """What pickle and copy do by default, and `claim`."""

@@ -57,7 +57,7 @@ def _run(forward: Callable[..., Any], module: Any, args: Any, options: Any) -> A
     changes: Changes = {}
     is_first = (id(module), module.training) not in _has_run
     for name, x in vars(module).items():
-        if is_first or (type(x) in (list, dict) and not x):
+        if (is_first or _is_empty(x)) and x is not module._roles:
             _watch(changes, module, name)
     if is_first or 0 < len(module._roles) < 100:  # a call may use just a few of a long list
         _check_parameters_remain(module, vars(module))
@@ -81,8 +81,13 @@ def _watch(changes: Changes, module: Owner, name: str) -> None:
 
 def _held(module: Owner, name: str) -> list[Place]:
     x = vars(module).get(name)
-    is_empty = type(x) in PLAIN or (type(x) in (list, dict) and not x)
-    return [] if is_empty else places(Place(module).below(name, x), own=True)
+    if type(x) in PLAIN or _is_empty(x):
+        return []
+    return places(Place(module).below(name, x), own=True)
+
+
+def _is_empty(x: Any) -> bool:
+    return type(x) in (list, dict, deque) and not x
 
 
 def _assign_roles(now: list[Place], before: list[Place], start: int, inputs: list[Any]) -> None:
@@ -117,22 +122,31 @@ def assign_attribute(module: Owner, name: str, x: Any) -> None:
     changes, roles = running.get(), module._roles
     if changes is not None:
         _watch(changes, module, name)
-    if changes is None or ((name,) not in roles and changes[id(module), name][1]):
+    is_new = name not in vars(module)
+    if not is_new and (changes is None or ((name,) not in roles and changes[id(module), name][1])):
         if is_parameter(vars(module).get(name)):
             _check_is_parameter(module, (name,), x)
         _check_parameters_remain(module, {name: x})
     super(Owner, module).__setattr__(name, x)
     if changes is not None:
         return
-    for keys in [keys for keys in roles if keys[0] == name]:
+    for keys in [] if is_new else [keys for keys in roles if keys[0] == name]:
         if roles[keys] == "parameter":
             del roles[keys]
         elif roles[keys] == "activation" and not all(_is_result(p.x) for p in places(x)):
             roles[keys] = "lazy"  # but not after `self.h = self.h.detach()`
     claim(_held(module, name))
+    if _is_empty(x):  # parameters may be appended, and a compiled function may add no attribute
+        _roles_of(module)
     if not (type(x) in PLAIN or is_member(x) or (name,) in roles):  # forward may fill it
         _has_run.pop((id(module), True), None)
         _has_run.pop((id(module), False), None)
+
+
+def delete_attribute(module: Owner, name: str) -> None:
+    super(Owner, module).__delattr__(name)
+    for keys in [keys for keys in module._roles if keys[0] == name]:
+        del module._roles[keys]
 
 
 def _is_result(x: Any) -> bool:
