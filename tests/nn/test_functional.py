@@ -1,3 +1,6 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_equal
@@ -59,3 +62,11 @@ def test_a_slip_is_named_and_leaves_the_model_whole(params, x, message):
     with pytest.raises((TypeError, ValueError), match=message):
         nn.functional_call(model, params, x)
     assert model.first.weight is model.last.weight is weight
+
+
+def test_threads_take_turns():
+    model = nn.Sequential(lambda x: time.sleep(0.005) or x, nn.Linear(1, 1))
+    bias = model[1].bias
+    with ThreadPoolExecutor(4) as pool:
+        ys = pool.map(lambda b: nn.functional_call(model, {"1.bias": [b]}, [0]).item(), range(8))
+    assert list(ys) == list(range(8)) and model[1].bias is bias

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import ExitStack
+from threading import RLock
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from .inputs import as_array
 from .members import is_parameter, stand_ins
 from .module import Module
 from .state import aliases, by_name
+
+_swapping = RLock()  # or one thread would take another's weights for the model's own
 
 
 def functional_call(model: Module, params: Mapping[str, Any], /, *args: Any, **options: Any) -> Any:
@@ -25,6 +28,11 @@ def functional_call(model: Module, params: Mapping[str, Any], /, *args: Any, **o
     """
     if not isinstance(model, Module) or not isinstance(params, Mapping):
         raise TypeError("functional_call: pass a Module and a dict, as in (model, {'bias': b}, x).")
+    with _swapping:
+        return _call_swapped(model, params, args, options)
+
+
+def _call_swapped(model: Module, params: Mapping[str, Any], args: Any, options: Any) -> Any:
     named = by_name(model)
     if unknown := [name for name in params if name not in named]:
         raise ValueError(f"functional_call: the model has no {unknown}. See model.state_dict().")

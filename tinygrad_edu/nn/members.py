@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
+from inspect import isfunction
 from itertools import chain
 from types import FrameType, FunctionType, ModuleType
 from typing import Any
@@ -166,11 +167,9 @@ def _named_in_code(start: Place, code: list[tuple[str, Any]]) -> list[Place]:
     """
     found, seen, queue = [], dict[int, Any](), [(start, code)]
     for above, items in queue:
-        is_class = isinstance(above.x, type) or (
-            above is start and type(above.x) is not FunctionType
-        )
+        is_class = isinstance(above.x, type) or (above is start and not isfunction(above.x))
         for key, x in items:
-            if type(x) in PLAIN or id(x) in seen or is_tool(x.__class__) and not is_member(x):
+            if type(x) in PLAIN or id(x) in seen or (is_tool(x.__class__) and not is_member(x)):
                 continue
             place = above.below(key, x)
             if is_member(x):
