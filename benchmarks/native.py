@@ -1,6 +1,5 @@
 """Native code against JAX, scikit-learn, PyTorch, and our own compiled NumPy program."""
 
-import gc
 import os
 import statistics
 import time
@@ -89,7 +88,6 @@ def compiling(p):
     """Up to the second step's end, since our first step runs eagerly."""
 
     def seconds(make):
-        gc.collect()  # or the kernels of the last program would be used again
         step, start = make(p)[0], time.perf_counter()
         step(), step()
         return time.perf_counter() - start
@@ -139,6 +137,24 @@ def architecture(dtype, i):
     return f"{title}, {np.dtype(dtype)}", race(runs, seconds=1.5, rounds=5)
 
 
+def scalars():
+    """2-16-16-1 of scalar Values, as in micrograd: the gradient for one point."""
+
+    def make(native):
+        model = Problem([2, 16, 16, 1], 1).weights()
+        layers = [np.c_[w, b].tolist() for w, b in zip(model[::2], model[1::2])]
+        layers = [[list(map(tg.Value, unit)) for unit in layer] for layer in layers]
+
+        def error(*a):
+            for layer in layers:
+                a = [np.tanh(sum((w * x for w, x in zip(unit, a)), unit[-1])) for unit in layer]
+            return (a[0] - 1) ** 2
+
+        return partial(tg.compile(error, native=native), 0.5, -1.0)
+
+    return transforms.contest({"native": make(True), "NumPy program": make(False)})
+
+
 def against_numpy():
     """With all cores, which BLAS uses and our own loops do not."""
     makers, rows = {"native": steps.native, "NumPy program": steps.compiled}, {}
@@ -159,6 +175,7 @@ def main():
     print_ratios("jit(grad(f))", rows)
     cases = [(np.float32, 1), (np.float64, 1), (np.float32, 0), (np.float32, 2)]
     print_ratios("one SGD step", dict(architecture(*case) for case in cases))
+    print_ratios("one gradient", {"337 scalar weights": scalars()})
     with threadpool_limits(os.cpu_count()):
         print_ratios("one SGD step, all cores", against_numpy())
 

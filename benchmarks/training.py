@@ -61,7 +61,8 @@ def digits_runs(name, epochs):
     def fit(compile):
         model = problem.model()
         optimizer = getattr(optim, name)(model.parameters(), **settings)
-        tg.fit(model, x, y, nn.cross_entropy, optimizer, epochs, 32, rng=0, compile=compile)
+        options = {"rng": 0, "compile": compile, "progress": False}
+        tg.fit(model, x, y, nn.cross_entropy, optimizer, epochs, 32, **options)
         return model(x_test).argmax(axis=1)
 
     def scikit_learn():

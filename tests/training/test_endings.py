@@ -92,6 +92,21 @@ def test_early_stopping_takes_the_optimizer_back_with_the_weights():
     assert fingerprint(*pair) == after(2)
 
 
+def test_early_stopping_undoes_a_late_write_to_a_large_array():
+    class Banking(nn.Linear):
+        def forward(self, x):
+            self.calls += self.training
+            self.bank[0] = self.calls // 4
+            return super().forward(x)
+
+    model = Banking(1, 1, init=lambda rng, shape: np.zeros(shape))
+    model.calls, model.bank = 0, np.zeros(20_000)
+    history = fit(
+        (model, optim.SGD(model.parameters(), 0.1)), epochs=9, validation=(X, -X), patience=3
+    )
+    assert len(history.loss) == 4 and (model.calls, model.bank[0]) == (2, 0)
+
+
 def test_a_diverged_run_ends_on_the_last_step_with_a_finite_loss():
     losses = iter([1, 1, 1, np.inf])
     with pytest.raises(FloatingPointError, match="step 4"):

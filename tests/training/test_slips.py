@@ -66,6 +66,45 @@ def test_a_loss_may_use_another_network_and_an_optimizer_may_serve_two():
     assert history.loss[1] < history.loss[0]
 
 
+@pytest.mark.parametrize("make", [lambda: nn.Linear(2, 2), lambda: Value(np.ones(2))])
+def test_a_parameter_that_the_first_call_makes_is_refused_until_that_call_is_made(make):
+    class Lazy(nn.Linear):
+        late = None
+
+        def forward(self, x):
+            if self.late is None:
+                self.late = make()
+            y = super().forward(x)
+            return self.late(y) if callable(self.late) else self.late * y
+
+    model = Lazy(2, 2)
+    with pytest.raises(ValueError, match="forward made the parameter 'late"):
+        fit(model)
+    model(X)
+    before = model.state_dict()
+    fit(model)
+    assert all((w != before[name]).all() for name, w in model.state_dict().items())
+
+
+def test_a_layer_that_is_made_anew_at_every_call_is_refused():
+    class Forgetful(nn.Linear):
+        def forward(self, x):
+            return nn.Linear(2, 2)(super().forward(x))
+
+    with pytest.raises(ValueError, match="a new Linear at every call"):
+        fit(Forgetful(2, 2))
+
+
+def test_a_state_that_forward_starts_afresh_is_no_parameter():
+    class FromZero(nn.Linear):
+        def forward(self, x):
+            self.state = Value(np.zeros(2))
+            self.state = self.state + super().forward(x)
+            return self.state
+
+    assert fit(FromZero(2, 2, rng=0)) == fit(nn.Linear(2, 2, rng=0))
+
+
 def test_a_value_made_in_forward_is_no_parameter():
     class FromZero(nn.Linear):
         def forward(self, x):

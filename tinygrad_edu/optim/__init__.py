@@ -23,6 +23,8 @@ from .packing import Pack, State, due_gradient, flat, grouped
 
 __all__ = ["SGD", "Adam", "AdamW", "Optimizer", "clip_grad_norm"]
 
+_FLOATS = (np.ndarray, np.floating)
+
 
 class Optimizer:
     """Moves `params` against their gradients. A new optimizer defines `update`, and no more.
@@ -202,9 +204,9 @@ def clip_grad_norm(params: Iterable[Value], max_norm: float) -> float:
 
 
 def _stays_finite(w: Array, new: Array, state: State) -> bool:
-    arrays = [x for x in state.values() if isinstance(x, (np.ndarray, np.floating))]
+    arrays = [x for x in state.values() if isinstance(x, _FLOATS)]
     # A sum of squares is finite only if each entry is, and it is the quickest way to ask.
-    if all(math.isfinite(np.vdot(x, x)) for x in (new, *arrays)):
+    if math.isfinite(np.vdot(new, new)) and all(map(math.isfinite, map(np.vdot, arrays, arrays))):
         return True
     # A weight that was set to -inf, as a mask, may stay there.
     return all(np.isfinite(x).all() for x in (np.where(new == w, 0, new), *arrays))

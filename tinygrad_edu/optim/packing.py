@@ -64,7 +64,7 @@ class Pack:
 
 def due_gradient(p: Value) -> Array:
     """The gradient to step by; or None if `p` is frozen, or has had none since `zero_grad`."""
-    return gradient_of(p) if p.requires_grad else None
+    return gradient_of(p) if p.node.needs_grad else None
 
 
 def flat(arrays: list[Array]) -> Array:

@@ -27,6 +27,7 @@ def check_first_batch(
         _check_op(node)
     in_the_model = ancestors(*(y.node for y in trees.leaves(predictions) if isinstance(y, Value)))
     leaves = [node for node in graph if node.leaf and node.needs_grad and node.time < began]
+    _check_made_in_forward(model, graph, began)
     _check_optimizer(model, optimizer, leaves, set(in_the_model))
     _check_saturation(x, in_the_model)
 
@@ -50,6 +51,24 @@ def _check_op(node: Node) -> None:
                 f"fit: the model ends in a {op_name(logits)}, but {op_name(node)} takes logits and "
                 f"makes probabilities of them itself. Remove the {op_name(logits)} from the model, "
                 "and apply it to the predictions when you need probabilities."
+            )
+
+
+def _check_made_in_forward(model: Module, graph: list[Node], began: int) -> None:
+    """No optimizer can hold a parameter that the forward pass has only just made."""
+    if not (young := {node.leaf for node in graph if node.leaf and node.time > began}):
+        return
+    for name, p in model.named_parameters():
+        if p.node.leaf in young:
+            raise ValueError(
+                f"fit: forward made the parameter {name!r}, which would never be trained. Make it "
+                "in __init__, or call the model once before fit and before making the optimizer."
+            )
+    for layer in {layer for node in graph for layer, _ in node.notes}:
+        if any(p.node.leaf in young for p in layer.parameters()):
+            raise ValueError(
+                f"fit: forward makes a new {type(layer).__name__} at every call, which would never "
+                "be trained. Build it in __init__, and keep it as an attribute."
             )
 
 

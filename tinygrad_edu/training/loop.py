@@ -81,7 +81,8 @@ def fit(
             history.val_loss += [val_loss] if held_out else []
             bar.note = f"loss={train_loss:.4g}"
             if patience and val_loss < lowest:  # which NaN never is
-                run.best, lowest, best_epoch = run.latest, val_loss, epoch
+                lowest, best_epoch = val_loss, epoch
+                run.keep_as_best()
             if callback and run.call_back(callback, history):
                 break
             if patience and epoch - best_epoch >= patience:

@@ -117,11 +117,21 @@ class Run:
         parts = parts_of(*self.layers, *self.params, longest=LONG_LIST)
         worth_it = {id(x): x for x in [*filter(_is_worth_saving, parts), *map(vars, self.layers)]}
         for x, saved in zip(self.start.parts, self.start.saved):
-            if isinstance(x, np.ndarray) and not np.array_equal(x, saved):
+            if isinstance(x, np.ndarray) and not _are_equal(x, saved):
                 worth_it[id(x)] = x
             elif isinstance(x, list) and len(x) > len(saved):  # a log, which would grow for ever
                 worth_it.pop(id(x), None)
         return [*worth_it.values(), vars(self.optimizer)]
+
+    def keep_as_best(self) -> None:
+        """`latest` leaves out a large array that the first step left alone. A later one may not."""
+        written = [x for x, first in self.first_arrays() if not _are_equal(x, first)]
+        self.best = Snapshot(list({id(x): x for x in self.latest.parts + written}.values()))
+
+    def first_arrays(self) -> list[tuple[Array, Array]]:
+        """Each plain array in the model, and its numbers at the start."""
+        pairs = zip(self.start.parts, self.start.saved)
+        return [(x, saved) for x, saved in pairs if isinstance(x, np.ndarray)]
 
     def evaluate(self, x: Array, y: Array) -> float:
         with no_grad():
@@ -186,9 +196,19 @@ class Run:
         """Go back to one whole step. If this is interrupted, calling it again completes it."""
         if self.bad_input:
             return self.start.restore()
+        for x, first in self.first_arrays() if self.best else ():  # `best` has those that differed
+            np.copyto(x, first)
         (self.best or self.latest).restore()
         clear_gradients(self.params)
         self.model.eval()
+
+
+def _are_equal(a: Array, b: Array) -> bool:
+    """A piece at a time, so that a large table needs no second array of its size."""
+    pieces = np.nditer(
+        [a, b], ["external_loop", "buffered", "zerosize_ok", "refs_ok"], buffersize=4096
+    )
+    return all((x == y).all() for x, y in pieces)
 
 
 def _is_worth_saving(x: Any) -> bool:

@@ -25,7 +25,8 @@ def test_series_are_right_to_the_last_digits(dtype, each_processor):
     sizes = np.exp(rng.uniform(np.log(float(info.smallest_subnormal)), np.log(info.max / 2), 2000))
     x = np.concatenate([*(rng.random(1000) * n for n in (2, 30, 800)), sizes, edges]).astype(dtype)
     x = np.concatenate([x, -x])
-    for f, ours in zip(functions, lowered(lambda x: [f(x) for f in functions], x)(x)):
+    results = lowered(lambda x: [function(x) for function in functions], x)(x)
+    for f, ours in zip(functions, results):
         with np.errstate(all="ignore"):
             expected = f(x.astype(np.longdouble)).astype(dtype)
         assert_allclose(ours, expected, rtol=4 * info.eps, atol=info.smallest_subnormal)

@@ -23,12 +23,14 @@ from .translate import translate
 
 __all__ = ["lower", "compiled", "replayed"]
 
+FEW_SCALARS = 8
+
 machine.llvm()  # without llvmlite, say at once what to install
 
 
 def lower(inputs: list[Node], outputs: list[Node]) -> Callable[..., Sequence[Array]]:
     """A function from the numbers of `inputs` to those of `outputs`. It raises at a NaN."""
-    if sum(map(_is_scalar, inputs)) > 8:
+    if sum(map(_is_scalar, inputs)) > FEW_SCALARS:
         return _with_scalars_packed(inputs, outputs)
     return compiled(inputs, outputs, checked=outputs, may_be_infinite=True)
 
@@ -56,10 +58,8 @@ def _with_scalars_packed(inputs: list[Node], outputs: list[Node]) -> Callable[..
     vector = Node(np.zeros(sum(scalars)), traced=True)
     entries = {x: v.node for x, v in zip(compress(inputs, scalars), Value.naming(vector))}
     outputs = replayed({x: entries.get(x, x) for x in inputs}, outputs)
-    numbers, arrays = (
-        [y for y in outputs if _is_scalar(y)],
-        [y for y in outputs if not _is_scalar(y)],
-    )
+    numbers = [y for y in outputs if _is_scalar(y)]
+    arrays = [y for y in outputs if not _is_scalar(y)]
     stacked = Node(np.zeros(len(numbers)), joining.stacked, tuple(numbers), {"axis": 0})
     run = lower([vector, *compress(inputs, others)], [stacked, *arrays])
     in_packed_order = sorted(range(len(outputs)), key=lambda i: not _is_scalar(outputs[i]))

@@ -18,7 +18,8 @@ from .products import matmul
 from .schedule import NotNative, Schedule
 from .tensors import Tensor, constant, empty
 
-# (plan, y, *inputs, **options), where y has the shape and dtype that the result must have.
+# A lowering takes (plan, y, *inputs, **options) and adds steps to the plan. It returns a Tensor
+# with the shape and dtype of `y`, the result that the op had when it was traced.
 Lowering = Callable[..., Tensor]
 FEW = 512  # entries, for which a call of NumPy costs more than calling C on each
 
@@ -43,10 +44,10 @@ def _if_few(lowering: Lowering) -> Lowering:
 
 
 def _where(plan: Schedule, y: Any, *inputs: Tensor) -> Tensor:
-    dtype = y.dtype
-    return plan.map(
-        lambda c, a, b: c.astype(BOOL).where(a.astype(dtype), b.astype(dtype)), dtype, *inputs
-    )
+    def choose(condition: Vector, a: Vector, b: Vector) -> Vector:
+        return condition.astype(BOOL).where(a.astype(y.dtype), b.astype(y.dtype))
+
+    return plan.map(choose, y.dtype, *inputs)
 
 
 def _cast(plan: Schedule, y: Any, x: Tensor, dtype: Any = None) -> Tensor:
@@ -126,13 +127,14 @@ def _checking(condition: Callable[..., Vector]) -> Lowering:
 
     def lowering(plan: Schedule, y: Any, x: Tensor, *limits: Tensor) -> Tensor:
         plan.check(lambda *v: condition(*(each.astype(FLOAT64) for each in v)), x, *limits)
-        if x.dtype.kind == "f" and y.dtype == INT64:  # labels such as 2.0
-            return plan.map(
-                lambda v: (v.call("fabs") < 1e18).where(v, 0).converted("fptosi", INT64), INT64, x
-            )
-        return _cast(plan, y, x)
+        is_whole_float = x.dtype.kind == "f" and y.dtype == INT64  # as in the label 2.0
+        return plan.map(_as_integer, INT64, x) if is_whole_float else _cast(plan, y, x)
 
     return lowering
+
+
+def _as_integer(x: Vector) -> Vector:
+    return (x.call("fabs") < 1e18).where(x, 0).converted("fptosi", INT64)  # defined even for NaN
 
 
 _OPERATORS = {
@@ -165,7 +167,7 @@ LOWERINGS: dict[Any, Lowering] = {
     indexing.pick.forward: gather,
     patches.scattered.forward: scatter,
     writing.overwritten.forward: put,
-    np.copy: lambda plan, y, x, order: x,
+    np.copy: lambda plan, y, x, order="K": x,
 }
 LOWERINGS |= {symbol: LOWERINGS[ufunc] for symbol, ufunc in _OPERATORS.items()}
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ...ops.op import Array
-from ..program import _QUIET
+from ..program import _QUIET as QUIET
 from . import machine
 from .ir import Function
 from .kernels import Loop, Tiles
@@ -20,15 +20,14 @@ from .schedule import NumPyCall, Schedule, Step
 from .tensors import Tensor
 
 Arrays = tuple[Array, ...]  # of one call: the scratch memory, the inputs, and the outputs
+Stretch = Callable[[Arrays, Arrays, int], int]  # called as machine.py's driver is
 LINE = 64  # bytes in a line of the cache
 _layout = attrgetter("__class__", "shape", "strides", "dtype")
 
 
-class FailedCheck(FloatingPointError):
-    """The caller should run the same call eagerly, which mends the fault or explains it."""
-
-
 class Program:
+    """It runs in stretches: of machine code, and of the steps that are left to NumPy."""
+
     def __init__(self, plan: Schedule, inputs: list[Tensor], outputs: list[Tensor]) -> None:
         given = set(inputs)
         for i, y in enumerate(outputs):  # each output is a new array, which the caller may keep
@@ -49,7 +48,7 @@ class Program:
             step: _kernel(step) for step in steps if not isinstance(step, NumPyCall)
         }
         self.code = machine.Code(texts.values())
-        self._stretches: list[Callable[[Arrays, Arrays, int], int]] = []
+        self._stretches: list[Stretch] = []
         for is_native, group in groupby(steps, texts.__contains__):
             if is_native:
                 calls = [
@@ -66,9 +65,7 @@ class Program:
         arrays = scratch, *self._checked(inputs), *outputs
         for stretch in self._stretches:
             if not stretch(arrays, arrays, 1):
-                raise FailedCheck(
-                    "Native code met a NaN, or an index, label or shape that it cannot take."
-                )
+                raise FloatingPointError("A check failed. An eager call will mend or explain it.")
         self._spare.append(scratch)
         return outputs
 
@@ -136,7 +133,7 @@ def _kernel(step: Loop | Tiles) -> str:
     return "\n".join([*sorted(code.declarations), head, *code.variables, *code.lines, "ret void }"])
 
 
-def _in_numpy(steps: list[Any]) -> Callable[[Arrays, Arrays, int], int]:
+def _in_numpy(steps: list[Any]) -> Stretch:
     calls = [(step.function, list(map(_finder, [*step.inputs, step.out]))) for step in steps]
 
     def run(arrays: Arrays) -> int:
@@ -147,7 +144,7 @@ def _in_numpy(steps: list[Any]) -> Callable[[Arrays, Arrays, int], int]:
             return 0
         return 1
 
-    return lambda arrays, other, count: _QUIET.copy().run(run, arrays)
+    return lambda arrays, other, count: QUIET.copy().run(run, arrays)
 
 
 def _finder(x: Tensor) -> Callable[[Arrays], Array]:
@@ -164,7 +161,7 @@ def _allocate(steps: list[Step], flag: Tensor) -> tuple[int, list[Tensor]]:
     used = [[x.owner for x in step.reads() + step.writes() if not x.owner.slot] for step in steps]
     last_use = {x: i for i, tensors in enumerate(used) for x in tensors}
     free: dict[int, list[int]] = defaultdict(list)
-    size, placed = LINE, {flag: None}
+    size, placed = LINE, {flag: None}  # the flag of a failed check is the first byte
     for i, tensors in enumerate(used):
         for x in tensors:
             if x not in placed:

@@ -7,8 +7,7 @@ from contextlib import suppress
 import numpy as np
 
 from ...engine import Node, ancestors
-from ...ops.op import Array
-from ..trust import is_ours
+from ...ops.op import Array, is_ours
 from .ir import TYPES
 from .lowering import CHECKS, LOWERINGS, product
 from .schedule import NotNative, NumPyCall, Schedule
@@ -33,9 +32,8 @@ def translate(plan: Schedule, given: dict[Node, Tensor], outputs: list[Node]) ->
             tensors[node] = constant(node.y)
         elif node in products:
             (start,) = (x for x in node.inputs if x is not products[node])
-            tensors[node] = product(
-                plan, node.y, *(tensors[x] for x in (*products[node].inputs, start))
-            )
+            a, b = products[node].inputs
+            tensors[node] = product(plan, node.y, tensors[a], tensors[b], tensors[start])
         elif node not in postponed:
             tensors[node] = _lowered(plan, node, [tensors[x] for x in node.inputs])
     return tensors
