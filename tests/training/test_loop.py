@@ -1,3 +1,4 @@
+import dataclasses
 import tracemalloc
 
 import numpy as np
@@ -213,6 +214,19 @@ def test_an_error_in_the_callback_costs_no_training():
         tg.fit(model, X, Y, callback=lambda history: 1 / 0)
     tg.fit(once, X, Y, epochs=1)
     assert_close(weights(model), weights(once), 0)
+
+
+@each_engine
+def test_a_model_may_be_a_dataclass(compile):
+    @dataclasses.dataclass
+    class Net(nn.Module):
+        inner: nn.Module
+
+        def forward(self, x):
+            return self.inner(x)
+
+    history = tg.fit(Net(net()), X, Y, epochs=4, rng=0, compile=compile)
+    assert history.loss == pytest.approx(tg.fit(net(), X, Y, epochs=4, rng=0).loss)
 
 
 def test_later_epochs_cost_nothing_in_the_size_of_what_the_model_only_holds():

@@ -64,7 +64,7 @@ def _check_made_in_forward(model: Module, graph: list[Node], began: int) -> None
                 f"fit: forward made the parameter {name!r}, which would never be trained. Make it "
                 "in __init__, or call the model once before fit and before making the optimizer."
             )
-    for layer in {layer for node in graph for layer, _ in node.notes}:
+    for layer in {id(layer): layer for node in graph for layer, _ in node.notes}.values():
         if any(p.node.leaf in young for p in layer.parameters()):
             raise ValueError(
                 f"fit: forward makes a new {type(layer).__name__} at every call, which would never "

@@ -45,14 +45,15 @@ class Run:
         self.objective: Loss = lambda x, y: loss(model(x), y)  # all that a compiled step watches
         self.backprop = CompiledStep(self.objective) if compile else self.eager
         self.steps, self.epochs, self.first_loss, self.bad_input = 0, 0, 0.0, False
-        self.layers = {layer: (layer.parameters(), layer.modules()) for layer in model.modules()}
+        self.layers = model.modules()  # in sets they go by id, since a dataclass has no hash
+        self.contents = [(layer.parameters(), layer.modules()) for layer in self.layers]
         self.params = list(dict.fromkeys([*model.parameters(), *optimizer.params]))
         self.start = Snapshot([*parts_of(model, *self.params), vars(optimizer)])
         self.latest = self.last_finite = self.start  # the second is known to have a finite loss
         self.best: Snapshot | None = None  # with patience, the state to end on
 
     def begin(self) -> None:
-        in_eval_mode = {layer for layer in self.layers if not layer.training}
+        in_eval_mode = {id(layer) for layer in self.layers if not layer.training}
         self.frozen_but_training = self.frozen_layers() - in_eval_mode
         self.model.train()
         self.modes = [layer.training for layer in self.layers]
@@ -154,17 +155,17 @@ class Run:
         self.latest = self.latest.retaken()
         return answer is True or answer is np.True_
 
-    def frozen_layers(self) -> set[nn.Module]:
+    def frozen_layers(self) -> set[int]:
         """Each layer that has parameters, all of them frozen, and the layers within it."""
-        frozen: set[nn.Module] = set()
-        for params, within in self.layers.values():
+        frozen: set[int] = set()
+        for params, within in self.contents:
             if params and not any(p.requires_grad for p in params):
-                frozen.update(within)
+                frozen.update(map(id, within))
         return frozen
 
     def set_training(self, training: bool) -> None:
         for layer, mode in zip(self.layers, self.modes):
-            vars(layer)["training"] = training and mode and layer not in self.resting
+            vars(layer)["training"] = training and mode and id(layer) not in self.resting
 
     def check_growth(self, loss: float, data: Data) -> None:
         if loss > max(RUNAWAY * abs(self.first_loss), HARMLESS):
