@@ -29,7 +29,7 @@ class NativeRun(Run):
     def __init__(self, model: nn.Module, loss: Loss, optimizer: Optimizer) -> None:
         super().__init__(model, loss, optimizer, compile=True)
         self.loop: TrainingLoop | None = None
-        self.traces, self.next_trace, self.stretch = 0, 1.0, 16  # the last two are in steps
+        self.traces, self.next_trace, self.stretch = 0, 1.0, 1  # the last two are in steps
         self.last_stretch: tuple[Snapshot, TrainingLoop] | None = None  # its start, and its code
 
     def run_steps(self, x: Array, y: Array, order: Array, size: int, bar: Progress) -> float:

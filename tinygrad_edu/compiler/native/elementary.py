@@ -64,11 +64,10 @@ def tanh(x: Vector) -> Vector:
     """With 2x = n log(2) + r, use the formula for tanh(a + b). It keeps its digits near 0."""
     n, r = reduced(clamped(x + x, -40, 40))
     # tanh(n log(2) / 2) is below / above, and tanh(r / 2) is top / bottom, Pade's approximation.
-    below, above, square = (scale := two_to_the(n)) - 1, scale + 1, r * r
-    top, bottom = (
-        r * polynomial(square, [332640, 10080, 42]),
-        polynomial(square, [665280, 75600, 840, 1]),
-    )
+    scale, square = two_to_the(n), r * r
+    below, above = scale - 1, scale + 1
+    top = r * polynomial(square, [332640, 10080, 42])
+    bottom = polynomial(square, [665280, 75600, 840, 1])
     return below.call("fmuladd", bottom, above * top) / above.call("fmuladd", bottom, below * top)
 
 
