@@ -1,6 +1,7 @@
 """Settings for every test, the docstrings' examples included."""
 
 import doctest
+import importlib.util
 import os
 
 os.environ.setdefault("MPLBACKEND", "agg")
@@ -21,6 +22,9 @@ settings.register_profile(
     "thorough", settings.get_profile("seeded"), derandomize=False, max_examples=1000
 )
 settings.load_profile("seeded")  # for the other: pytest --hypothesis-profile=thorough
+
+if not importlib.util.find_spec("llvmlite"):
+    collect_ignore = ["tinygrad_edu/compiler/native"]  # its docstrings' examples
 
 
 def pytest_runtest_setup(item):

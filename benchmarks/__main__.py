@@ -6,6 +6,7 @@ import sys
 RUNS = [
     "mlp",
     "guards",
+    "native",
     "scalars",
     "training",
     "transforms",

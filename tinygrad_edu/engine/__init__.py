@@ -4,18 +4,18 @@ Read `graph.py` and `value.py`: they are the whole algorithm. The rest of the pa
 engine through the names below, and no others.
 """
 
-from .arrays import as_output, read_only
+from .arrays import as_output, read_only, snapshot
 from .errors import checked_seed
 from .graph import Node, ancestors, backpropagate, clock, fit_to_input
 from .higher_order import as_operand, as_value, backpropagate_values, descendants, lifted
-from .leaves import NOT_KEPT, accumulate, clear_gradients, gradient_of, is_leaf
+from .leaves import accumulate, clear_gradients, gradient_of, is_leaf
 from .mode import current_mode, no_grad, refuse_if_tracing, switched
 from .nan_masking import has_nan
-from .storage import assign, set_aside
+from .storage import NOT_KEPT, assign, set_aside
 from .value import Value, gradients
 
 __all__ = ["Node", "Value", "ancestors", "clock", "descendants", "is_leaf"]
 __all__ += ["backpropagate", "backpropagate_values", "checked_seed", "fit_to_input", "gradients"]
-__all__ += ["as_operand", "as_output", "as_value", "has_nan", "lifted", "read_only"]
+__all__ += ["as_operand", "as_output", "as_value", "has_nan", "lifted", "read_only", "snapshot"]
 __all__ += ["NOT_KEPT", "accumulate", "assign", "clear_gradients", "gradient_of", "set_aside"]
 __all__ += ["current_mode", "no_grad", "refuse_if_tracing", "switched"]

@@ -13,24 +13,27 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..ops.op import Array, View
+from ..ops.op import Array, Op
 from ..ops.patches import index_of
-from ..ops.writing import gather, put
+from ..ops.writing import gather, gather_like, put
 from .arrays import read_only, same_bits
 from .graph import Node
 from .mode import switched
 
 Cuts = tuple[Callable[[Array], Array], ...]  # for x.T[0]: a transposition, then an index
-_edited = View("edited", lambda x: x, lambda g, y, x: g)  # the gradient passes as if unchanged
+
+# Both pass the gradient on as if nothing had happened. They mark a Node for `.grad`.
+edited = Op("edited", lambda x, new: new, lambda g, y, x, new: g, None)
+partly_read = Op("copy", lambda x: x, lambda g, y, x: g)
 
 
 def with_numbers(node: Node, y: Array) -> Node:
-    """The Node that takes the place of `node` when its numbers are changed by hand, to `y`."""
+    """The Node that takes the place of `node` when a step or `.data` changes its numbers to `y`."""
     if node.needs_grad and not node.leaf:
-        new = Node(y, _edited, (node,), needs_grad=True)
+        new = Node(y, edited, (node, Node(y)), needs_grad=True)
     else:
-        new = Node(y)
-        new.needs_grad, new.leaf, new.time = node.needs_grad, node.leaf, node.time  # just as old
+        new = Node(y)  # it keeps the old time, which tells `jit` that the Value was there before
+        new.needs_grad, new.leaf, new.time = node.needs_grad, node.leaf, node.time
     new.label, new.value = node.label, node.value
     return new
 
@@ -48,7 +51,7 @@ class ExposedCopy:
     cuts: Cuts
     before: Array  # its numbers as the graph knows them
     array: Array
-    held: weakref.ref[Array]  # the user's view of `array`
+    held: Callable[[], Array]  # a weak reference to the user's view of `array`
 
 
 @dataclass(slots=True, eq=False)
@@ -56,14 +59,17 @@ class Buffer:
     node: Node  # the whole array, but for the pending writes
     naming: Callable[[Node], Array]  # makes a Value, to run ops on
     version: int = 0  # goes up whenever the numbers change
-    gained_grad: bool = False  # whether numbers that carry a gradient were written to it
+    needs_grad: bool = False  # these two are the Node's, with the pending writes counted in
+    traced: bool = False
+    was_read: bool = False  # whether a small read has gone round `node` since the last write
+    is_abandoned: bool = False  # whether a step has given its parameter a new array
     exposed: ExposedCopy | None = None
     sources: list[Array] = field(default_factory=list)  # the old array, then each pending write
     origins: Array = None  # for each position, which source its entry is in, and where
     positions: Array = None  # 0, 1, 2, ... in the array's shape
 
     def is_small(self, count: int) -> bool:
-        """Whether `count` entries are better handled one by one than with the whole array."""
+        """Whether `count` entries are better handled one by one: under a sixteenth of many."""
         return 16 * count + 256 < self.node.y.size
 
     def whole(self) -> Node:
@@ -72,7 +78,8 @@ class Buffer:
             places = np.flatnonzero(self.origins[0])
             with switched(recording=not self.node.leaf):
                 values = gather(self.sources, *self.origins[:, places])
-                new = put(self.sources[0], index_of(places, self.node.y.shape), values).node
+                new = put(self.sources[0], index_of(places, self.node.y.shape), values)
+                new = (partly_read(new) if self.was_read else new).node
             self.origins[0, places], self.origins[1, places], self.sources = 0, places, []
             self.node = with_numbers(self.node, new.y) if self.node.leaf else new
         return self.node
@@ -81,16 +88,21 @@ class Buffer:
         """A write to all of the array. A parameter stays the same parameter."""
         self.node = with_numbers(self.node, node.y) if self.node.leaf else node
         self.version += 1
+        self.needs_grad, self.traced = self.node.needs_grad, self.node.traced
 
-    def note(self, places: Array, values: Array) -> None:
-        """A small write."""
+    def write_later(self, places: Array, values: Array) -> None:
+        """A small write, which is only noted."""
         if self.origins is None:
             self.origins = np.outer([0, 1], np.arange(self.node.y.size))
         self.sources = self.sources or [self.naming(self.node)]
         self.origins[0, places] = len(self.sources)
         self.origins[1, places] = np.arange(values.size).reshape(values.shape)
         self.sources.append(values)
-        self.version += 1
+        self.version, self.was_read = self.version + 1, False
+        self.needs_grad, self.traced = (
+            self.needs_grad or values.requires_grad,
+            self.traced or values.traced,
+        )
 
     def notice_changes(self, cuts: Cuts = ()) -> None:
         """Take in what was written to the array from `.data`, if it touches the part `cuts`."""
@@ -110,18 +122,20 @@ class Buffer:
             held.flags.writeable = False
         self.exposed = None
 
-    def expose(self, cuts: Cuts, numbers: Array) -> Array:
-        """The array for `.data` of the part `cuts`: a writable copy of its `numbers`, to watch."""
-        if cuts and not cut(np.empty_like(self.node.y), cuts).flags.writeable:
-            return numbers  # np.broadcast_to and np.diagonal give read-only views
-        held = (copy := self.exposed) and copy.held()
-        if not copy or held is None or copy.cuts and copy.cuts is not cuts:
+    def expose(self, cuts: Cuts, numbers: Callable[[], Array]) -> Array:
+        """The array for `.data` of the part `cuts`: a writable copy of its `numbers()`, to watch."""
+        if self.is_abandoned or cuts and not cut(np.empty_like(self.node.y), cuts).flags.writeable:
+            return numbers()  # read-only, as the views from np.broadcast_to and np.diagonal are
+        copy = self.exposed
+        if not copy or copy.cuts and copy.cuts is not cuts:
             self.notice_changes()
             self.withdraw()
-            part = cuts if self.is_small(numbers.size) else ()
-            array = np.array(before := numbers if part else self.whole().y)
-            held = np.asarray(array.data)  # so that its slices keep `held` itself alive
-            copy = self.exposed = ExposedCopy(part, before, array, weakref.ref(held))
+            part = cuts if cuts and self.is_small(numbers().size) else ()
+            before = numbers() if part else self.whole().y
+            copy = self.exposed = ExposedCopy(part, before, np.array(before), lambda: None)
+        if (held := copy.held()) is None:
+            # A slice keeps only the array that owns the memory alive. Made so, `held` counts as that.
+            copy.held = weakref.ref(held := np.asarray(copy.array.data))
         return held if copy.cuts else cut(held, cuts)
 
 
@@ -141,10 +155,10 @@ class Window:
         return cut(buffer.positions, self.cuts)
 
     def is_costly_to_read(self) -> bool:
-        """Whether it has pending writes, or is a large table whose `.data` someone holds."""
-        buffer = self.buffer
-        is_held = buffer.exposed and buffer.exposed.held() is not None and buffer.is_small(0)
-        return self.version != buffer.version if buffer.sources else bool(is_held) and not self.cuts
+        """Whether a slice should skip `read`: it would apply writes, or compare a large `.data`."""
+        if (buffer := self.buffer).sources:
+            return self.version != buffer.version
+        return bool(buffer.exposed and buffer.exposed.held() is not None) and not self.cuts
 
     def read(self, last: Node) -> Node:
         """The Node of its present numbers. It was `last` when they were last read."""
@@ -156,7 +170,10 @@ class Window:
         trains = buffer.node.leaf and buffer.node.needs_grad and self.recording
         with switched(recording=self.recording):
             if buffer.sources and not trains and last.y.size and buffer.is_small(last.y.size):
-                node = gather(buffer.sources, *buffer.origins[:, self.places()]).node
+                node, buffer.was_read = (
+                    gather_like(buffer.sources, buffer.origins, self.places()).node,
+                    True,
+                )
             else:
                 node = cut(buffer.naming(buffer.whole()), self.cuts).node
         self.version = buffer.version

@@ -1,4 +1,4 @@
-"""What makes a Value look like an array. Nothing here computes: each line hands over to an op."""
+"""What makes a Value look like an array. Nearly every line hands its work to an op."""
 
 from __future__ import annotations
 
@@ -81,6 +81,7 @@ class ArrayInterface(Writable):
     shape: Shape = _of_numbers("shape")
     ndim: int = _of_numbers("ndim")
     size: int = _of_numbers("size")
+    nbytes: int = _of_numbers("nbytes")
     dtype: np.dtype[Any] = _of_numbers("dtype")
 
     @property
@@ -113,6 +114,18 @@ class ArrayInterface(Writable):
     @property
     def mT(self) -> Self:
         return shapes.matrix_transpose(self)
+
+    @property
+    def flat(self) -> Self:
+        """Its entries in a row, to read; and to write, if they are contiguous."""
+        row: Any = self.ravel()
+        return row if self.strided.flags.c_contiguous else np.broadcast_to(row, row.shape)
+
+    def tolist(self) -> Any:
+        """Nested lists of scalar Values, or of floats if there is no gradient to lose."""
+        if not self.requires_grad:
+            return numbers_of(self).tolist()
+        return [x.tolist() for x in self] if self.ndim else self
 
     def __len__(self) -> int:
         if not self.ndim:
@@ -177,6 +190,7 @@ class ArrayInterface(Writable):
     squeeze, swapaxes = _method(np.squeeze), _method(np.swapaxes)
     take, repeat = _method(np.take), _method(np.repeat)
     astype, ravel = _method(np.astype), _method(np.ravel)
+    real, conj, conjugate = property(_method(np.real)), _method(np.conj), _method(np.conj)
     __round__ = round = _method(np.round)
 
     __eq__, __ne__ = _equality(np.equal), _equality(np.not_equal)
@@ -205,7 +219,8 @@ class ArrayInterface(Writable):
         """The one number in this Value, as a Python float."""
         if self.size != 1:
             raise ValueError(f"item: this Value has shape {self.shape}. Use .data for an array.")
-        return self._taken_out(".item()").item()
+        self._leave_graph(".item()")
+        return self.node.y.item()
 
     def __bool__(self) -> bool:
         return bool(numbers_of(self, "`if` on a Value, unlike np.where(condition, a, b),"))

@@ -10,15 +10,14 @@ from typing import Any
 import numpy as np
 
 from ..conversion import as_floats
-from ..ops.op import Array, View, numbers_of
+from ..ops.op import Array, TraceError, View, numbers_of
 from ..ops.shape import cast, copy
 from .arrays import as_replacement, read_only
+from .buffers import edited, partly_read
 from .errors import assigning_a_part
 from .graph import Node
 from .mode import refuse_if_tracing
-from .storage import Storage, lock
-
-NOT_KEPT = object()  # in place of an inner gradient that was dropped
+from .storage import NOT_KEPT, Storage, lock
 
 
 @dataclass(slots=True, eq=False)
@@ -31,6 +30,7 @@ class Leaf:
     cleared: bool = True  # whether it has been given no gradient since zero_grad
     reached: bool = False  # whether a backward pass has ever ended here
     thawed: bool = False  # whether it began as a constant
+    thawed_at: int = 0  # on the clock
     in_module: bool = False
 
 
@@ -64,17 +64,22 @@ class Trainable(Storage):
     @property
     def requires_grad(self) -> bool:
         """Whether a gradient flows back through it. Set it to False to freeze a leaf."""
-        return (self.node if self._window else self._node).needs_grad
+        return (self._flags() if self._window else self._node).needs_grad
 
     @requires_grad.setter
     def requires_grad(self, wanted: bool) -> None:
         if (old := self.node).needs_grad != bool(wanted):
             new = Node(numbers_of(self, "Setting requires_grad"), needs_grad=bool(wanted))
             if leaf := old.leaf or wanted and Leaf(self.label, thawed=True):
-                new.leaf, new.time, leaf.trains = leaf, old.time, new.needs_grad
+                new.leaf, new.time, leaf.trains, leaf.thawed_at = (
+                    leaf,
+                    old.time,
+                    new.needs_grad,
+                    new.time,
+                )
             if self._window and not self.is_view:  # its views and its `.data` stay its own
                 buffer = self._window.buffer
-                buffer.node, buffer.version, buffer.gained_grad = new, buffer.version + 1, False
+                buffer.node, buffer.needs_grad, buffer.version = new, wanted, buffer.version + 1
             else:
                 self._window = None
             new.label, new.value, self._node = old.label, weakref.ref(self), new
@@ -83,13 +88,15 @@ class Trainable(Storage):
     def grad(self) -> Any:
         """The gradient, in the form of `.data`; zero until a backward pass."""
         with lock:
-            numbers, holder = numbers_of(self, ".grad"), self._node.leaf or self._node
-            g = _gradient_at(self._node)
+            if self.traced:
+                raise TraceError(".grad cannot be replayed with other numbers.")
+            node = self._node if self._node.leaf else self.node
+            numbers, holder, g = node.y, node.leaf or node, _gradient_at(node)
             if type(numbers) is np.float64:
                 return 0.0 if g is None else float(g)
-            if holder.grad is None and isinstance(self._node.op, View):
+            if holder.grad is None and isinstance(node.op, View):
                 return read_only(np.zeros_like(numbers) if g is None else g)
-            if g is None or not g.flags.writeable:  # as a backward pass left it: perhaps shared
+            if g is None or not g.flags.writeable:  # a pass may give two Values the same array
                 g = holder.grad = np.zeros_like(numbers) if g is None else np.array(g, order="C")
             return g
 
@@ -109,7 +116,8 @@ class Trainable(Storage):
 
     def __getstate__(self) -> tuple[Any, ...]:
         """A leaf is stored whole; an inner Value as its numbers, detached."""
-        numbers, leaf = self._taken_out("Pickling a Value"), self._node.leaf
+        self._leave_graph("Pickling a Value")
+        numbers, leaf = self.node.y, self._node.leaf
         return numbers, gradient_of(self), self.label, bool(leaf), bool(leaf and leaf.trains)
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
@@ -132,11 +140,13 @@ class Trainable(Storage):
 
 def _gradient_at(node: Node) -> Array:
     g = (node.leaf or node).grad
-    if g is NOT_KEPT:
+    if g is NOT_KEPT or node.op is partly_read:
         raise ValueError(
-            "The gradient of this inner Value was not kept: a transform keeps none, and backward() "
-            "keeps a large one only if you hold the Value. Keep a name for it, and call backward()."
+            "The gradient of this inner Value was not kept. Hold the Value itself, do not write to "
+            "it, and call backward(): a transform keeps none."
         )
+    if g is None and node.op is edited:
+        return _gradient_at(node.inputs[0])
     if g is None and isinstance(node.op, View):  # a fresh `w[0]` shows that part of `w.grad`
         whole, index = _gradient_at(node.inputs[0]), [x.y for x in node.inputs[1:]]
         return None if whole is None else node.op.forward(whole, *index, **node.options)

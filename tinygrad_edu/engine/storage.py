@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..conversion import as_floats
-from ..ops.op import Array, Recorder, numbers_of
+from ..ops.op import Array, Recorder, TraceError, numbers_of
 from ..ops.patches import Rearrangement
 from .arrays import as_replacement, read_only
 from .buffers import Buffer, Window, with_numbers
@@ -23,10 +23,13 @@ from .mode import current_mode, refuse_if_tracing
 if TYPE_CHECKING:
     from typing_extensions import Self
 
+NOT_KEPT = object()  # in place of an inner gradient that is not known
 lock = threading.RLock()  # one thread may read `.data` or add to `.grad` while another steps
 
 
 class Storage(Recorder):
+    """Value builds on this, by way of Trainable, Writable and ArrayInterface."""
+
     __slots__ = ("__weakref__", "_node", "_window")
     _node: Node  # as last read: a write through a view may have made its numbers stale
     _window: Window | None  # None until it has a view, a write or an array from `.data`
@@ -50,6 +53,8 @@ class Storage(Recorder):
             with lock:
                 if self._window and (node := self._window.read(self._node)) is not self._node:
                     node.label, node.value, self._node = self._node.label, weakref.ref(self), node
+                    if node.needs_grad and node.grad is None:  # a pass may have gone round it
+                        node.grad = NOT_KEPT
         return self._node
 
     @property
@@ -57,41 +62,57 @@ class Storage(Recorder):
         return bool(self._window and self._window.cuts)
 
     @property
-    def traced(self) -> bool:
-        return self.node.traced or self._node.time < current_mode().traced_before
+    def strided(self) -> Array:
+        window = self._window  # after a small write, a view's Node holds a compact copy
+        return window.places() if window and window.buffer.origins is not None else self._node.y
 
-    def _opened(self) -> Window:
-        self._window = self._window or Window(Buffer(self._node, self.naming))
+    def _flags(self) -> Node | Buffer:
+        """Something with its `needs_grad` and `traced`, without applying the pending writes."""
+        return self._window.buffer if self._window and not self._window.cuts else self.node
+
+    @property
+    def traced(self) -> bool:
+        return self._flags().traced or self._node.time < current_mode().traced_before
+
+    def _open_window(self) -> Window:
+        if self._window is None:
+            node = self._node
+            self._window = Window(Buffer(node, self.naming, 0, node.needs_grad, node.traced))
         return self._window
 
-    def _taken_out(self, what: str) -> Array:
-        """The numbers, for a user who leaves the graph with them. A transform wants to know."""
-        numbers, escapes = numbers_of(self, what), current_mode().escapes
-        if escapes is not None and self._node.needs_grad:
-            escapes.append(self._node)
-        return numbers
+    def _leave_graph(self, what: str) -> None:
+        """The user takes its numbers out. A trace refuses that, and a transform wants to know."""
+        if self.traced:
+            raise TraceError(f"{what} cannot be replayed with other numbers.")
+        if (escapes := current_mode().escapes) is not None:
+            escapes.append(self.node)
 
     @property
     def data(self) -> Any:
         """The numbers: a Python float for a float64 scalar, else an array to read or write."""
         with lock:
-            numbers = self._taken_out(".data")
-            if type(numbers) is np.float64:
-                return float(numbers)
-            return self._opened().buffer.expose(self._opened().cuts, numbers)
+            self._leave_graph(".data")
+            if type(self._node.y) is np.float64:
+                return float(self.node.y)
+            window = self._open_window()
+            return window.buffer.expose(window.cuts, lambda: self.node.y)
 
     @data.setter
     def data(self, new: Any) -> None:
         refuse_if_tracing("Assigning .data")
-        if isinstance(self._node.op, Rearrangement) or self.is_view:
-            raise assigning_a_part("data")
         with lock:
-            if (old := self._window) and old.buffer.exposed and new is old.buffer.exposed.held():
-                # `p.data -= x` hands the array back. It stays p's, and p parts from its views.
-                buffer = Buffer(
-                    old.buffer.whole(), self.naming, version=1, exposed=old.buffer.exposed
-                )
-                self._window, old.buffer.exposed = Window(buffer), None
+            old = self._window and self._window.buffer
+            if isinstance(self._node.op, Rearrangement) or self.is_view:
+                if (
+                    getattr(new, "__array_interface__", 0)
+                    != np.asarray(self.data).__array_interface__
+                ):
+                    raise assigning_a_part("data")  # but `v[i].data += x` has done its work
+            elif old and old.exposed and new is old.exposed.held():
+                # `p.data -= x` hands the array back. It stays live, and p's views keep their numbers.
+                self._node, self._window = old.whole(), None
+                self._open_window().buffer.exposed, old.exposed = old.exposed, None
+                old.is_abandoned = bool(old.node.leaf)
             else:
                 assign([self], [as_replacement(new, numbers_of(self, "Assigning .data"), ".data")])
 
@@ -103,6 +124,7 @@ def assign(values: Iterable[Storage], arrays: Iterable[Array]) -> None:
         for value, array in zip(values, arrays):
             if value._window:
                 value._window.buffer.withdraw()
+                value._window.buffer.is_abandoned = bool(value._node.leaf)
             value._node, value._window = with_numbers(value._node, array), None
 
 

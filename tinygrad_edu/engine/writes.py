@@ -35,8 +35,9 @@ class Writable(Trainable):
 
         result = self._record(op, inputs, options)
         node, source = result._node, self._node
-        if not arrays and _is_view(node.y, source.y):
-            result._window = _through(window := self._opened(), view, window.version)
+        strided = self.strided if window and window.cuts else source.y
+        if not arrays and _is_view(node.y if strided is source.y else view(strided), strided):
+            result._window = _through(window := self._open_window(), view, window.version)
         if node.op is None and (source.leaf or source.op):  # `w[0].grad` works under no_grad too
             node.op, node.options = op, options
             node.inputs = (source, *[Node(np.array(x)) for x in arrays])
@@ -46,18 +47,21 @@ class Writable(Trainable):
         if not self.layout.ndim:
             raise TypeError("A scalar Value is a number, and has no entries. Write v = x.")
         with lock:
-            window, buffer, index = self._opened(), self._opened().buffer, as_index(index)
-            if not window.places().flags.writeable:
-                raise ValueError("This Value is a read-only view, as in NumPy. Write to v.copy().")
+            window, buffer, index = self._open_window(), self._open_window().buffer, as_index(index)
+            if buffer.is_abandoned or not window.places().flags.writeable:
+                raise ValueError(
+                    "This view is read-only, as NumPy's is, or because its parameter has been "
+                    "stepped since it was made. Make it again, or write to v.copy()."
+                )
             places = getitem(window.places(), index)
-            values = self._to_write(fitted(x, places.shape))
+            values = self._checked_for_writing(fitted(x, places.shape))
             with switched(recording=True):
                 if isinstance(places, Writable) or not buffer.is_small(places.size):
                     whole = self.naming(buffer.whole())
                     index = index_of(places, whole.layout.shape) if window.cuts else index
                     buffer.replace(put(whole, index, values).node)
                 elif places.size:
-                    buffer.note(places, values)
+                    buffer.write_later(places, values)
 
     def _augmented(self, op: Callable[[Any, Any], Any], other: Any) -> Any:
         """`self += other` and its kin. A scalar is a number, so as in micrograd it is rebound."""
@@ -69,36 +73,35 @@ class Writable(Trainable):
             if self.is_view or result.layout.strides != old.strides:
                 self[...] = result
             else:  # the result is the whole new array
-                self._opened().buffer.replace(self._to_write(result).node)
+                self._open_window().buffer.replace(self._checked_for_writing(result).node)
         return self
 
-    def _to_write(self, x: Any) -> Any:
+    def _checked_for_writing(self, x: Any) -> Any:
         """`x` as it is now, as a Value of this dtype, if it may be written here."""
-        buffer, mode, dtype = self._opened().buffer, current_mode(), self.layout.dtype
+        buffer, mode, dtype = self._open_window().buffer, current_mode(), self.layout.dtype
         if not isinstance(x, Writable):
             x = self.naming(Node(read_only(as_numbers(x, "v[i] = x").astype(dtype))))
         x = self.naming(x.node) if x.dtype == dtype and mode.recording else x.astype(dtype)
-        leaf, needs_grad = buffer.node.leaf, buffer.node.needs_grad or buffer.gained_grad
+        leaf, recording = buffer.node.leaf, mode.recording and self._open_window().recording
         if buffer.node.time < mode.traced_before or leaf and x.traced:
             raise TraceError("A write to a Value from outside the function cannot be replayed.")
         if leaf and leaf.trains and mode.recording:
             raise TypeError(
                 "This is a leaf that trains. To change it, write under `with tg.no_grad():`, or as "
-                "p.data -= lr * p.grad. For a new Value, write q = p - x, or write to p.copy()."
+                "p.data -= lr * p.grad. For a new Value, write t = t + x, or write to p.copy()."
             )
         if leaf and x.requires_grad:
             raise TypeError(
                 "A frozen parameter cannot take numbers that carry a gradient, which would be "
                 "lost. Write to p.copy(), or write x.detach()."
             )
-        if needs_grad and not leaf and not mode.recording:
+        if buffer.needs_grad and not leaf and not recording:
             raise TypeError(
-                "Under no_grad, a write to a Value that carries a gradient would make that "
-                "gradient wrong. Write outside no_grad, or to v.detach()."
+                "Under no_grad, or through a view made there, a write to a Value that carries a "
+                "gradient would make that gradient wrong. Write outside no_grad, or to v.detach()."
             )
         buffer.notice_changes()
         buffer.withdraw()
-        buffer.gained_grad |= x.requires_grad
         return x
 
 

@@ -16,7 +16,7 @@ _PYTORCH_KEYWORDS = {"dim": "axis", "keepdim": "keepdims", "unbiased": "ddof"}
 
 def dispatch(caller: Recorder, function: Any, args: tuple[Any, ...], options: Options) -> Any:
     """Run our version of a NumPy function, which was handed to the Value `caller`."""
-    if function in ABOUT_LAYOUT:
+    if function in ABOUT_LAYOUT or function is np.full:
         return _made_like(caller, function, args, options)
     ours = lookup(function)
     if isinstance(ours, Op) and not options and len(args) == len(ours.rules):
@@ -27,7 +27,9 @@ def dispatch(caller: Recorder, function: Any, args: tuple[Any, ...], options: Op
         return WRITES[function](*args, **options)
     out: Any = trees.leaves(options.pop("out"))[0] if "out" in options else None
     if isinstance(out, Recorder):
-        WRITES[np.copyto](out, function(*args, **options))
+        where = options.pop("where", True) if isinstance(function, np.ufunc) else True
+        with np.errstate(all=None if where is True else "ignore"):
+            WRITES[np.copyto](out, function(*args, **options), where=where)
         return out
 
     args = tuple(x if x is caller else only_numbers(x) for x in args)
@@ -45,8 +47,9 @@ def dispatch(caller: Recorder, function: Any, args: tuple[Any, ...], options: Op
 
 def _made_like(caller: Any, function: Any, args: tuple[Any, ...], options: Options) -> Any:
     """np.shape, np.zeros_like and their kin. A new array of floats is a Value, to write to."""
-    if function is np.full_like and _values(fill := options.get("fill_value", args[-1])):
-        blank = np.zeros_like(args[0], options.get("dtype"), shape=options.get("shape"))
+    if function in (np.full, np.full_like) and _values(fill := options.get("fill_value", args[-1])):
+        like, shape = (caller, args[0]) if function is np.full else (args[0], options.get("shape"))
+        blank = np.zeros_like(like, options.get("dtype"), shape=shape)
         blank[...] = fill
         return blank
     args, options = trees.apply(

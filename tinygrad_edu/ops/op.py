@@ -16,13 +16,20 @@ Options: TypeAlias = dict[str, Any]
 class TraceError(TypeError):
     """A traced function did something that cannot be replayed on other numbers."""
 
+    count = 0  # how many were ever made, so that one which the function caught is still noticed
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        TraceError.count += 1
+
 
 class Recorder:
     """What an op needs to know of a Value: that it takes the call over, in order to record it."""
 
     __slots__ = ()
     node: Any  # its place in the graph; `node.y` holds its numbers
-    layout: Any  # an array of its shape, dtype and strides, whose numbers may be out of date
+    layout: Any  # an array of its shape and dtype, at no cost: its numbers may be out of date
+    strided: Any  # an array that is contiguous, or not, as NumPy's would be
     constant: Any  # makes a Value with no gradient from a copy of an array
     naming: Any  # makes a new Value for a Node
     traced: Any  # whether `jit` or `vmap` will replay the ops on it with other numbers

@@ -54,7 +54,7 @@ stretched = View("broadcast_to", np.broadcast_to, lambda g, y, x, shape: sum_to(
 
 
 def _is_contiguous(a: Array, order: str) -> bool:
-    flags = (a.node.y if isinstance(a, Recorder) else a).flags
+    flags = (a.strided if isinstance(a, Recorder) else a).flags
     return flags[order] if order in "CF" else flags.forc
 
 

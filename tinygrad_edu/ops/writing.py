@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from ..trees import leaves
-from .indexing import as_index, getitem
+from .indexing import as_index, getitem, take_along_axis
 from .joining import stack
 from .op import Array, NonDifferentiable, Op, Recorder, Shape, shaped
-from .patches import Index, index_of, may_repeat, scatter, with_arrays, without_arrays
-from .shape import copied, sum_to
+from .patches import Index, index_of, may_repeat, positions, scatter, with_arrays, without_arrays
+from .shape import copied, copy, sum_to
 
 
 def put(x: Array, index: Index, values: Array) -> Array:
@@ -64,6 +64,15 @@ def gather(sources: list[Array], which: Array, where: Array) -> Array:
     return np.concatenate(pieces)[np.argsort(order).reshape(where.shape)]
 
 
+def gather_like(sources: list[Array], origins: Array, places: Array) -> Array:
+    """The entries at `places`, laid out in memory in the order that `places` is."""
+    if places.ndim < 2:
+        return gather(sources, *origins[:, places])
+    axes = np.argsort(-np.abs(places.strides), stable=True)
+    entries = copy(gather(sources, *origins[:, places.transpose(axes)]), "C")
+    return entries.transpose(np.argsort(axes).tolist()) if any(np.diff(axes) < 0) else entries
+
+
 def fitted(x: Any, shape: Shape, exactly: bool = False) -> Any:
     """`x` as something to write into entries of this `shape`, to which it must broadcast."""
     has_values = isinstance(x, (list, tuple)) and any(isinstance(v, Recorder) for v in leaves(x))
@@ -99,10 +108,31 @@ def _fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
     a[np.nonzero(chosen >= 0)] = values[chosen[chosen >= 0]]
 
 
+def _copyto(dst: Any, src: Any, casting: str = "same_kind", where: Any = True) -> None:
+    dst[...] = src if where is True else np.where(where, src, dst)
+
+
+def _put_flat(a: Any, ind: Any, v: Any) -> None:
+    places, values = np.arange(a.size)[np.ravel(ind)], np.ravel(stack([v]))
+    a[index_of(places, a.shape)] = values[np.arange(places.size) % values.size]
+
+
+def _putmask(a: Any, mask: Any, values: Any) -> None:
+    values = np.ravel(stack([values]))
+    _copyto(a, values[positions(a.shape) % values.size], where=np.reshape(mask, a.shape))
+
+
+def _put_along_axis(arr: Any, indices: Any, values: Any, axis: int) -> None:
+    arr[index_of(take_along_axis(positions(arr.shape), indices, axis), arr.shape)] = values
+
+
 # The NumPy functions that write to their first argument.
 WRITES: dict[Any, Callable[..., None]] = {
     np.add.at: _add_at_index,
     np.subtract.at: lambda v, index, x: _add_at_index(v, index, np.negative(x)),
     np.fill_diagonal: _fill_diagonal,
-    np.copyto: lambda dst, src: dst.__setitem__(..., src),
+    np.copyto: _copyto,
+    np.put: _put_flat,
+    np.putmask: _putmask,
+    np.put_along_axis: _put_along_axis,
 }

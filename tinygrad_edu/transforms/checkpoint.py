@@ -35,7 +35,11 @@ def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
 
         result = f(*args, **options)
         outputs = [y for y in trees.leaves(result) if isinstance(y, Value) and is_inside(y.node)]
-        if not outputs or any(y.traced for y in outputs):  # a replay frees its arrays by itself
+        arrays = [x for x in trees.leaves((args, options)) if isinstance(x, Value)]
+        # A compiled program frees its own arrays, and a new Node would part a view from its base.
+        if not outputs or any(
+            y.traced or _is_alias(y, [*arrays, *outputs], arrays) for y in outputs
+        ):
             return result
         joined: Any = outputs[0] if len(outputs) == 1 else np.concatenate(outputs, axis=None)
         whole = Value.naming(_as_one_op(engine.ancestors(joined.node, keep=is_inside)))
@@ -51,9 +55,16 @@ def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
     return checkpointed
 
 
+def _is_alias(y: Value, others: list[Value], arguments: list[Value]) -> bool:
+    shares = (x is not y and np.may_share_memory(x.layout, y.layout) for x in others)
+    return any(y is x for x in arguments) or y.is_view and any(shares)
+
+
 def _as_one_op(order: list[Node]) -> Node:
     """A Node for the last of `order`, which holds their ops and none of their numbers."""
     inside = set(order)
+    for node in order:
+        node.grad = engine.NOT_KEPT
     inputs = tuple(dict.fromkeys(x for node in order for x in node.inputs if x not in inside))
     slots = {node: i for i, node in enumerate([*inputs, *order])}
     steps = [(node.op, [slots[x] for x in node.inputs], node.options) for node in order]

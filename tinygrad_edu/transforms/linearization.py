@@ -53,8 +53,8 @@ class Linearization:
         self._is_new(self.root)
         # Only what lies between the variables and the outputs needs a gradient.
         self._order = engine.descendants(self._xs, order)
-        if leaves or escapes:
-            self._check_reached(order, leaves, escapes)
+        if leaves or escapes or not self._order:
+            self._check_reached(order, trees.leaves(tree), escapes)
         for node in self._order:
             node.grad = engine.NOT_KEPT
 
@@ -62,11 +62,18 @@ class Linearization:
         self.trains |= node.needs_grad and node.time < self.start
         return node.needs_grad and node.time > self.start
 
-    def _check_reached(self, order: list[Node], leaves: list[Value], escapes: list[Node]) -> None:
+    def _check_reached(self, order: list[Node], arguments: list[Any], escapes: list[Node]) -> None:
         """Refuse to answer 0 for a function that went round its argument."""
-        own = {x.node.leaf for x in leaves if x.node.leaf.in_module or not self._order}
-        read = (x for node in order if node not in self._xs for x in (node, *node.inputs))
-        if own and any(x.leaf in own for x in read):
+
+        def is_argument(node: Node) -> bool:
+            if not node.leaf or self._order and not node.leaf.in_module:
+                return False
+            p = node.value and node.value()  # it may have come as `p`, or as `p.data`
+            if self._order or p is None or p.traced:
+                return any(x is p for x in arguments)
+            return any(x is p or type(x) is np.ndarray and x is p.data for x in arguments)
+
+        if any(is_argument(x) for y in order if y not in self._xs for x in (y, *y.inputs)):
             raise ValueError(
                 "f reads this parameter directly, and that use would be left out of the gradient. "
                 "Call backward(), or use the argument: nn.functional_call(model, {name: w}, x)."
@@ -75,7 +82,7 @@ class Linearization:
         if engine.descendants(self._xs, taken):
             raise ValueError(
                 "f took .item() or .data of its argument, and no gradient leads from there to its "
-                "result. Keep it a Value, or write .detach() if 0 is what you mean."
+                "result. Keep it a Value, as in `if x > 0`, or write .detach() if you mean 0."
             )
         if (outer := current_mode().escapes) is not None:
             outer += escapes

@@ -39,27 +39,38 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0) -> Callable[..., Any]:
                 f"vmap: the batch axes have the lengths {[len(x) for x in batches]}. Pass batches "
                 "of one length, 1 or more, and give a shared argument the axis None in in_axes."
             )
-        layout: list[Any] = [None]  # how f nests its results
+        result: list[Any] = [None]  # of the last run of f, for its nesting
 
         def on_one(*example: Array) -> list[Array]:
-            supply = iter(example)
-            filled = [_own(x) if axis is None else next(supply) for x, axis in zip(leaves, axes)]
-            layout[0] = f(*trees.rebuild(args, filled), **options)
-            return trees.leaves(layout[0])
+            as_values, examples = isinstance(example[0], Value), iter(example)
+            filled = [
+                _shared(x, as_values) if axis is None else next(examples)
+                for x, axis in zip(leaves, axes)
+            ]
+            shared = trees.apply(lambda x: _shared(x, as_values), options)
+            result[0] = f(*trees.rebuild(args, filled), **shared)
+            return [y for y in trees.leaves(result[0]) if y is not None]
 
         objects = [x for x in trees.leaves((args, options)) if not isinstance(x, _DATA)]
         if batched not in _guards or not _is_current(_guards[batched], objects):
             _guards[batched] = Guard(f, objects, {})
-        results = _mapped(on_one, batches, _guards[batched])
+        stacked = iter(_mapped(on_one, batches, _guards[batched]))
         gives_values = current_mode().recording and any(isinstance(x, Value) for x in leaves)
-        return trees.rebuild(layout[0], [_returned(y, gives_values) for y in results])
+        return trees.apply(
+            lambda y: y if y is None else _returned(next(stacked), gives_values), result[0]
+        )
 
     return batched
 
 
-def _own(x: Any) -> Any:
-    """f may write to its argument, and the caller's stays as it was."""
-    return x.copy() if type(x) is np.ndarray or isinstance(x, Value) and x.is_view else x
+def _shared(x: Any, as_value: bool) -> Any:
+    """An argument for all examples, in a form that none of them can change for the others."""
+    if isinstance(x, Value):
+        return copied(x)
+    if type(x) is not np.ndarray or not x.ndim:
+        return x
+    x = engine.read_only(x.view())
+    return engine.lifted(engine.snapshot(x)) if as_value else x  # `table[i]` needs a Value
 
 
 def _is_current(guard: Guard, objects: list[Any]) -> bool:
@@ -71,25 +82,34 @@ def _mapped(on_one: Callable[..., list[Array]], batches: list[Array], guard: Gua
     """Replay the graph of one example on the batch. If f has no one graph, loop."""
 
     def example(k: int) -> list[Array]:
-        return [_own(x[k]) for x in batches]
+        return [x[k].copy() for x in batches]  # f may write to it
 
     def refuse_side_effects() -> None:
         if change := guard.side_effect(restore=True):
             raise TypeError(f"vmap: f must be the same function for each example. {change}")
 
-    replay = None
+    replay, refusals = None, TraceError.count
     # f may branch on its data, or its gradient may hold a NaN that an eager pass can mask. A real
     # error is raised again by the loop.
     with suppress(Exception), switched(escapes=current_mode().escapes or []):
         replay = None if guard.opaque else Batched(on_one, example(0))
     refuse_side_effects()
     with suppress(TraceError):
-        if replay:
+        if replay and TraceError.count == refusals:
             return replay(*batches)
     rows = [on_one(*example(0))]
     refuse_side_effects()
+    if guard.opaque and _numbers(rows[0]) != _numbers(on_one(*example(0))):
+        raise TypeError(
+            "vmap: f gave two results for one example, so it draws random numbers or keeps state. "
+            "Draw them first, and pass them as an argument."
+        )
     rows += [on_one(*example(k)) for k in range(1, len(batches[0]))]
     return [np.stack(column) for column in zip(*rows)]
+
+
+def _numbers(results: list[Array]) -> list[bytes]:
+    return [np.asarray(y.node.y if isinstance(y, Value) else y).tobytes() for y in results]
 
 
 def _axis_of_each(tree: Any, in_axes: Any) -> list[Any]:
