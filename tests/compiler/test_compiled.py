@@ -362,6 +362,7 @@ def test_a_float_is_read_without_tracing_again():
         (lambda t: math.exp(t), [0.0, 2.0]),
         (lambda t: t**3 / 1e18, [7, 3_000_000]),
         (lambda t: np.mean(t * 2), [[0.0, 0.0], [1.0, 2.0]]),
+        (lambda t: np.mean(t == [1.0, 2.0]), [[1.0, 2.0], [1.0, 3.0]]),
         (lambda t: t[0] ** 3 / 1e18, [[7], [3_000_000]]),
         (lambda t: (t - 100).sum(), [np.uint8([200]), np.uint8([50])]),
         (lambda t: (t * 2).sum(), [np.int8([1]), np.int8([100])]),

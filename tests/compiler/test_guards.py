@@ -25,6 +25,7 @@ import tinygrad_edu.numpy as tnp
 from tests.compiler.checks import assert_eager, calls_of, is_replayed
 from tests.helpers import peer
 from tinygrad_edu import Op, Value, nn, optim
+from tinygrad_edu.compiler.guard import Guard
 from tinygrad_edu.nn.listening import Listener
 
 X = np.array([[0.5, -1.0], [2.0, 0.25]])
@@ -232,6 +233,22 @@ def in_a_table_that_was_written_to():
     v = np.zeros_like(Value(np.ones(1000)))
     part = v[:2]
     return lambda: part[1] + v[1], lambda new: v.__setitem__(1, new)
+
+
+def in_a_label():
+    v = Value(1.0, label="1.0")
+    return lambda: float(v.label), lambda new: setattr(v, "label", str(new))
+
+
+def in_a_metaclass():
+    Meta = type("Meta", (type,), {"number": 1.0})
+    Settings = Meta("Settings", (), {})
+    return lambda: Settings.number, lambda new: setattr(Meta, "number", new)
+
+
+def in_the_vars_of_an_object():
+    one = types.SimpleNamespace(a=1.0)
+    return lambda: np.sum([*vars(one).values()]), lambda new: setattr(one, "a", new)
 
 
 def in_a_module():
@@ -447,6 +464,24 @@ def clipping(x):
     return (WEIGHT * x).sum()
 
 
+def capping(is_wanted):
+    """At the first call, which is traced, both branches give the same numbers."""
+    return lambda x: (WEIGHT * (np.minimum(x, 5) if is_wanted(x) else x)).sum()
+
+
+def matches_an_array(x):
+    match x:
+        case np.ndarray():
+            return True
+
+
+def gives_a_float(x):
+    try:
+        return float(x.sum()) < np.inf
+    except TypeError:
+        return False
+
+
 def nesting():
     state = types.SimpleNamespace(depth=0, stack=[])
 
@@ -500,6 +535,13 @@ def remembering():
         (lambda: lambda x: (WEIGHT * x)[x > 1].sum(), "mask|shape"),
         (lambda: lambda x: (WEIGHT * x)[np.nonzero(x > 1)].sum(), "nonzero|shape"),
         (lambda: lambda x: WEIGHT * isinstance(x, np.ndarray), "other numbers"),
+        (lambda: capping(lambda x: isinstance(x, np.ndarray)), "another branch"),
+        (lambda: capping(lambda x: not isinstance(2 * x, Value)), "another branch"),
+        (lambda: capping(lambda x: type(x) is np.ndarray), "another branch"),
+        (lambda: capping(lambda x: np.isscalar(x.sum())), "another branch"),
+        (lambda: capping(lambda x: not hasattr(x, "backward")), "another branch"),
+        (lambda: capping(matches_an_array), "another branch"),
+        (lambda: capping(gives_a_float), "another branch"),
     ],
 )
 def test_what_cannot_be_replayed_runs_eagerly_with_one_warning_that_names_it(make, cause):
@@ -518,6 +560,43 @@ def test_what_cannot_be_replayed_runs_eagerly_with_one_warning_that_names_it(mak
     with pytest.warns(RuntimeWarning, match=cause) as caught:
         assert run(tg.compile(make())) == run(eager)
     assert len(caught) == 1 and caught[0].filename == __file__
+
+
+def test_a_test_of_type_that_does_not_concern_the_data_is_replayed():
+    model, double, debugger = nn.MLP([2, 2, 1]), tg.jit(lambda x: 2 * x), sys.gettrace()
+
+    def loss(x):
+        decay = sum((m.weight**2).sum() for m in model.modules() if isinstance(m, nn.Linear))
+        return model(double(x)).sum() + decay
+
+    backprop = tg.compile(loss)
+    backprop(X)
+    assert is_replayed(backprop, X + 1) and sys.gettrace() is debugger
+
+
+def test_one_array_given_twice_is_not_taken_for_two():
+    def kernel(a, b):
+        return a @ b.T + np.eye(2) * (0.1 if a is b else 0)
+
+    for loss in (
+        lambda a, b: WEIGHT * kernel(a, b).sum(),
+        lambda a, b: WEIGHT * kernel(a, X).sum(),
+    ):
+        backprop = tg.compile(loss)
+        backprop(X + 1, X + 2)
+        assert is_replayed(backprop, X + 3, X + 4)
+        with pytest.warns(RuntimeWarning, match="another branch"):
+            assert_eager(backprop, [WEIGHT], X, X)
+
+
+def test_a_dict_that_is_passed_and_written_to_is_written_to_at_every_call():
+    def loss(state):
+        state["t"] += 1
+        return WEIGHT * state["t"]
+
+    backprop, state = tg.compile(loss), {"t": 0.0}
+    with pytest.warns(RuntimeWarning, match="dict among its arguments"):
+        assert [backprop(state) for _ in range(4)] == [0.5, 1, 1.5, 2]
 
 
 def test_a_function_that_cannot_be_replayed_is_not_traced_again_and_again():
@@ -566,10 +645,25 @@ def test_a_listener_hears_each_call_of_a_compiled_model():
     model, heard = nn.Linear(2, 1), []
     backprop = tg.compile(lambda x: model(x).sum())
     backprop(X)
-    with Listener(before=heard.append), pytest.warns(RuntimeWarning):
+    with Listener(before=heard.append), pytest.warns(RuntimeWarning, match="inside tg.watch"):
         for _ in range(3):
             backprop(X)
     assert len(heard) == 3 and is_replayed(backprop, X)
+
+
+@pytest.mark.parametrize("sign", [lambda x: 1, lambda x: 1 if x[0] > 0 else -1])
+def test_vmap_works_while_its_model_is_watched(sign):
+    model = nn.MLP([2, 3, 1], rng=0)
+    with tg.watch(model):
+        found = tg.vmap(lambda x: sign(x) * model(x))(X)
+    np.testing.assert_allclose(found.data, model(X).data)
+
+
+def test_a_guard_that_watches_much_data_is_seldom_made():
+    rows = [(float(i),) for i in range(5000)]
+    backprop = tg.compile(lambda i: WEIGHT * rows[i][0])
+    with pytest.warns(RuntimeWarning, match="as an argument"):
+        assert calls_of(Guard.__init__, lambda: [backprop(i) for i in range(1000)]) == 1
 
 
 def test_watching_far_more_than_a_step_uses_is_not_worth_it():

@@ -1,6 +1,7 @@
 """`jit`: arrays in, plain arrays out, and the same ones as the function itself gives."""
 
 import collections
+import pickle
 import runpy
 
 import numpy as np
@@ -88,6 +89,39 @@ def test_a_gradient_that_only_an_eager_pass_can_mend_is_mended(native):
     with np.errstate(invalid="ignore"):
         found = [slope(np.array([x, 4.0])).tolist() for x in (-1.0, 1.0, -1.0, 0.25)]
     assert found == [[0, 0.25], [0.5, 0.25], [0, 0.25], [1, 0.25]]
+
+
+@pytest.mark.parametrize(
+    "f, bad, error",
+    [
+        (lambda rate: 1 / rate, 0.0, ZeroDivisionError),
+        (lambda rate: np.tanh(X * (2 / (1 - rate))), 1.0, ZeroDivisionError),
+        (lambda rate: 1 % rate + X, 0.0, ZeroDivisionError),
+        (lambda rate: rate**400, 10.0, OverflowError),
+        (lambda rates: 1 / rates[0], [0.0], ZeroDivisionError),
+    ],
+)
+def test_arithmetic_on_floats_is_replayed_and_raises_where_pythons_does(f, bad, error, native):
+    jitted, (first, second) = tg.jit(f, native), np.add.outer([2, -5], np.ones_like(bad)).tolist()
+    jitted(first)
+    with pytest.raises(error):
+        jitted(bad)
+    assert is_replayed(jitted, second)
+    assert_close([jitted(second)], [f(second)])
+
+
+def test_the_root_of_a_negative_float_is_complex_as_in_python():
+    root = tg.jit(lambda x: x**0.5)
+    assert [root(4.0), root(-4.0)] == [2, (-4.0) ** 0.5]
+
+
+@tg.jit
+def doubled(x):
+    return 2 * x
+
+
+def test_a_decorated_function_pickles_by_its_name():
+    assert pickle.loads(pickle.dumps(doubled)) is doubled
 
 
 def test_gradients_pass_through_a_jitted_function():

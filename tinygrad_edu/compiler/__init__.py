@@ -2,7 +2,8 @@
 
 jit.py                              when to replay, when to trace, and when to run eagerly
 guard, reach, trust, conditions     would this call do what the traced one did?
-trace -> simplify -> program        from a function to a graph, to a smaller graph, to a callable
+trace, stand_ins                    from a function to a graph
+simplify, program                   to a smaller graph, and to a callable
 source, names, notation             a graph as Python; native/ makes it machine code instead
 """
 

@@ -1,4 +1,9 @@
-"""Facts about the present, written as Python expressions that are quick to test again."""
+"""Facts about the present, written as Python expressions that are quick to test again.
+
+For `settings["rate"]`, one *condition* is `c1[c2] is c3`. Objects go by such made-up names, so no
+text of the user's becomes code. Here `c1[c2]` is a *place*, and `settings['rate']` is its *path*:
+the user's name for it, which a warning shows.
+"""
 
 from __future__ import annotations
 
@@ -11,16 +16,19 @@ import numpy as np
 
 from ..engine import Value
 
-ITEM_COST = 300  # checking one item of a list takes as long as comparing this many bytes
+BYTES_PER_ITEM = 300  # checking one item of a list takes as long as comparing this many bytes
 
 
 def same(now: Any, then: Any) -> bool:
-    """Whether two constants act alike. Unlike ==, this tells 1 from 1.0, and 0.0 from -0.0."""
-    return type(now) is type(then) and (repr(now) == repr(then) if not then else now == then)
+    """Whether it is the same object, or an equal number or string. 1 is not 1.0, nor 0.0 -0.0."""
+    is_alike = type(now) is type(then) and isinstance(then, (int, float, str, np.number))
+    return now is then or is_alike and (now == then if then else repr(now) == repr(then))
 
 
 def same_items(now: Collection[Any], then: list[Any]) -> bool:
-    return len(now) == len(then) and all(map(operator.is_, now, then))
+    return len(now) == len(then) and (
+        all(map(operator.is_, now, then)) or all(map(same, now, then))
+    )
 
 
 def refill(container: Any, items: Any) -> None:
@@ -29,40 +37,31 @@ def refill(container: Any, items: Any) -> None:
 
 
 class Conditions:
-    """A *place* is an expression such as `c0['rate']`. A *path* is the user's name for it.
-
-    The expressions refer to objects by made-up names, so that no text of the user's becomes code.
-    """
-
     def __init__(self) -> None:
-        self.found: dict[str, tuple[str, str]] = {}  # each condition's path, and how to restore it
         self.cost = 0  # of testing them all, in bytes compared
+        self._all: dict[str, tuple[str, str]] = {}  # with a path, and code that undoes a change
         self._scope: dict[str, Any] = {f.__name__: f for f in (same, same_items, refill)}
-        self._scope["np"] = np
 
     def name(self, x: Any) -> str:
         self._scope[name := f"c{id(x):x}"] = x
         return name
 
-    def require(self, condition: str, path: str, repair: str = "") -> None:
-        self.found.setdefault(condition, (path, repair))
+    def require(self, condition: str, path: str, undo: str = "") -> None:
+        self._all.setdefault(condition, (path, undo))
 
     def holds(self, place: str, x: Any, path: str) -> None:
-        """`place` gives the very object `x`, or a number or string that is equal to it."""
-        condition = f"{place} is {self.name(x)}"
-        if type(x) in (int, float, str) or isinstance(x, np.number) or type(x) is tuple and not x:
-            condition = f"({condition} or same({place}, {self.name(x)}))"
-        self.require(condition, path, repair=f"{place} = {self.name(x)}")
+        then = self.name(x)
+        self.require(f"({place} is {then} or same({place}, {then}))", path, f"{place} = {then}")
 
-    def has_items(self, place: str, x: Collection[Any], path: str, repair: str = "") -> None:
-        """`place` yields the items of `x`, in the same order."""
-        items, self.cost = self.name(list(x)), self.cost + ITEM_COST * len(x)
+    def has_items(self, place: str, x: Collection[Any], path: str, undo: str = "") -> None:
+        """Looping over `place` gives the items of `x`, in the same order."""
+        items, self.cost = self.name(list(x)), self.cost + BYTES_PER_ITEM * len(x)
         if not x:
-            self.require(f"not len({place})", path, repair)
+            self.require(f"not len({place})", path, undo)
         elif all(type(key) is str for key in x):
-            self.require(f"[*{place}] == {items}", path, repair)
+            self.require(f"[*{place}] == {items}", path, undo)
         else:
-            self.require(f"same_items({place}, {items})", path, repair)
+            self.require(f"same_items({place}, {items})", path, undo)
 
     def has_layout(self, place: str, x: Any, path: str) -> None:
         self.require(f"{place}.shape == {x.shape} and {place}.dtype == {self.name(x.dtype)}", path)
@@ -77,10 +76,10 @@ class Conditions:
             self.require(f"{array}.tobytes('A') == {then}", path)
 
     def node_of(self, place: str, x: Value, path: str) -> str:
-        """A variable for the present Node of the Value at `place`, which trains if `x` does."""
-        node = f"n{len(self.found)}"
+        """A variable for the Node of the Value at `place`, which must train if `x` does."""
+        node = f"n{len(self._all)}"
         self.require(f"({node} := {place}.node).needs_grad is {x.node.needs_grad}", path)
-        self.require(f"{node}.traced is {x.node.traced}", path)  # as it is inside vmap
+        self.require(f"{node}.traced is {x.node.traced}", path)  # a Value inside vmap is traced
         return node
 
     def as_function(self, lines: list[str]) -> Callable[[Any, Any], Any]:
@@ -88,7 +87,7 @@ class Conditions:
         code = f"""
 def guarded(args, options):
     try:
-        if not ({" and ".join(self.found)}):
+        if not ({" and ".join(self._all)}):
             return None
     except Exception:  # as when an attribute has been deleted
         return None
@@ -96,16 +95,16 @@ def guarded(args, options):
         exec(compile(code + "; ".join(lines), "<guard>", "exec"), self._scope)
         return self._scope.pop("guarded")
 
-    def first_broken(self, args: Any, options: Any, restore: bool) -> str:
-        """The path of the first thing that has changed. It may `restore` all that have."""
-        variables, broken = {"args": args, "options": options}, []
-        for condition, (path, repair) in self.found.items():
+    def first_changed(self, args: Any, options: Any, restore: bool) -> str:
+        """The path of the first thing that has changed. With `restore`, undo every change."""
+        variables, changed = {"args": args, "options": options}, []
+        for condition, (path, undo) in self._all.items():
             with suppress(Exception):
                 if eval(condition, self._scope, variables):
                     continue
-            broken.append(path)
             if not restore:
-                break
+                return path
+            changed.append(path)
             with suppress(Exception):
-                exec(repair, self._scope)
-        return broken[0] if broken else "something"
+                exec(undo, self._scope)
+        return changed[0] if changed else "something"

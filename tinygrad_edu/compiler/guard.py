@@ -16,115 +16,117 @@ import numpy as np
 
 from ..engine import Value, current_mode
 from ..ops.op import TraceError
+from ..trees import with_arrays
 from . import trust
 from .conditions import Conditions
 from .reach import Input, Reach
 
 
-def as_array(x: Any) -> Any:
-    """The array that a list of plain numbers stands for, or None."""
-    items = x
-    for _ in range(32):  # NumPy allows few more axes, and a list may contain itself
-        if (kinds := set(map(type, items))) != {list}:
-            break
-        items = [item for row in items for item in row]
-    if items and kinds <= {bool, int, float, np.float64, np.int64}:
-        with suppress(ValueError):  # unless it is ragged
-            return array if (array := np.array(x)).dtype != object else None
-    return None
-
-
 class Guard:
-    """Made before a call. With `fixed`, single numbers and lists are not data, but constants."""
+    """Make it before a call. Later, `check(args, options)` says whether another call is alike.
 
-    def __init__(self, function: Callable[..., Any], args: Any, options: Any, fixed: bool = False):
-        self.function, self.args, self.options, self.fixed = function, args, options, fixed
+    With `arrays_only`, floats and lists of numbers are not data, and so must stay the same.
+    """
+
+    def __init__(
+        self, function: Callable[..., Any], args: Any, options: Any, arrays_only: bool = False
+    ) -> None:
+        self.function, self.args, self.options = function, args, options
+        self.arrays_only = arrays_only
         self.data: list[Input] = []
         self.signature: list[Any] = []  # the same for calls that differ only in state
         self.conditions = conditions = Conditions()
-        self._reach = reach = Reach(conditions)
+        self.reach = reach = Reach(conditions)
+        self._places: dict[str, Any] = {}  # of the data among the arguments
+        name = conditions.name
 
         conditions.require(f"len(args) == {len(args)}", "the arguments")
-        for i, (x, title) in enumerate(zip(args, _parameter_names(function, len(args)))):
-            self._argument(f"args[{i}]", x, title)
+        for i, (x, path) in enumerate(zip(args, _parameter_names(function, len(args)))):
+            self._argument(f"args[{i}]", x, path)
         conditions.has_items("options", options, "the keywords")
         for key, x in options.items():
-            self._argument(f"options[{conditions.name(key)}]", x, key)
-
-        mode = conditions.name(current_mode)
-        conditions.holds(f"{mode}().recording", current_mode().recording, "no_grad")
+            self._argument(f"options[{name(key)}]", x, key)
+        conditions.holds(f"{name(current_mode)}().recording", current_mode().recording, "no_grad")
         reach.add(function, "self")
         reach.walk()
-        self.values, self.opaque = reach.values, reach.opaque
+        self.opaque = reach.opaque
 
-        # These may differ from call to call, but the function itself must not change them.
-        self._left_alone = [(rng, f"draws random numbers from {p}") for rng, p in reach.generators]
-        self._left_alone += [
-            (x, f"writes to its argument {title}")
-            for x, title, _ in self.data
-            if type(x) in (np.ndarray, list)
-        ]
-        self._states = [pickle.dumps(x) for x, _ in self._left_alone]
-        if not reach.names.isdisjoint(trust.RESEEDING):
-            for (rng, path), state in zip(reach.generators, self._states):
-                dumps, now, then = map(conditions.name, (pickle.dumps, rng, state))
-                conditions.require(f"{dumps}({now}) == {then}", path)
+        if "is" in reach.names and self.data:  # given `if a is b`, f(x, x) is not like f(x, y)
+            ids = {*map(id, reach.arrays), *(id(x.given) for x in reach.values)}
+            count = len(set(map(id, self._places.values())) - ids)
+            given = ", ".join(f"id({place})" for place in self._places)
+            conditions.require(f"len({{{given}}} - {name(ids)}) == {count}", "the arguments")
+        if reach.names & trust.RESEEDING:
+            for rng, path in reach.generators:
+                state = name(pickle.dumps(rng))
+                conditions.require(f"{name(pickle.dumps)}({name(rng)}) == {state}", path)
         self.check = conditions.as_function(["return True"])
 
-    def is_data(self, x: Any) -> bool:
-        if isinstance(x, Value):
-            return True
-        if type(x) is np.ndarray or isinstance(x, np.generic) and not self.fixed:
-            return x.dtype.isnative and x.dtype.kind in "biu" or x.dtype in (np.float32, np.float64)
-        return not self.fixed and (type(x) is float or type(x) is list and as_array(x) is not None)
+        # These may differ from call to call, but the function itself must not change them.
+        effects = [(rng, f"draws random numbers from {path}") for rng, path in reach.generators]
+        writable = [x for x in self.data if type(x.given) in (np.ndarray, list)]
+        effects += [(x.given, f"writes to its argument {x.path}") for x in writable]
+        self._before = [(x, pickle.dumps(x), effect) for x, effect in effects]
 
-    def _argument(self, place: str, x: Any, title: str) -> None:
-        conditions, name = self.conditions, self.conditions.name
-        if not (self.is_data(x) or trust.is_tree(x)):
-            conditions.holds(place, x, title)
-            self._reach.add(x, title)
-            self.signature.append(x if type(x) in trust.IMMUTABLE else id(x))
-            return
-        conditions.holds(f"type({place})", type(x), title)
-        if not self.is_data(x):
-            self._reach.add(type(x), title)  # a named tuple may have methods
+    def is_data(self, x: Any) -> bool:
+        if type(x) is list and x and not self.arrays_only:
+            x = with_arrays(x)
+        if type(x) is np.ndarray or isinstance(x, np.generic) and not self.arrays_only:
+            return x.dtype.isnative and x.dtype.kind in "biu" or x.dtype in (np.float32, np.float64)
+        return isinstance(x, Value) or type(x) is float and not self.arrays_only
+
+    def _argument(self, place: str, x: Any, path: str) -> None:
+        conditions = self.conditions
+        if self.is_data(x):
+            conditions.holds(f"type({place})", type(x), path)
+            self.data.append(Input(x, path, self._read(place, x, path)))
+            self.signature.append((type(x), np.shape(x), getattr(x, "dtype", None)))
+            self._places[place] = x
+        elif trust.is_tree(x):
+            conditions.holds(f"type({place})", type(x), path)
+            self.reach.add(type(x), path)  # a named tuple may have methods
             if isinstance(x, dict):
-                conditions.has_items(place, x, title)
+                conditions.has_items(place, x, path)
             else:
-                conditions.require(f"len({place}) == {len(x)}", title)
+                conditions.require(f"len({place}) == {len(x)}", path)
             for key, item in x.items() if isinstance(x, dict) else enumerate(x):
-                self._argument(f"{place}[{name(key)}]", item, title)
-            return
-        code = f"a{len(self.data)}"
-        if isinstance(x, Value):
-            code = conditions.node_of(place, x, title)
-            conditions.has_layout(f"{code}.y", x.node.y, title)
-            conditions.require(f"({code}.leaf is None) is {x.node.leaf is None}", title)
-        elif type(x) is np.ndarray:
-            conditions.require(f"({code} := {place}).strides == {x.strides}", title)
-            conditions.has_layout(code, x, title)
-        elif type(x) is list:
-            conditions.require(f"({code} := {name(as_array)}({place})) is not None", title)
-            conditions.has_layout(code, as_array(x), title)
+                self._argument(f"{place}[{conditions.name(key)}]", item, path)
         else:
-            code = f"{name(np.float64)}({place})" if type(x) is float else place
-        self.data.append(Input(x, title, code))
-        self.signature.append((type(x), np.shape(x), getattr(x, "dtype", None)))
+            conditions.holds(place, x, path)
+            self.reach.add(x, path)
+            self.signature.append(x if type(x) in trust.IMMUTABLE else id(x))
+
+    def _read(self, place: str, x: Any, path: str) -> str:
+        """Require the data at `place` to be laid out as `x` is. Returns its `Input.code`."""
+        conditions, code = self.conditions, f"a{len(self.data)}"
+        if isinstance(x, Value):
+            code = conditions.node_of(place, x, path)
+            conditions.has_layout(f"{code}.y", x.node.y, path)
+            conditions.require(f"({code}.leaf is None) is {x.node.leaf is None}", path)
+        elif type(x) in (np.ndarray, list):
+            array = f"{conditions.name(np.array)}({place})" if type(x) is list else place
+            conditions.require(f"({code} := {array}).strides == {np.asarray(x).strides}", path)
+            conditions.has_layout(code, np.asarray(x), path)
+        else:
+            code = f"{conditions.name(np.float64)}({place})" if type(x) is float else place
+        return code
 
     def side_effect(self, restore: bool = False) -> str:
-        """What the call that has just run changed, if anything. It may `restore` the state."""
-        for (x, change), state in zip(self._left_alone, self._states):
+        """What the call that has just run changed, if anything. With `restore`, undo that."""
+        for x, state, effect in self._before:
             if pickle.dumps(x) != state:
-                return f"It {change}. Do that outside, and pass in the result."
+                return f"It {effect}. Do that outside, and pass in the result."
         if self.check(self.args, self.options):
             return ""
-        path = self.conditions.first_broken(self.args, self.options, restore)
+        path = self.conditions.first_changed(self.args, self.options, restore)
         return f"It changes {path}. Do that outside the function."
 
     def refuse_changes(self, restore: bool = False) -> None:
-        """Raise if that call had a side effect, or could have had one unseen."""
+        """Raise if the call that has just run had a side effect, or could have had one unseen."""
         if self.opaque:
             raise TraceError(f"It uses {self.opaque[0]}, which a guard cannot watch.")
+        if self.reach.has_listener:
+            raise TraceError("It calls a Module inside tg.watch, which has to see each call.")
         if effect := self.side_effect(restore):
             raise TraceError(effect)
 

@@ -1,17 +1,21 @@
 """What `jit` and `compile` return. Each call replays a program, or else runs eagerly.
 
 An eager call may be followed by a trace, which makes a program for the calls to come. A trace costs
-some tens of eager calls, so while replays have not paid for the last few, a new one must wait.
+some tens of eager calls, so traces are rationed. Each adds to a debt, and each replay pays some of
+it off. The greater the debt, the more calls run eagerly before the next trace.
 """
 
 from __future__ import annotations
 
 import functools
 import math
+import sys
 import types
 import warnings
 from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from .. import trees
 from ..engine import Value, current_mode
@@ -19,18 +23,17 @@ from ..ops.op import TraceError
 from ..ops.undefined import NanInReplay
 from .guard import Guard
 from .program import Program
-from .trace import WATCHED_FREELY, Trace
+from .trace import CHEAP_GUARD, Trace
 
 MOST_PROGRAMS, MOST_PER_SIGNATURE = 64, 4
-REPLAYS_PER_TRACE = 10  # which pay for it
-# By the number of traces not yet paid for: how many eager calls pass between two attempts.
-WAITS = (0, 0, 0, 2, 8, 32, 128, 256)
+TRACE_COST = 10  # in replays
+WAITS = (0, 0, 0, 2, 8, 32, 128, 256)  # eager calls before the next trace, by the number unpaid
 
 
 class Jitted:
     """Call it as you would `function`. `source` is the program that it last made or ran."""
 
-    watched_attributes = ("function",)  # by the guard of a function that calls this one
+    watched_attributes = ("function",)  # if a compiled function calls this one
 
     def __init__(self, function: Callable[..., Any], native: bool = False) -> None:
         if not callable(function):
@@ -41,9 +44,10 @@ class Jitted:
         self.function, self.native = function, native
         self._programs: list[Program] = []  # the last to be used comes first
         self._refusals: list[Callable[..., Any]] = []  # guards of calls that cannot be replayed
-        self._candidate: Callable[..., Any] | None = None  # of one that is traced if it recurs
+        self._candidate: Callable[..., Any] | None = None  # that of a call to trace if it recurs
         self._debt = self._waited = 0  # in replays, and in eager calls
-        self._fixed = False  # whether it needs its float and list arguments as they are
+        self._guard_cost = 0  # of the last guard that was made
+        self._arrays_only = False  # whether it needs its float and list arguments as they are
         self._cause = ""  # why it runs eagerly
 
     @property
@@ -55,9 +59,8 @@ class Jitted:
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         mode = current_mode()
-        if mode.traced_before or mode.escapes is not None:
-            return self._within_a_transform(args, options)
-        programs = self._programs
+        is_nested = bool(mode.traced_before) or mode.escapes is not None  # in a trace or transform
+        programs = [] if is_nested else self._programs
         try:
             for program in programs:
                 if replayed := program.replay(args, options):
@@ -66,9 +69,9 @@ class Jitted:
                     self._debt -= 1
                     return replayed[0]
             is_new = True
-        except Exception:  # a NaN or a bad label: the eager call mends it, or explains it
+        except Exception:  # a NaN or a bad label: the eager call will mask it, or explain it
             is_new = False
-        if self._carries_gradients(args, options):
+        if self._must_return_values(args, options, is_nested):
             return self.function(*args, **options)
         if is_new and self._is_worth_tracing(args, options):
             return self._run_and_trace(args, options)
@@ -81,21 +84,28 @@ class Jitted:
             self._candidate = None
             return True
         self._waited += 1
-        unpaid = min(math.ceil(max(self._debt, 0) / REPLAYS_PER_TRACE), len(WAITS) - 1)
-        if self._waited <= WAITS[unpaid] * (4 if self.native else 1):
+        unpaid = min(math.ceil(max(self._debt, 0) / TRACE_COST), len(WAITS) - 1)
+        # Machine code takes longer to make, and so does a guard that watches much data.
+        if self._waited <= WAITS[unpaid] * ((4 if self.native else 1) + self._guard_cost // 2**16):
             return False
-        self._debt, self._waited = (unpaid + 1) * REPLAYS_PER_TRACE, 0
+        self._debt, self._waited = (unpaid + 1) * TRACE_COST, 0
         if WAITS[unpaid]:  # a guard is cheaper than a trace, and shows whether this call recurs
-            self._candidate = Guard(self.function, args, options, self._fixed).check
+            self._candidate = self._guard(args, options).check
         return not WAITS[unpaid]
+
+    def _guard(self, args: Any, options: Any) -> Guard:
+        guard = Guard(self.function, args, options, self._arrays_only)
+        self._guard_cost = guard.conditions.cost
+        return guard
 
     def _run_and_trace(self, args: Any, options: Any) -> Any:
         """The guard comes first, so that a side effect of the call shows as a change."""
-        guard = Guard(self.function, args, options, self._fixed)
+        guard = self._guard(args, options)
         result = self.function(*args, **options)
         if any(isinstance(y, Value) and y.traced for y in trees.leaves(result)):
             return result  # it reads a Value that vmap is tracing
-        answer = None if self.native else self._finish(result)  # an error must leave .grad alone
+        # A refusal of native code is an error, which must come before any change to `.grad`.
+        answer = None if self.native else self._finish(result)
         try:
             program = Program(self._trace(guard, result), self.native)
         except NanInReplay:
@@ -113,10 +123,12 @@ class Jitted:
         try:
             return Trace(guard, result)
         except TraceError as error:
-            fixed = Guard(self.function, guard.args, guard.options, fixed=True)
-            if isinstance(error, NanInReplay) or len(fixed.data) == len(guard.data):
+            only_had_arrays = all(isinstance(x.given, (np.ndarray, Value)) for x in guard.data)
+            if only_had_arrays or isinstance(error, NanInReplay):
                 raise
-        trace, self._fixed = Trace(fixed, result), True
+        # It may yet work with the floats and lists as they are, and no stand-ins for those.
+        trace = Trace(Guard(self.function, guard.args, guard.options, arrays_only=True), result)
+        self._arrays_only = True
         return trace
 
     def _refuse(self, guard: Guard, cause: str) -> None:
@@ -124,8 +136,10 @@ class Jitted:
         if self.native:
             self._debt = 0  # so that the next call raises too
             raise TraceError(f"{name} cannot be compiled to native code. {cause}")
-        if guard.conditions.cost <= WATCHED_FREELY:
+        if guard.conditions.cost <= CHEAP_GUARD:
             self._refusals = [guard.check, *self._refusals[: MOST_PER_SIGNATURE - 1]]
+        else:  # even to recognize this call again would cost too much
+            self._debt = TRACE_COST * len(WAITS)
         is_first, self._cause = not self._cause, cause
         if is_first:
             warnings.warn(f"{name} runs eagerly, uncompiled. {cause}", RuntimeWarning, stacklevel=4)
@@ -134,27 +148,24 @@ class Jitted:
         """What a replay would have given, from the `result` of an eager call."""
         return trees.apply(_as_plain, result)
 
-    def _carries_gradients(self, args: Any, options: Any) -> bool:
+    def _must_return_values(self, args: Any, options: Any, is_nested: bool) -> bool:
         """With plain arrays out, a jitted activation would cut off the layers below it."""
         values = (x for x in trees.leaves((args, options)) if isinstance(x, Value))
-        return any(x.requires_grad and current_mode().recording or x.traced for x in values)
-
-    def _within_a_transform(self, args: Any, options: Any) -> Any:
-        return self.function(*args, **options)
+        recording = current_mode().recording
+        return is_nested or any(x.requires_grad and recording or x.traced for x in values)
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> Any:
+        name = getattr(self, "__qualname__", "")
+        if getattr(sys.modules.get(self.__module__), name, None) is self:  # as after `@tg.jit`
+            return name
         return type(self), (self.function, self.native)
 
 
 class Compiled(Jitted):
     """A jitted loss and its gradients, which each call adds to the leaves' `.grad`."""
-
-    @property
-    def loss_fn(self) -> Callable[..., Any]:
-        return self.function
 
     def _trace(self, guard: Guard, result: Any) -> Trace:
         if not isinstance(result, Value) or result.size != 1 or not result.requires_grad:
@@ -170,22 +181,19 @@ class Compiled(Jitted):
         result.backward()
         return result.item()
 
-    def _carries_gradients(self, args: Any, options: Any) -> bool:
-        if not current_mode().recording:
-            self._within_a_transform(args, options)
+    def _must_return_values(self, args: Any, options: Any, is_nested: bool) -> bool:
+        if is_nested or not current_mode().recording:
+            raise TraceError(
+                "A compiled function runs backward() and returns a float, so it has no place under "
+                "no_grad, a transform or compile. Call the function that it was compiled from."
+            )
         return False
-
-    def _within_a_transform(self, args: Any, options: Any) -> Any:
-        raise TraceError(
-            "A compiled function runs backward() and returns a float, so it has no place under "
-            "no_grad, a transform or compile. Call the function that it was compiled from."
-        )
 
 
 def _as_plain(x: Any) -> Any:
-    if not isinstance(x, Value) or x.traced:
-        return x
-    return x.node.y.copy() if x.ndim else x.node.y
+    if isinstance(x, Value) and not x.traced:
+        x = x.node.y.copy()
+    return x[()] if type(x) is np.ndarray and not x.ndim else x
 
 
 def jit(f: Callable[..., Any], native: bool = False) -> Jitted:

@@ -25,12 +25,12 @@ class Names:
         if isinstance(x, Node) and id(x) not in self._texts:  # a constant
             return literal(x.y, self)
         if id(x) not in self._texts:
-            title = x.name if isinstance(x, Op) else getattr(x, "__name__", _maker(x) or "constant")
-            self.constants[self.give(x, title)] = x
+            title = x.name if isinstance(x, Op) else getattr(x, "__name__", _made_by(x))
+            self.constants[self.give(x, title or "constant")] = x
         return self._texts[id(x)]
 
     def new(self, title: str) -> str:
-        """An identifier that is like `title`, and is nothing else's."""
+        """An identifier that looks like `title`, and is not yet in use."""
         letters = unicodedata.normalize("NFKC", str(title))[:60]
         stem = "_".join("".join(c if f"_{c}".isidentifier() else " " for c in letters).split())
         stem = stem.strip("_")
@@ -58,16 +58,16 @@ def definition(name: str, x: Any) -> str:
     """The line that gives a constant its name in a file of its own."""
     if type(x) is np.ndarray:
         dtype = f"dtype=np.{x.dtype.name}"
-        if maker := _maker(x):
-            return f"{name} = np.{maker}({len(x)}{'' if x.dtype in (int, float) else f', {dtype}'})"
+        if maker := _made_by(x):
+            arguments = str(len(x)) if x.dtype in (int, float) else f"{len(x)}, {dtype}"
+            return f"{name} = np.{maker}({arguments})"
         if not x.size or x.tobytes() == x.flat[:1].tobytes() * x.size:
             entry = literal(x.item(0) if x.size else 0, Names()).code
             return f"{name} = np.full({x.shape}, {entry}, {dtype})"
         return f"{name} = np.array({literal(x.tolist(), Names()).code}, {dtype})"
     function = x.forward if isinstance(x, Op) else x
-    home = (
-        "scipy.special" if isinstance(function, np.ufunc) else getattr(function, "__module__", "")
-    )
+    is_ufunc = isinstance(function, np.ufunc)  # which has no __module__; NumPy's are `np.` already
+    home = "scipy.special" if is_ufunc else getattr(function, "__module__", "")
     members = vars(sys.modules[home]) if home in sys.modules and home != "__main__" else {}
     for wanted in (function, x):  # an Op, called on arrays, runs its forward function
         for key in (key for key, member in members.items() if member is wanted):
@@ -75,10 +75,10 @@ def definition(name: str, x: Any) -> str:
     return f"# Define {name} here: it is your own, and can be neither written out nor imported."
 
 
-def _maker(x: Any) -> str | None:
-    """The NumPy function that makes the constant `x` from its length, if there is one."""
+def _made_by(x: Any) -> str | None:
+    """The name "arange" or "ones", if that function makes the constant `x` from its length."""
     if type(x) is np.ndarray and x.ndim == 1 and x.dtype in (int, float, np.float32):
-        for maker in ("arange", "ones"):
-            if len(x) and x.tobytes() == getattr(np, maker)(len(x), dtype=x.dtype).tobytes():
-                return maker
+        for function in ("arange", "ones"):
+            if len(x) and x.tobytes() == getattr(np, function)(len(x), dtype=x.dtype).tobytes():
+                return function
     return None

@@ -13,6 +13,7 @@ from ..ops import elementwise, indexing, joining, products, reductions, shape
 from ..ops.op import Op, Options
 from ..ops.patches import with_arrays
 
+# Python's operators, from the one that binds least tightly.
 COMPARISON, OR, AND, SUM, PRODUCT, SIGN, POWER, ATOM = range(8)
 
 
@@ -21,6 +22,7 @@ class Text(NamedTuple):
     binding: int = ATOM  # how tightly its outermost operator binds
 
     def at_least(self, binding: int) -> str:
+        """The code, in brackets unless it binds at least this tightly."""
         return self.code if self.binding >= binding else f"({self.code})"
 
 
@@ -55,7 +57,7 @@ _JOINS = (joining.stacked, joining.concatenated)
 
 
 def numpy_name(op: Op) -> str | None:
-    """ "np.tanh", if the op's forward function is that one of NumPy's."""
+    """A name such as "np.tanh", if the op's forward function is NumPy's own."""
     name = getattr(op.forward, "__name__", "")
     for prefix, module in (("np", np), ("np.linalg", np.linalg)):
         if vars(module).get(name) is op.forward:

@@ -20,14 +20,13 @@ from .trace import Trace
 # Entering a ready context with NumPy's warnings off is ten times as quick as np.errstate.
 _QUIET = Context()
 _QUIET.run(np.seterr, all="ignore")
-JOINED = 8192  # up to so many gradient entries are searched for NaN as one array
 
 
 class Program:
     """`replay(args, options)` gives a call's result in a tuple, or None if the guard fails.
 
-    It is straight code: the guard's conditions, the call of the program, and for a loss, the lines
-    that add to each `.grad`. It keeps the trace's constants, and none of its other numbers.
+    For speed it is generated code: the guard's conditions, the call of the program, and for a loss,
+    the lines that add to each `.grad`. Of the trace's numbers, it keeps only the constants.
     """
 
     def __init__(self, trace: Trace, native: bool) -> None:
@@ -42,12 +41,10 @@ class Program:
             from .native import lower
 
             lowered = lower(list(trace.inputs), [graph[y] for y in trace.outputs])
-            lines = [f"y = {name(lowered)}({inputs})", f"result = {_arranged(trace, name)}"]
+            lines = [f"y = {name(lowered)}({inputs})", f"result = {_nested_result(trace, name)}"]
         else:
             function = source.function()
-            if trace.gradients:
-                sizes = [x.y.size for x in trace.trained]
-                function = partial(_without_nan, function, len(sizes) < sum(sizes) <= JOINED)
+            function = partial(_without_nan, function) if trace.gradients else function
             lines = [f"result = {name(_QUIET)}.copy().run({name(function)}, {inputs})"]
         if trace.gradients:
             lines += ["loss, grads = result"]
@@ -60,16 +57,15 @@ class Program:
         self.replay = conditions.as_function([*lines, "return (result,)"])
 
 
-def _without_nan(function: Callable[..., Any], is_small: bool, *inputs: Array) -> Any:
+def _without_nan(function: Callable[..., Any], *inputs: Array) -> Any:
     loss, grads = result = function(*inputs)
-    is_bad = has_nan(np.concatenate(grads, None)) if is_small else any(map(has_nan, grads))
-    if is_bad or not math.isfinite(loss if type(loss) is np.float64 else loss.item()):
-        raise FloatingPointError("An eager pass may mend this NaN, or will explain it.")
+    if any(map(has_nan, grads)) or not math.isfinite(loss.item()):
+        raise FloatingPointError("An eager pass may mask this NaN, or will explain it.")
     return result
 
 
-def _arranged(trace: Trace, name: Callable[[Any], str]) -> str:
-    """An expression that gives the flat list `y` the form of the trace's result."""
+def _nested_result(trace: Trace, name: Callable[[Any], str]) -> str:
+    """An expression such as `(y[0], [y[1], y[2]])`, which nests the list `y` like the result."""
     places = iter(range(len(trace.outputs)))
 
     def spelled(x: Any) -> Text:

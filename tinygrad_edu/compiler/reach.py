@@ -13,25 +13,22 @@ import types
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from contextvars import ContextVar
 from importlib.util import resolve_name
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine import Value, current_mode
+from ..engine import Value
 from ..ops.op import is_ours
 from . import trust
 from .conditions import Conditions
-
-FEW = 16  # a longer list or dict is checked in a loop, and not item by item
 
 
 class Input(NamedTuple):
     """Something whose numbers a program reads at each call."""
 
     given: Any
-    title: str  # the user's name for it
+    path: str  # the user's name for it
     code: str  # an expression for its numbers, or if it is a Value, for its Node
 
 
@@ -41,13 +38,17 @@ class Reach:
     def __init__(self, conditions: Conditions) -> None:
         self.conditions, self._name = conditions, conditions.name
         self.values: list[Input] = []  # their numbers are not watched, but read at each call
-        self.generators: list[tuple[Any, str]] = []  # of random numbers
+        self.arrays: list[Any] = []  # their numbers are watched
+        self.generators: list[tuple[Any, str]] = []  # of random numbers, with their paths
         self.opaque: list[str] = []  # the paths of things that cannot be watched
+        self.has_listener = False  # whether tg.watch, say, hears the calls of its Modules
+        self.files: set[str] = set()  # that hold the user's code
         self.names: set[str] = set()  # the attributes that the user's code names
         self._library_names: set[str] = set()  # and those that trusted code names
         self._seen: dict[Any, Any] = {}
         self._queue: deque[tuple[Any, str]] = deque()
-        self._unfinished: list[Callable[[], None]] = []  # new code may name more of an old object
+        # Code that is found later may name more attributes of an object, so these run repeatedly.
+        self._revisits: list[Callable[[], None]] = []
 
     def add(self, x: Any, path: str) -> None:
         if id(x) not in self._seen and not trust.is_stateless(x):
@@ -62,9 +63,11 @@ class Reach:
             except Exception:  # looking at it ran code of its own, which failed
                 self.opaque.append(path)
             if not self._queue:
-                for watch_named in self._unfinished:
-                    watch_named()
+                for revisit in self._revisits:
+                    revisit()
         self.opaque += sorted(self.names & trust.OPAQUE_NAMES)
+        for x in self.values if "label" in self.names else ():
+            self.conditions.holds(f"{self._name(x.given)}.label", x.given.label, x.path)
 
     def _watch(self, place: str, x: Any, path: str) -> None:
         self.conditions.holds(place, x, path)
@@ -76,6 +79,7 @@ class Reach:
             self.values.append(Input(x, path, self.conditions.node_of(self._name(x), x, path)))
         elif type(x) is np.ndarray and not x.dtype.hasobject:
             self.conditions.has_numbers(x, path)
+            self.arrays.append(x)
         elif type(x) is types.FunctionType:
             self._function(x, path)
         elif type(x) in trust.WRAPPERS:
@@ -108,17 +112,17 @@ class Reach:
             self._library_names |= names.attributes
             if not trust.is_pure(f) and trust.is_trusted(f.__module__):
                 self.opaque.append(path)
-            for key in names.variables:  # Module.__call__ asks a ContextVar who is listening
-                get: Any = f.__globals__.get(key)
-                is_context = type(getattr(get, "__self__", None)) is ContextVar
-                if is_context and is_ours(f) and get is not current_mode:
-                    self._watch(f"{self._name(get)}()", get(), "a listener")
+            if is_ours(f) and "current_listeners" in names.variables:  # as Module.__call__ does
+                listeners = f.__globals__["current_listeners"]
+                self.has_listener = bool(listeners())
+                self.conditions.holds(f"(not {self._name(listeners)}())", not listeners(), path)
             return
-        self.names |= names.attributes | names.variables & trust.REFLECTION
+        self.names |= names.attributes | names.variables & trust.TYPE_TESTS
+        self.files.add(f.__code__.co_filename)
         self.conditions.holds(f"{self._name(f)}.__code__", f.__code__, path)
         for part in ("__defaults__", "__kwdefaults__"):
             self._watch(f"{self._name(f)}.{part}", getattr(f, part), f"{f.__name__}.{part}")
-        self._named(vars(f), path, self._is_named)
+        self._attributes(vars(f), path, self._is_named)
         self._entries(f.__globals__, names.variables, "")
         for variable in sorted(names.variables - f.__globals__.keys()):
             self.add(getattr(builtins, variable, None), variable)
@@ -129,10 +133,10 @@ class Reach:
 
     def _module(self, module: types.ModuleType, path: str) -> None:
         if not trust.is_trusted(module.__name__) and module.__name__ != "scipy":
-            self._named(vars(module), path, self._is_named)
+            self._attributes(vars(module), path, self._is_named)
             self.add(vars(module).get("__getattr__"), path)
             return
-        asked = set(vars(builtins))  # asking NumPy for np.str or np.object makes it warn
+        asked = {"__dict__", *vars(builtins)}  # asking NumPy for np.str or np.object makes it warn
 
         def watch_named() -> None:
             for key in sorted(self.names - asked):
@@ -143,7 +147,7 @@ class Reach:
                     with suppress(AttributeError, ImportError):  # np.random is loaded late
                         self.add(getattr(module, key), f"{path}.{key}")
 
-        self._unfinished.append(watch_named)
+        self._revisits.append(watch_named)
 
     def _class(self, cls: type, path: str, may_construct: bool) -> None:
         """`may_construct` if the code has the class itself in hand, and not just an instance."""
@@ -152,21 +156,21 @@ class Reach:
         def is_used(key: str, x: Any) -> bool:
             if key.startswith("__") and key.endswith("__"):
                 is_method = type(x) is types.FunctionType or type(x) in trust.WRAPPERS
-                return is_method and (may_construct or key not in trust.NOT_CALLED_ON_USE)
-            is_hook = bool(libraries) and type(x) is types.FunctionType  # which they may call
+                return is_method and (may_construct or key not in trust.LIFECYCLE_METHODS)
+            is_hook = bool(libraries) and type(x) is types.FunctionType  # a library may call it
             return is_hook or key in self._library_names or self._is_named(key, x)
 
-        for base in cls.__mro__:
+        for base in (*cls.__mro__, *type.mro(type(cls))):  # a metaclass has attributes too
             if trust.is_written_in_c(base):
                 if may_construct and not trust.is_pure(base):
                     self.opaque.append(path)
             elif (base, may_construct) not in self._seen:
                 self._seen[base, may_construct] = base
-                with suppress(NameError):  # the first look at either adds an attribute to the class
+                with suppress(NameError):  # look now: the first look adds an attribute to the class
                     copyreg._slotnames(base), getattr(base, "__annotations__", None)  # type: ignore[attr-defined]
                 is_layer = is_ours(base) and not may_construct  # its `forward` may be patched
                 if is_layer or not trust.is_trusted(base.__module__):
-                    self._named(vars(base), base.__name__, is_used)
+                    self._attributes(vars(base), base.__name__, is_used)
 
     def _instance(self, x: Any, path: str) -> None:
         name, cls = self._name(x), type(x)
@@ -184,32 +188,27 @@ class Reach:
         own = set().union(*map(trust.attributes_named_by, libraries))
 
         def is_used(key: str, item: Any) -> bool:
-            """Not so a vocabulary or a log that a Module merely holds."""
+            """A vocabulary or a log that a Module merely holds is not used."""
             if key == "_roles":  # a Module's notes on its attributes, which change no number
                 return False
-            if libraries and (callable(item) or key in own):  # a Sequential names no layer
+            if libraries and (callable(item) or key in own):  # Sequential loops over its layers
                 return True
-            is_searched = not trust.SEARCHES.isdisjoint(self.names | self._library_names)
+            is_searched = not trust.PARAMETER_SEARCHES.isdisjoint(self.names | self._library_names)
             return is_searched or key in self._library_names or self._is_named(key, item)
 
         if cls.__dictoffset__:
             self.conditions.holds(f"{name}.__dict__", vars(x), path)
-            self._named(vars(x), path, is_used)
+            self._attributes(vars(x), path, is_used)
 
     def _items(self, x: Any, path: str) -> None:
         conditions, name, is_dict = self.conditions, self._name(x), isinstance(x, dict)
-        repair = f"refill({name}, {self._name(dict(x) if is_dict else list(x))})"
+        undo = f"refill({name}, {self._name(dict(x) if is_dict else list(x))})"
+        if not isinstance(x, (tuple, frozenset)):
+            conditions.has_items(name, x, path, undo)
         if is_dict:
-            conditions.has_items(name, x, path, repair)
+            conditions.has_items(f"{name}.values()", x.values(), path, undo)
             for key in x:
                 self.add(key, f"a key of {path}")
-        if len(x) <= FEW and type(x) in (list, dict):  # then an equal number is as good as this one
-            conditions.require(f"len({name}) == {len(x)}", path, repair)
-            for key in x if is_dict else range(len(x)):
-                conditions.holds(f"{name}[{self._name(key)}]", x[key], f"{path}[{key!r:.40}]")
-        elif not isinstance(x, (tuple, frozenset)):
-            place, items = (f"{name}.values()", x.values()) if is_dict else (name, x)
-            conditions.has_items(place, items, path, repair)
         for key, item in x.items() if is_dict else enumerate(x):
             if type(item) not in trust.IMMUTABLE:
                 self.add(item, f"{path}[{key!r:.40}]")
@@ -218,7 +217,7 @@ class Reach:
         is_reflective = not self.names.isdisjoint(trust.REFLECTION)
         return key in self.names or is_reflective and not key.startswith("__")
 
-    def _named(self, space: Any, path: str, is_used: Callable[[str, Any], bool]) -> None:
+    def _attributes(self, space: Any, path: str, is_used: Callable[[str, Any], bool]) -> None:
         """Watch the attributes in `space` that are used, and see that no new one appears."""
         if trust.is_trusted(space.get("__module__")):  # one of our classes: counting is quicker
             self.conditions.require(f"len({self._name(space)}) == {len(space)}", path)
@@ -231,7 +230,7 @@ class Reach:
                 self._entries(space, [key], f"{path}.")
                 del unwatched[key]
 
-        self._unfinished.append(watch_used)
+        self._revisits.append(watch_used)
 
     def _entries(self, space: Mapping[str, Any], keys: Iterable[str], prefix: str) -> None:
         for key in sorted(keys):

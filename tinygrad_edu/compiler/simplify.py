@@ -14,7 +14,7 @@ from ..ops import elementwise, shape
 from ..ops.op import Op, Options
 from .notation import Text, is_flip, is_plain, literal
 
-_BROADCASTING = (elementwise.add, elementwise.subtract, elementwise.multiply, elementwise.divide)
+_ARITHMETIC = (elementwise.add, elementwise.subtract, elementwise.multiply, elementwise.divide)
 
 
 def simplify(inputs: Iterable[Node], outputs: list[Node]) -> list[Node]:
@@ -29,7 +29,7 @@ class Simplified(dict[Node, Node]):
     def __init__(self, inputs: Iterable[Node], outputs: list[Node]) -> None:
         self.update((x, x) for x in inputs)
         self._inputs = set(self)
-        self._known: dict[Any, Node] = {}
+        self._known: dict[Any, Node] = {}  # each step and constant so far, so that none is repeated
         order = self._unseen(*outputs)
         self._uses = Counter([*outputs, *(x for node in order for x in node.inputs)])
         with np.errstate(all="ignore"), switched(recording=False):
@@ -46,19 +46,16 @@ class Simplified(dict[Node, Node]):
         op, inputs = node.op, [self[x] for x in node.inputs]
         if not node.traced:
             return self._constant(node.y)
-        if (
-            op in (shape.copied, shape.detach)
-            or op is shape.cast
-            and node.y.dtype == inputs[0].y.dtype
-        ):
+        is_idle_cast = op is shape.cast and node.y.dtype == inputs[0].y.dtype
+        if op in (shape.copied, shape.detach) or is_idle_cast:
             return inputs[0]
         if not is_plain(op) or op is elementwise.fixed_power:
             return self._expanded(node, inputs) or self._step(node.y, op, inputs, node.options)
-        if op in _BROADCASTING:  # arithmetic broadcasts by itself, if one side has the full shape
+        if op in _ARITHMETIC:  # it broadcasts by itself, if one side has the full shape
             for i in (0, 1):
                 if inputs[1 - i].y.shape == node.y.shape:
                     inputs[i] = self._before_broadcast(inputs[i])
-        if op is elementwise.multiply:
+        if op is elementwise.multiply:  # 1 * x is x
             for one, x in (inputs, inputs[::-1]):
                 is_one = self.is_constant(one) and not one.y.ndim and one.y == 1
                 if is_one and x.y.dtype == node.y.dtype:
@@ -68,7 +65,7 @@ class Simplified(dict[Node, Node]):
         return self._step(node.y, op, inputs, node.options)
 
     def _step(self, y: Any, op: Op, inputs: list[Node], options: Options) -> Node:
-        """A Node for this step: the same one as before, if it has been taken before."""
+        """A Node for this step. If the same step has been taken before, it is that Node."""
         key = op, *inputs, options and literal(options, lambda x: Text(f"_{id(x)}")) or None
         if key not in self._known:
             self._known[key] = Node(y, op, tuple(inputs), options, traced=True)
@@ -81,16 +78,14 @@ class Simplified(dict[Node, Node]):
         return self._known[key]
 
     def _expanded(self, node: Node, inputs: list[Node]) -> Node | None:
-        """Run an op's forward function on Values, in order to write out what it does."""
+        """An op such as softmax as plain NumPy steps, found by running its forward on Values."""
         stand_ins = [x if self.is_constant(x) else Node(x.y, traced=True) for x in inputs]
         try:
             result = node.op.forward(*map(as_operand, stand_ins), **node.options)
         except Exception:  # it needs real arrays, so it stays a call
             return None
-        if not isinstance(result, Value) or (result.shape, result.dtype) != (
-            node.y.shape,
-            node.y.dtype,
-        ):
+        y = node.y
+        if not isinstance(result, Value) or (result.shape, result.dtype) != (y.shape, y.dtype):
             return None
         self.update(zip(stand_ins, inputs))
         steps = self._unseen(result.node)
@@ -101,11 +96,11 @@ class Simplified(dict[Node, Node]):
         return self[result.node]
 
     def _before_broadcast(self, x: Node) -> Node:
+        """`a` for np.broadcast_to(a, ...), and 2.0 for a constant that is full of 2.0."""
         if self.is_constant(x) and x.y.size and x.y.flat[0] != 0 and (x.y == x.y.flat[0]).all():
             return self._constant(x.y.flat[0])
-        return (
-            x.inputs[0] if x.op and x.op.forward is np.broadcast_to and x not in self._inputs else x
-        )
+        is_broadcast = x not in self._inputs and x.op and x.op.forward is np.broadcast_to
+        return x.inputs[0] if is_broadcast else x
 
     def _flipped(self, x: Node, has_no_other_use: bool = False) -> Node:
         """`x.T`, where a.T.T is a, and (a.T @ b).T is b.T @ a."""

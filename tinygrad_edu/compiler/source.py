@@ -23,12 +23,12 @@ from .simplify import Simplified
 from .trace import Trace
 
 LONGEST_EXPRESSION = 60  # characters; a longer one gets a line and a name of its own
-MOST_KEPT = 8 * 2**20  # bytes; a program that names more deletes each array when it is done with it
+MOST_BYTES_KEPT = 8 * 2**20  # a program that names more deletes each array after its last use
 _NOUNS = {"add": "total", "subtract": "difference", "multiply": "product", "divide": "ratio"}
 
 
 class Source:
-    """A function from the numbers of the trace's inputs to its result."""
+    """`code` defines a function of the inputs' numbers, and refers by name to `constants`."""
 
     def __init__(self, trace: Trace, graph: Simplified) -> None:
         self._trace, self._graph, self._names = trace, graph, Names()
@@ -37,10 +37,14 @@ class Source:
         self._steps = ancestors(*computed, keep=lambda x: x.op and x not in trace.inputs)
         self._uses = Counter([*outputs, *(x for step in self._steps for x in step.inputs)])
 
-        parameters = [self._names.give(x, title) for x, title in trace.titles().items()]
+        parameters = []
+        for i, (x, (_, path, _)) in enumerate(trace.inputs.items()):
+            if i >= len(trace.guard.data):  # model.layers[0].weight needs no "model"
+                path = path.partition(".")[2] or path
+            parameters.append(self._names.give(x, path if path.endswith(x.label) else x.label))
         lines = list(self._statements())
         named = {name: x for x in self._steps if (name := self._names.of(x))}
-        if sum(x.y.nbytes for x in named.values()) > MOST_KEPT:
+        if sum(x.y.nbytes for x in named.values()) > MOST_BYTES_KEPT:
             lines = _with_deletions(lines, named)
         header = _wrapped(f"def {'backprop' if trace.gradients else 'program'}(", parameters, "):")
         self.code = header + "\n" + textwrap.indent("\n".join(lines), "    ")
@@ -49,18 +53,22 @@ class Source:
     def function(self) -> Callable[..., Any]:
         scope: dict[str, Any] = {"np": np}
         for name, x in self.constants.items():
-            scope[name] = _callable(x, self._steps) if isinstance(x, Op) else x
+            scope[name] = _forward_of(x, self._steps) if isinstance(x, Op) else x
         exec(compile(self.code, "<compiled source>", "exec"), scope)
         return scope.get("backprop") or scope["program"]
 
     def _statements(self) -> Iterator[str]:
-        """What the user marked gets a name. So does the gradient of whatever has a name."""
+        """A step gets a variable if it is labelled, a Module's output, used twice, or long.
+
+        So does the gradient of such a step. Any other is written inside the step that uses it.
+        """
         trace, graph, names, uses = self._trace, self._graph, self._names, self._uses
         titles = {graph[x]: type(x.notes[0][0]).__name__.lower() for x in trace.order if x.notes}
         if trace.gradients:
             titles[graph[trace.outputs[0]]] = "loss"
         labels = {graph[x]: x.label for x in trace.order if x.label}
         gradients = {graph[x]: graph[g] for x, g in trace.gradients.items() if g in graph}
+        # Several Nodes may have one gradient. It is named after a labelled one, if there is any.
         owners = {g: x for x, g in gradients.items() if x in titles or uses[x] > 1}
         owners |= {g: x for x, g in gradients.items() if x in labels or x in trace.inputs}
 
@@ -73,8 +81,8 @@ class Source:
             text, title = self._expression(x), labels.get(x) or titles.get(x)
             if is_backward and (owner := names.of(owners.get(x))):
                 title = f"d_{owner}"
-            is_free = is_flip(x.op, x.options) and names.of(x.inputs[0])  # as W.T is
-            if title or (uses[x] > 1 and not is_free) or len(text.code) > LONGEST_EXPRESSION:
+            is_short = is_flip(x.op, x.options) and names.of(x.inputs[0])  # W.T needs no name
+            if title or (uses[x] > 1 and not is_short) or len(text.code) > LONGEST_EXPRESSION:
                 yield f"{names.give(x, title or _NOUNS.get(x.op.name, x.op.name))} = {text.code}"
             else:
                 names.inline(x, text)
@@ -85,7 +93,9 @@ class Source:
         returned: set[Node] = set()
 
         def name(x: Any) -> Text:
-            return self._own(self._graph[x], returned) if isinstance(x, Node) else self._names(x)
+            return (
+                self._unshared(self._graph[x], returned) if isinstance(x, Node) else self._names(x)
+            )
 
         yield f"return {literal(self._trace.result, name).code}"
 
@@ -95,7 +105,7 @@ class Source:
         for x, g in trace.gradients.items():
             if g in graph and (x in trace.inputs or x.label and x is not trace.outputs[0]):
                 wanted = f"d_{names.of(graph[x]) or x.label}"
-                found[x] = self._own(graph[g], set()).code
+                found[x] = self._unshared(graph[g], set()).code
                 if found[x] != wanted and (self._uses[graph[g]] or graph.is_constant(graph[g])):
                     yield f"{(name := names.new(wanted))} = {found[x]}"
                     found[x] = name
@@ -112,18 +122,18 @@ class Source:
             if rows.ndim == 2 and rows.dtype.kind == "f" and len(rows) <= SHORT_SUM:  # as `sum_to`
                 ones = names(row_of_ones(len(rows), rows.dtype))
                 return Text(f"{ones.code}.dot({names(inputs[0]).code})")
-        # Beside an array that is as precise, a NumPy scalar acts like a number, which reads better.
+        # Write `x / 2.0` for `x / np.float64(2.0)`, if x is precise enough that they are the same.
         beside = inputs[x.op.forward is np.where :] if is_elementwise(x.op) else ()
         dtypes = [each.y.dtype for each in beside if not self._graph.is_constant(each)]
 
         def operand(each: Node) -> Any:
             is_number = self._graph.is_constant(each) and not each.y.ndim
-            is_absorbed = is_number and any(np.can_cast(each.y.dtype, d) for d in dtypes)
-            return each.y.item() if is_absorbed else each
+            is_same = is_number and any(np.can_cast(each.y.dtype, d) for d in dtypes)
+            return each.y.item() if is_same else each
 
         return spell(x.op, [*map(operand, inputs)], x.options, names)
 
-    def _own(self, y: Node, returned: set[Node]) -> Text:
+    def _unshared(self, y: Node, returned: set[Node]) -> Text:
         """`y`, copied if it might share its memory with an input, a constant or another result."""
         base, inputs = y, self._trace.inputs
         while base not in inputs and (isinstance(base.op, View) or base.op is nan_check):
@@ -132,9 +142,9 @@ class Source:
                 break
             base = base.inputs[0]
         is_new = base not in inputs and base.op and (is_plain(base.op) or base.op is scattered)
-        text, is_own = self._names(y), not y.y.ndim or is_new and base not in returned
+        text, is_unshared = self._names(y), not y.y.ndim or is_new and base not in returned
         returned.add(base)
-        return text if is_own else Text(f"{text.at_least(ATOM)}.copy()")
+        return text if is_unshared else Text(f"{text.at_least(ATOM)}.copy()")
 
 
 def as_file(code: str, constants: dict[str, Any]) -> str:
@@ -150,7 +160,7 @@ def _with_deletions(lines: list[str], names: Collection[str]) -> list[str]:
     backwards: list[str] = []
     seen: set[str] = set()
     for line in reversed(lines):
-        words = dict.fromkeys(re.findall(r"(?<![\w.])\w+", line))  # but no attribute
+        words = dict.fromkeys(re.findall(r"(?<![\w.])\w+", line))  # leaving out attributes
         done = [word for word in words if word in names and word not in seen]
         seen.update(done)
         if done and backwards:
@@ -165,8 +175,8 @@ def _wrapped(opening: str, items: list[str], closing: str) -> str:
     )
 
 
-def _callable(op: Op, steps: list[Node]) -> Callable[..., Any]:
-    """A user's function gets its inputs, and has its output converted, as in an eager call."""
+def _forward_of(op: Op, steps: list[Node]) -> Callable[..., Any]:
+    """A user's op gets read-only arrays, as in an eager call, and must give the traced shape."""
     if is_ours(op.forward):
         return op.forward
     shapes = {tuple(each.y.shape for each in (x, *x.inputs)) for x in steps if x.op is op}

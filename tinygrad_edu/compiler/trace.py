@@ -2,52 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import operator
 from typing import Any
 
 import numpy as np
 
 from .. import engine, trees
 from ..engine import Node, Value, ancestors, read_only, switched
-from ..ops.indexing import pick
 from ..ops.op import Array, TraceError
 from . import trust
-from .guard import Guard, as_array
-from .notation import is_operator
+from .guard import Guard
+from .stand_ins import guard_python_arithmetic, run_and_record, traced_node, with_stand_ins
 
-WATCHED_FREELY = 2**20  # bytes; a guard may compare more only if the function does as much work
-
-
-class _StandIn(Value):
-    __slots__ = ()
-
-    def __hash__(self) -> int:
-        """`rate in {0.0, 1.0}` must not quietly answer for the stand-in."""
-        if not self.ndim and not self.requires_grad:
-            raise TraceError("Looking a number up in a set or dict cannot be replayed.")
-        return super().__hash__()
+CHEAP_GUARD = 2**20  # bytes compared; a guard may cost more only if the function works as hard
 
 
 class Trace:
-    """Made after an eager call that gave `expected`, and that `guard.refuse_changes` let pass.
+    """Make it after an eager call that gave `expected`, once `guard.refuse_changes` has passed.
 
-    `inputs` maps each Node whose numbers a replay reads to its source: first the arguments, then
-    the Values that the function reached and used. `result` is what it returned, with Nodes.
+    `inputs` are the Nodes whose numbers a replay reads: first the arguments, then the Values that
+    the function reached and used. `result` is what it returned, with a Node for each array.
     """
 
     @np.errstate(all="ignore")
     def __init__(self, guard: Guard, expected: Any) -> None:
-        self.guard, self.inputs = guard, {_stand_in(x.given): x for x in guard.data}
-        self._reached = {x.given.node: x for x in guard.values}
-        if len(self._reached) < len(guard.values):
+        self.guard, self.inputs = guard, {traced_node(x.given): x for x in guard.data}
+        self._reached = {x.given.node: x for x in guard.reach.values}
+        if len(self._reached) < len(guard.reach.values):
             raise TraceError("It reaches two Values that share one Node. Use .copy() for one.")
-        supply = map(_StandIn.naming, self.inputs)
-        args, options = self._with(supply, guard.args), self._with(supply, guard.options)
-
-        self.start = engine.clock()
+        given = with_stand_ins((tuple(guard.args), guard.options), guard, iter(self.inputs))
+        before, self.start = trees.leaves(given), engine.clock()
         try:
             with switched(traced_before=self.start):
-                result = guard.function(*args, **options)
+                result, steps = run_and_record(guard, *given)
                 self.result = trees.apply(_as_node, result)
         except TraceError:
             raise
@@ -55,16 +42,25 @@ class Trace:
             raise TraceError(f"It needs plain arrays: on Values it raised {error!r}") from error
         finally:  # a trace that stops midway, or runs `self.last = x`, must leave nothing behind
             guard.refuse_changes(restore=True)
+        with switched(traced_before=1):  # this traces no Value, but still stops a side effect
+            if steps and steps != run_and_record(guard, guard.args, guard.options)[1]:
+                raise TraceError(
+                    "It takes another branch when its data are Values, as they are in a trace. "
+                    "Test their type outside the function."
+                )
+        if any(map(operator.is_not, trees.leaves(given), before)):
+            raise TraceError("It writes to a list or dict among its arguments. Do that outside.")
 
         self.outputs = [x for x in trees.leaves(self.result) if isinstance(x, Node)]
         self.order = self._find_inputs()
-        self._refuse_python_arithmetic()
-        if not _agree(self.result, expected):
+        guard_python_arithmetic(self.inputs, self.order, guard.conditions)
+        traced, eager = trees.leaves(self.result), trees.leaves(expected)
+        if len(traced) != len(eager) or not all(map(_agree, traced, eager)):
             raise TraceError(
                 "It gave other numbers when it was traced. Does it test the type of an argument, "
                 "or return something other than arrays in tuples, lists and dicts?"
             )
-        if guard.conditions.cost > WATCHED_FREELY + 8 * sum(x.y.nbytes for x in self.order):
+        if guard.conditions.cost > CHEAP_GUARD + 8 * sum(x.y.nbytes for x in self.order):
             raise TraceError(
                 "It can reach far more data than it uses, and checking that would cost more than "
                 "a replay saves. Pass the part that it needs as an argument."
@@ -73,7 +69,7 @@ class Trace:
         self.trained: list[Node] = []
 
     def _find_inputs(self) -> list[Node]:
-        """Each Node that the outputs depend on. Those from before the call become inputs."""
+        """Add the older Nodes that the outputs use to `inputs`. Returns all Nodes, in order."""
         new = (y for y in self.outputs if y.time > self.start)
         order = ancestors(*new, keep=lambda x: x.time > self.start)
         old = {x for node in order for x in node.inputs} | set(self.outputs)
@@ -87,39 +83,6 @@ class Trace:
             self.inputs[node] = source
         return [*self.inputs, *order]
 
-    def titles(self) -> dict[Node, str]:
-        """For each input, its label, or the way to it, such as layers[0].weight."""
-        titles = {}
-        for i, (node, (_, title, _)) in enumerate(self.inputs.items()):
-            path = title if i < len(self.guard.data) else title.partition(".")[2] or title
-            titles[node] = path if path.endswith(node.label) else node.label
-        return titles
-
-    def _with(self, supply: Iterator[Value], x: Any) -> Any:
-        """`x`, with the next stand-in in place of each piece of data."""
-        if self.guard.is_data(x):
-            return next(supply)
-        if not trust.is_tree(x):
-            return x
-        if isinstance(x, dict):
-            return {key: self._with(supply, item) for key, item in x.items()}
-        return getattr(x, "_make", type(x))([self._with(supply, item) for item in x])
-
-    def _refuse_python_arithmetic(self) -> None:
-        """Floats and lists stand in as arrays, but Python's `True + True` and `[1] * 2` differ."""
-        python = {node for node, x in self.inputs.items() if type(x.given) in (float, list)}
-        for node in self.order:
-            if python.isdisjoint(node.inputs):
-                continue
-            others = [x for x in node.inputs if x not in python]
-            is_python = not any(x.traced or x.time < self.start or x.y.ndim for x in others)
-            if is_python and (node.op is pick or is_operator(node.op)) and not node.needs_grad:
-                python.add(node)
-                if node.op is not pick and type(node.y) is not np.float64:
-                    raise TraceError("It compares a float argument, or computes with a list.")
-            elif any(x.y.dtype == np.float32 for x in others):
-                raise TraceError("Beside float32, a Python float would act as a float64.")
-
     @np.errstate(all="ignore")
     def differentiate(self) -> None:
         """Trace the backward pass too: the gradient of each `trained` input becomes an output."""
@@ -127,7 +90,10 @@ class Trace:
         totals: dict[Node, Array] = {}
 
         def send(node: Node, i: int, share: Array) -> Array:
-            """A weight that is used at 1,000 time steps must not keep 1,000 gradients alive."""
+            """A weight that is used at 1,000 time steps must not keep 1,000 shares in memory.
+
+            So an input's shares are added up here, and those that are done with lose their numbers.
+            """
             x, share = node.inputs[i], engine.fit_to_input(node, i, share)
             if x not in self.inputs:
                 return share
@@ -135,7 +101,7 @@ class Trace:
             if total is not share and isinstance(total, Value) and total.traced:
                 for y in ancestors(total.node, keep=lambda y: _is_a_share(y, x, loss)):
                     y.y = np.broadcast_to(y.y.dtype.type(1), y.y.shape)[()]  # its shape is enough
-            return 0  # the shares of an input are added up here instead
+            return 0
 
         try:
             with switched(traced_before=self.start, recording=False):
@@ -164,27 +130,13 @@ def _as_node(x: Any) -> Any:
     return x.node if isinstance(x, Value) else x
 
 
-def _stand_in(x: Any) -> Node:
-    if not isinstance(x, Value):
-        return Node(read_only(as_array(x) if type(x) is list else np.array(x)), traced=True)
-    node = Node(x.node.y, needs_grad=x.requires_grad, traced=True)
-    node.leaf = x.node.leaf
-    return node
-
-
 def _agree(traced: Any, eager: Any) -> bool:
-    """Whether two results are the same, but for rounding."""
-    leaves = trees.leaves(traced), trees.leaves(eager)
-    for a, b in zip(*leaves):
-        a, b = a.y if isinstance(a, Node) else a, b.node.y if isinstance(b, Value) else b
-        if not isinstance(a, (np.ndarray, np.generic)):
-            if not (type(a) in trust.IMMUTABLE and type(a) is type(b) and repr(a) == repr(b)):
-                return False
-        elif (a.shape, a.dtype) != (np.shape(b), np.asarray(b).dtype):
-            return False
-        elif a.dtype.kind in "fiub":
-            digits = 1e-3 if a.dtype == np.float32 else 1e-7
-            scale = np.max(np.abs(a, dtype=float), initial=1, where=np.isfinite(a))
-            if not np.allclose(a, b, 0, digits * scale, equal_nan=True):
-                return False
-    return len(leaves[0]) == len(leaves[1])
+    """Whether one item of the traced result is that of the eager one, but for rounding."""
+    a = traced.y if isinstance(traced, Node) else traced
+    if not isinstance(a, (np.ndarray, np.generic)):
+        return type(a) in trust.IMMUTABLE and type(a) is type(eager) and repr(a) == repr(eager)
+    b = np.asarray(eager.node.y if isinstance(eager, Value) else eager)
+    if (a.shape, a.dtype) != (b.shape, b.dtype) or a.dtype.kind not in "fiub":
+        return (a.shape, a.dtype) == (b.shape, b.dtype)
+    scale = np.max(np.abs(a, dtype=float), initial=1, where=np.isfinite(a))
+    return np.allclose(a, b, 0, scale * (1e-3 if a.dtype == np.float32 else 1e-7), equal_nan=True)

@@ -1,8 +1,8 @@
-"""Which code a guard has to read, which it may take on trust, and what it cannot see into.
+"""Which code a guard has to read, which it may trust, and which it cannot see into.
 
-`np.tanh` gives the same answer to the same question, so it is trusted. A user's function is Python,
-so its bytecode shows what else it reads. `time.time` is written in C and is not on the list below,
-so it is *opaque*: a function that can reach it runs eagerly.
+`np.tanh` depends on its arguments alone, so it is *trusted*. A user's function is Python, so its
+bytecode shows what else it reads. `time.time` is written in C and is not trusted, so it is
+*opaque*: a function that can reach it runs eagerly.
 """
 
 from __future__ import annotations
@@ -32,24 +32,26 @@ _IMPURE = _words("""__import__ breakpoint eval exec globals id input open print 
     fromregex genfromtxt load loadtxt memmap save savetxt savez savez_compressed seterr
     set_printoptions bootstrap goodness_of_fit monte_carlo_test permutation_test""")
 
-# Code that names one of these attributes...
-# ...does what no guard could follow (`rvs` draws from a hidden generator);
+# What code may be doing, if it uses one of these names.
+# Something that no guard could follow (`rvs` draws from a hidden generator):
 OPAQUE_NAMES = _words("__closure__ __globals__ __subclasses__ rvs tofile")
-# ...can use an attribute that it does not name;
+# Using an attribute that it does not name:
 REFLECTION = _words("""__dict__ __getattribute__ asdict astuple attrgetter dir getattr hasattr
     methodcaller setattr vars""")
-# ...looks for parameters in every attribute of every object that a Module holds;
-SEARCHES = _words("functional_call modules named_parameters parameters state_dict")
-# ...can use a random generator and leave its state as it was.
+# Looking for parameters in every attribute of every object that a Module holds:
+PARAMETER_SEARCHES = _words("functional_call modules named_parameters parameters state_dict")
+# Using a random generator, and leaving its state as it was:
 RESEEDING = _words("bit_generator deepcopy get_state seed set_state")
+# Telling an array or a float from the Value that stands in for it in a trace:
+TYPE_TESTS = REFLECTION | _words("__class__ except is isinstance isscalar iterable type")
 
-# Any other special method may be called when an object is used, though no code names it.
-NOT_CALLED_ON_USE = _words("""__init__ __new__ __post_init__ __init_subclass__ __repr__ __replace__
+# Using an object may call a special method that no code names, such as __len__, but not these.
+LIFECYCLE_METHODS = _words("""__init__ __new__ __post_init__ __init_subclass__ __repr__ __replace__
     __annotate__ __annotate_func__ __getstate__ __setstate__""")
 
 IMMUTABLE = (type(None), type(...), bool, int, float, complex, str, bytes, range)
 CONTAINERS = (dict, list, tuple, set, frozenset, collections.deque)
-_ORDINARY = (object, types.SimpleNamespace, collections.OrderedDict, collections.defaultdict)
+_PLAIN = (object, types.SimpleNamespace, collections.OrderedDict, collections.defaultdict)
 _STATELESS = (  # the last five are slots and methods such as np.ndarray.sum
     *(*IMMUTABLE, object, type(NotImplemented), types.GenericAlias, types.UnionType),
     *(types.MemberDescriptorType, types.GetSetDescriptorType, types.MethodDescriptorType),
@@ -106,7 +108,7 @@ def is_written_in_c(cls: type) -> bool:
 
 def has_hidden_state(cls: type) -> bool:
     """Whether its instances hold more than their attributes and their items."""
-    plain = (*_ORDINARY, *CONTAINERS, *IMMUTABLE)
+    plain = (*_PLAIN, *CONTAINERS, *IMMUTABLE)
     return any(
         is_written_in_c(base) and base not in plain and base.__module__ != "typing"
         for base in cls.__mro__
@@ -119,32 +121,35 @@ def library_bases(cls: type) -> list[type]:
     return [base for base in bases if is_trusted(base.__module__) and not is_written_in_c(base)]
 
 
-class Mentions(NamedTuple):
+class NamesUsed(NamedTuple):
     """What a piece of code refers to."""
 
     variables: set[str]  # globals and built-ins
-    attributes: set[str]
+    attributes: set[str]  # and the keywords `is` and `except`
     imports: set[str]  # as written, such as "time" or "..config"
 
 
 @functools.lru_cache(maxsize=4096)
-def names_in(code: types.CodeType) -> Mentions:
+def names_in(code: types.CodeType) -> NamesUsed:
     """The names in `code`, and in the functions and comprehensions that are defined within it."""
-    names, numbers = Mentions(set(), set(), set()), [0]
+    names, dots, previous = NamesUsed(set(), set(), set()), 0, ""
     for instruction in dis.get_instructions(code):
         kind, argument = instruction.opname, instruction.argval
         if isinstance(argument, types.CodeType):
             for mine, inner in zip(names, names_in(argument)):
                 mine.update(inner)
-        elif kind == "IMPORT_NAME":  # the last number before it counts its dots
-            names.imports.add("." * numbers[-1] + argument)
-        elif kind == "MATCH_CLASS":
+        elif kind == "IMPORT_NAME":
+            names.imports.add("." * dots + argument)
+        elif kind.startswith("MATCH_"):  # `case Point(x)` tests a type, and reads attributes
             names.attributes.add("getattr")
+        elif kind == "POP_EXCEPT" or kind == "IS_OP" and previous != "LOAD_CONST":  # not `is None`
+            names.attributes.add("is" if kind == "IS_OP" else "except")
         elif instruction.opcode in dis.hasname:
             is_variable = "GLOBAL" in kind or "NAME" in kind
             (names.variables if is_variable else names.attributes).add(argument)
         elif type(argument) is int:
-            numbers.append(argument)
+            dots = argument  # if an import follows
+        previous = kind
     return names
 
 

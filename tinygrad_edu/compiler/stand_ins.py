@@ -1,0 +1,107 @@
+"""A trace gives the function a Value for each piece of data. The result must not show it.
+
+A Value is not a float: `isinstance` tells them apart, and `1 / 0.0` raises where NumPy gives inf.
+A replay must do what the eager call does, so each such difference is guarded or refused.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from ..engine import Node, Value, read_only
+from ..ops.indexing import pick
+from ..ops.op import TraceError
+from . import trust
+from .conditions import Conditions
+from .guard import Guard
+from .notation import Text, is_operator, spell
+from .reach import Input
+
+
+class StandIn(Value):
+    __slots__ = ()
+
+    def __hash__(self) -> int:
+        """`rate in {0.0, 1.0}` would be False for a stand-in, whatever its number."""
+        if not self.ndim and not self.requires_grad:
+            raise TraceError("Looking a number up in a set or dict cannot be replayed.")
+        return super().__hash__()
+
+
+def traced_node(x: Any) -> Node:
+    if not isinstance(x, Value):
+        return Node(read_only(np.array(x)), traced=True)
+    node = Node(x.node.y, needs_grad=x.requires_grad, traced=True)
+    node.leaf = x.node.leaf
+    return node
+
+
+def with_stand_ins(x: Any, guard: Guard, nodes: Iterator[Node]) -> Any:
+    """`x`, with a stand-in for the next of `nodes` in place of each piece of data."""
+    if guard.is_data(x):
+        return StandIn.naming(next(nodes))
+    if not trust.is_tree(x):
+        return x
+    if isinstance(x, dict):
+        return {key: with_stand_ins(item, guard, nodes) for key, item in x.items()}
+    return getattr(x, "_make", type(x))([with_stand_ins(item, guard, nodes) for item in x])
+
+
+def run_and_record(guard: Guard, args: Any, options: Any) -> tuple[Any, list[Any]]:
+    """The function's result, and if it may test a type, each instruction of the user's that ran.
+
+    Two calls that ran the same bytecode instructions took the same side of every branch.
+    """
+    steps: list[Any] = []
+    if not guard.reach.names & trust.TYPE_TESTS:
+        return guard.function(*args, **options), steps
+
+    def note(frame: FrameType, event: str, _: Any) -> Any:
+        if frame.f_code.co_filename not in guard.reach.files:
+            return None
+        frame.f_trace, frame.f_trace_opcodes = note, True
+        if event == "opcode":
+            steps.append((frame.f_code, frame.f_lasti))
+        return note
+
+    debugger = sys.gettrace()
+    sys._getframe().f_trace_opcodes = True  # without this, Python 3.12 reports no instructions
+    sys.settrace(note)
+    try:
+        return guard.function(*args, **options), steps
+    finally:
+        sys.settrace(debugger)
+
+
+def guard_python_arithmetic(
+    inputs: dict[Node, Input], order: list[Node], conditions: Conditions
+) -> None:
+    """Look at each step that the eager call takes on Python's floats and lists, with no array.
+
+    `1 / rate` becomes a condition, so at 0.0 the guard fails, and the eager call raises.
+    `(t > 1) + (t > 2)` and `items * 2` mean something else to NumPy, so they are refused.
+    """
+    # For each Node that Python computes, an expression for it in the guard.
+    codes = {node: x.code for node, x in inputs.items() if type(x.given) in (float, list)}
+    for node in (x for x in order if not codes.keys().isdisjoint(x.inputs)):
+        others = [x for x in node.inputs if x not in codes]
+        is_list = any(x.y.ndim for x in node.inputs if x in codes)
+        # A constant with axes is an array, but beside a list it may have been a list too.
+        has_array = any(x.traced or x in inputs or x.y.ndim and not is_list for x in others)
+        operands = [x if x in codes or x.y.ndim else x.y.item() for x in node.inputs]
+        if has_array or node.needs_grad or not (node.op is pick or is_operator(node.op)):
+            if any(x.y.dtype == np.float32 for x in others):
+                raise TraceError("Beside float32, a Python float would act as a float64.")
+        elif node.op is pick and not any(x.y.ndim for x in others):
+            codes[node] = spell(pick, operands, node.options, lambda x: Text(codes[x])).code
+        elif is_list or type(node.y) is not np.float64:
+            raise TraceError("It compares a float argument, or computes with a list.")
+        else:
+            step = spell(node.op, operands, node.options, lambda x: Text(f"float({codes[x]})"))
+            codes[node] = f"f{node.time}"
+            conditions.require(f"type({codes[node]} := {step.code}) is float", "a float")
