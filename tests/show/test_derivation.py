@@ -167,6 +167,17 @@ def test_every_printed_sum_is_true_to_its_last_digit(large, small, digits):
         assert evaluate(code, {}) == pytest.approx(result, rel=1.01 * 10 ** (1 - digits), abs=0)
 
 
+def test_a_sum_that_is_seen_at_a_glance_is_not_off_by_one():
+    a, b = Value(1.000423, "a"), Value(1000.423, "b")
+    text = str(tg.explain((a + a) * (b * 2)))
+    assert "1.0004 + 1.0004 = 2.001" in text and "1000.4 * 2 = 2001" in text
+
+
+def test_a_checkpoint_has_the_formula_of_what_is_inside():
+    text = str(tg.explain(tg.checkpoint(np.sin)(Value(0.5, "x"))))
+    assert "df/dx = df/df * np.cos(x) = " in text
+
+
 def test_digits_are_as_asked_and_the_givens_have_as_many_as_the_formulas_need():
     assert "x = 3.1\n" in str(tg.explain(Value(np.pi, "x") * 1, digits=2))
     text = str(tg.explain(Value(1000.125, "a") - Value(1000.0, "b")))

@@ -137,12 +137,11 @@ def test_both_ends_of_every_step_are_in_sight(visit, viewport):
     assert visit(recurrence(25), viewport=viewport).evaluate(STEPS_THAT_LOSE_AN_END) == []
 
 
-def test_the_overview_fits_the_whole_graph_and_can_be_left(visit):
-    page, overflow = visit(recurrence(25)), "picture.scrollHeight - picture.clientHeight"
-    page.click("#overview")
-    assert page.evaluate(overflow) == 0
-    page.click("#overview")
-    assert page.evaluate(overflow) > 1000
+def test_a_graph_that_nearly_fits_is_shown_whole(visit):
+    loss = nn.mse(nn.MLP([2, 3, 1], rng=0)([[0, 0], [0, 1], [1, 0], [1, 1]]), [[0], [1], [1], [0]])
+    page = visit(loss, viewport={"width": 1280, "height": 720})
+    page.evaluate("show(6)")
+    assert page.evaluate("picture.scrollWidth - picture.clientWidth") == 0
 
 
 def test_the_text_takes_the_room_that_the_picture_can_spare(visit):
@@ -164,7 +163,7 @@ def test_a_long_label_leaves_its_numbers_in_view(visit):
     page = visit(recurrence(1, "rate " * 40), viewport={"width": 360, "height": 640})
     page.locator("#slider").fill("5")
     assert page.locator("#step").evaluate("x => x.scrollHeight - x.clientHeight") == 0
-    assert page.get_attribute(".line abbr", "title") == f"({'rate ' * 40})"
+    assert page.get_attribute(".line abbr", "title") == "rate " * 40
     assert page.evaluate(STEPS_THAT_LOSE_AN_END) == []
 
 

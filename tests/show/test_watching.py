@@ -17,7 +17,7 @@ TOKENS = RNG.integers(0, 5, (64, 20))
 
 
 def mlp(activation="tanh", depth=2, std=None, outputs=2):
-    init = {"init": lambda rng, shape: rng.normal(0, std, shape)} if std else {}
+    init = {"init": lambda rng, shape: rng.normal(0, std, shape)} if std is not None else {}
     return nn.MLP([8, *[32] * depth, outputs], activation, rng=RNG, **init)
 
 
@@ -32,6 +32,10 @@ def watched(model, x=X, y=LABELS, optimizer="Adam", lr=0.01, epochs=10, **option
     with tg.watch(model) as record:
         tg.fit(model, x, y, loss, optimizer, epochs, rng=0, **options)
     return record
+
+
+def measured(record):
+    return [reading.number for reading in next(iter(record._layers.values()))]
 
 
 def illnesses(record):
@@ -113,6 +117,7 @@ ILL = {
     "low biases": ("units", lambda: watched(with_bias(mlp("relu"), -10), epochs=2)),
     "deep sigmoid": ("gradients", lambda: watched(mlp("sigmoid", 8), optimizer="SGD", epochs=2)),
     "tiny weights": ("gradients", lambda: watched(mlp(depth=6, std=0.01), epochs=2)),
+    "zero weights": ("gradients", lambda: watched(mlp(std=0), optimizer="SGD", epochs=2)),
     "deep and large": ("gradients", lambda: watched(mlp("relu", 8, 1), epochs=2)),
     "fast Adam": ("high", lambda: watched(mlp(), lr=3)),
     "fast descent": ("high", lambda: watched(mlp(), optimizer="SGD", lr=100)),
@@ -168,7 +173,7 @@ def test_gradients_may_add_up_over_several_passes_before_a_step():
             if i % 4 == 3:
                 optimizer.step()
                 optimizer.zero_grad()
-    assert record.findings == [] and list(record._passes) == [1, 5, 9, 13]
+    assert record.findings == [] and measured(record) == [1, 5, 9, 13]
 
 
 def test_a_loss_on_the_models_slope_has_its_updates_measured():
@@ -179,7 +184,7 @@ def test_a_loss_on_the_models_slope_has_its_updates_measured():
             optimizer.zero_grad()
             nn.mse(tg.grad(lambda x: model(x).sum())(X), 1).backward()
             optimizer.step()
-    assert record.findings == [] and list(record._passes) == [1, 2, 3]
+    assert record.findings == [] and measured(record) == [1, 2, 3]
 
 
 @pytest.mark.parametrize("compile", [False, True])
@@ -189,7 +194,7 @@ def test_watching_changes_nothing_and_sees_a_compiled_run_too(compile):
         history = tg.fit(model, X, Y, epochs=3, rng=0, compile=compile)
     assert history == tg.fit(twin, X, Y, epochs=3, rng=0)
     model(X).sum().backward()
-    assert list(record._passes) == list(range(1, 13))
+    assert measured(record) == list(range(1, 13))
 
 
 def test_seeing_no_pass_is_not_a_clean_bill_of_health():
@@ -213,7 +218,7 @@ def test_a_long_run_is_measured_ever_more_rarely_and_holds_no_graph():
                 model.weight.data = 1.001 * model.weight.data
 
         assert peak_memory(run) < 15 * model(X).data.nbytes
-    assert 50 < len(record._passes) <= 100 and max(record._passes) > 1300
+    assert 50 < len(measured(record)) <= 100 and max(measured(record)) > 1300
 
 
 def test_the_plot_has_a_row_for_each_layer_under_its_own_name():

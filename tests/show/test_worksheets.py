@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -107,6 +108,21 @@ def test_latex_compiles_and_prints_awkward_labels_as_typed(printed, blank):
     for label in ("<script>", r"\input{secret}", "50%&#1", "${x}", "[a](b)", "[U+4E2D]é"):
         assert label in text
     assert "∂f" in text
+
+
+def test_a_typeset_worksheet_comes_with_a_picture_that_gives_nothing_away(printed, saved, tmp_path):
+    y = np.sin(Value(1.237, "a"))
+    assert "grad" not in printed(y) and not list(tmp_path.glob("*-graph.*"))
+    text = printed(y, blank=True)
+    assert "data1.237" in text and text.count("grad____") == 2 and "0.94" not in text
+    assert saved(y, ".md", blank=True).startswith("![The graph](sheet-graph.svg)")
+    assert "data ____" in (tmp_path / "sheet-graph.svg").read_text(encoding="utf-8")
+
+
+def test_without_graphviz_a_worksheet_has_no_picture_and_says_so(saved, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pygraphviz", None)
+    with pytest.warns(UserWarning, match="sheet.tex is saved without its picture"):
+        assert "includegraphics" not in saved(Value(2.0) * 3, ".tex", blank=True)
 
 
 def test_latex_compiles_for_every_kind_of_formula(printed):

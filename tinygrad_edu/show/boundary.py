@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import nn
+from ..conversion import as_floats
 from ..engine import no_grad
 from ..extras import axes, extra
 from ..nn.tables import columns_of, in_column_order
-from ..ops.op import Array
-from .numerals import plain
+from ..ops.op import Array, numbers_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -49,7 +49,7 @@ def examples(model: Any, x: Any, y: Any, who: str) -> tuple[Array, Array]:
     """`x` with its columns in the model's order, and `y` as a matrix."""
     if columns_of(x) is not None:
         x = in_column_order(x, getattr(model, "input_columns", None), who)
-    x, y = plain(x, who), plain(y, who)
+    x, y = as_floats(numbers_of(x), who), as_floats(numbers_of(y), who)
     if not (x.ndim and x.size) or y.shape[:1] != x.shape[:1] or y.ndim > 2:
         raise ValueError(
             f"{who}: x has shape {x.shape} and y {y.shape}. Pass n points in the plane, "
@@ -75,7 +75,7 @@ def predictions(model: Callable[[Any], Any], points: Array, who: str) -> Array:
         for module in training:
             module.training = False
         with no_grad():
-            outputs = plain(model(points), who)
+            outputs = as_floats(numbers_of(model(points)), who)
     finally:
         for module in training:
             module.training = True
@@ -145,10 +145,8 @@ def _hidden_units(ax: Axes, model: nn.MLP, sides: Array, grid: Array) -> None:
     """A small picture of each unit's activation, in a strip above the plane."""
     with no_grad():
         net_input = model.layers[0](grid)
-        nets, activations = (
-            plain(v, "plot_boundary").T.reshape(-1, GRID, GRID)
-            for v in (net_input, model.activation(net_input))
-        )
+        both = net_input, model.activation(net_input)
+    nets, activations = (np.transpose(numbers_of(v)).reshape(-1, GRID, GRID) for v in both)
     count = min(len(nets), MOST_UNITS)
     columns = min(max(count, 5), UNITS_IN_A_ROW)
     height = 0.17 if count <= columns else 0.14
@@ -156,9 +154,7 @@ def _hidden_units(ax: Axes, model: nn.MLP, sides: Array, grid: Array) -> None:
     low, high = sides[1, [0, -1]]
     ax.set_ylim(low, low + (high - low) / (1 - strip))
     ax.set_yticks([tick for tick in ax.get_yticks() if low <= tick <= high])
-    title = (
-        "hidden units" if count == len(nets) else f"the first {count} of {len(nets)} hidden units"
-    )
+    title = f"the first {count} of {len(nets)} " * (count < len(nets)) + "hidden units"
     ax.text(0.01, 0.99, f"{title} (red: positive)", transform=ax.transAxes, va="top", size="small")
     for unit in range(count):
         row, column = divmod(unit, columns)

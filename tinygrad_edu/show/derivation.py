@@ -1,10 +1,8 @@
 """The worked derivation, as a list of steps: one for each op forwards, and each edge backwards."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import reduce
 from itertools import pairwise
@@ -12,15 +10,17 @@ from itertools import pairwise
 import numpy as np
 
 from ..check.names import printable
+from ..compiler.notation import ATOM, PRODUCT, Text
 from ..engine import Node, Value, as_operand, fit_to_input, read_only
 from ..ops.elementwise import add, multiply
 from ..ops.indexing import pick
 from ..ops.op import Array, Shape
 from ..ops.reductions import axes_of, summed
-from .boxes import captioned
-from .formulas import Formula, Writer, shape_of
+from .formulas import Formula, Writer, name_of, shape_of
 from .graph import Graph, Layer
-from .terms import Blank, math
+from .markup import math, tag
+from .numerals import BLANK, rows_in
+from .picture import captioned
 
 MOST_FACTORS = 12  # in the chain rule's product for `wrt`
 
@@ -30,24 +30,10 @@ class Step:
     phase: str
     lines: list[str]
     notes: list[str] = field(default_factory=list)
-    heading: str = ""  # the same for all the edges of one op
+    heading: str = ""  # "Through v1 = a * b", the same for all the edges of one op
     node: Node | None = None  # what this step computes, or passes through
     edge: int | None = None  # which of its inputs gets a share
     grad: tuple[Node, str] | None = None  # a Node, and what its box now says of its gradient
-
-
-def outline(steps: list[Step]) -> Iterator[tuple[int, str]]:
-    """Each line of a document, after its depth: 0 for a title, and 3 for a note."""
-    phase = heading = ""
-    for step in steps:
-        if step.phase != phase:
-            yield 0, step.phase
-        if step.heading and step.heading != heading:
-            yield 1, step.heading
-        depth = 2 if step.heading else 1
-        yield from ((depth, line) for line in step.lines)
-        yield from ((depth + 1, note) for note in step.notes)
-        phase, heading = step.phase, step.heading
 
 
 class Derivation(Writer):
@@ -63,12 +49,29 @@ class Derivation(Writer):
         with np.errstate(all="ignore"):
             self.steps = [*self.forward(), *self.backward()]
 
+    def outline(self) -> Iterator[tuple[int, str]]:
+        """Each line of a document, after its depth: 0 for a title, and 3 for a note."""
+        is_chain = self.graph.sources and not self.blank  # with `wrt`, each line leads to the next
+        for before, step in pairwise([Step("", []), *self.steps]):
+            has_heading = step.heading and not is_chain
+            if step.phase != before.phase:
+                yield 0, step.phase
+            if has_heading and step.heading != before.heading:
+                yield 1, step.heading
+            depth = 2 if has_heading else 1
+            yield from ((depth, line) for line in step.lines)
+            yield from ((depth + 1, note) for note in step.notes)
+
+    def derivative(self, by: Node, of: Node | None = None) -> Text:
+        top, bottom = (name_of(x).at_least(ATOM) for x in (of or self.nodes[-1], by))
+        return Text(f"d{top}/d{bottom}", PRODUCT)
+
     def forward(self) -> list[Step]:
         steps, digits = [], defaultdict[Node, int](int)
         for node in self.nodes:
             if node.inputs:
                 formula = Formula(self, node)
-                left = f"{self.symbol(node).code} = {formula.code}"
+                left = f"{name_of(node).code} = {formula.code}"
                 sides = [] if isinstance(node.op, Layer) else formula.in_numbers(node)
                 line = self.answer(f"{left} =", sides, node.y)
                 steps.append(Step("Forward", [line], formula.definitions, node=node))
@@ -76,7 +79,7 @@ class Derivation(Writer):
                 # A student needs the givens to as many digits as the formulas did.
                 digits |= {x: max(formula.digits, digits[x]) for x in node.inputs}
         given = [node for node in self.nodes if not node.inputs]
-        lines = [self.equation(f"{self.symbol(x).code} =", [], x.y, digits[x]) for x in given]
+        lines = [self.equation(f"{name_of(x).code} =", [], x.y, digits[x]) for x in given]
         return [Step("Forward", lines), *steps]
 
     def backward(self) -> Iterator[Step]:
@@ -93,16 +96,20 @@ class Derivation(Writer):
 
     def answer(self, left: str, sides: list[str], x: Array) -> str:
         if self.blank:
-            return math(f"{left} {self.terms.mark(Blank())}") + shape_of(x)
+            return math(f"{left} {tag('blank', rows_in(x), BLANK)}") + shape_of(x)
         return self.equation(left, sides, x)
+
+    def arithmetic(self, result: Node, operands: Iterable[Node]) -> list[str]:
+        """How `result` comes from `operands`, in numbers alone."""
+        return Formula(self, result, dict.fromkeys(operands, Text("x"))).in_numbers(result)
 
     def gradient(self, node: Node) -> str:
         return self.answer(f"{self.derivative(node).code} =", [], node.grad)
 
     def chain(self, source: Node) -> str:
-        """The textbook's dE/dw = dE/dh * dh/dnet * dnet/dw, as far up as scalars have one path.
+        """The textbook's dE/dw = dE/dh * dh/dnet * dnet/dw, up to the first fork or array.
 
-        If the user has labelled Values along that path, the chain stops at those alone.
+        If the user has labelled some Values on that path, the factors skip over the others.
         """
         users = {node.inputs[i]: (node, i) for node, i in self.edges}
         path, slopes = [source], []
@@ -118,17 +125,16 @@ class Derivation(Writer):
         if not slopes or not 1 < len(factors) <= MOST_FACTORS:
             return self.gradient(source)
         product = reduce(lambda a, b: Node(a.y * b.y, multiply, (a, b)), reversed(factors))
-        formula = Formula(self, product, factors, may_split=False)
         symbols = " * ".join(text.code for text in reversed(factors.values()))
         left = f"{self.derivative(source).code} = {symbols} ="
-        return self.answer(left, formula.in_numbers(product), source.grad)
+        return self.answer(left, self.arithmetic(product, factors), source.grad)
 
     def edge(self, node: Node, i: int) -> Step:
         x, share = node.inputs[i], read_only(self.graph.shares[node][i])
-        line, *notes = self.part(node) if node.op is pick else self.rule(node, i, share)
-        notes += self.add(x, share, is_part=node.op is pick)
+        line, *notes = self.indexing(node) if node.op is pick else self.rule(node, i, share)
+        notes += self.running_sum(x, share, is_indexed=node.op is pick)
         count, total = self.sums[x]
-        grad = captioned("grad", Blank() if self.blank else total) + " + ?" * (count < self.uses[x])
+        grad = captioned("grad", BLANK if self.blank else total) + " + ?" * (count < self.uses[x])
         return Step("Backward", [line], notes, self.headings[node], node, i, (x, grad))
 
     def rule(self, node: Node, i: int, share: Array) -> Iterator[str]:
@@ -140,22 +146,22 @@ class Derivation(Writer):
             yield from [] if self.blank else [node.op.sentences[i]]
             return
         g, raw = Node(node.grad, traced=True), _apply_rule(node, i, node.grad)
-        result, wide = _on_symbols(node, i, g), np.shape(raw)
+        result, broadcast = _traced_rule(node, i, g), np.shape(raw)
         if isinstance(result, Value) and result.traced:
             formula = Formula(self, result.node, {g: self.derivative(node)})
             yield self.equation(left, [formula.code, *formula.in_numbers(result.node)], share)
             yield from formula.definitions
-            wide = _shape_before_sums(result.node)
+            broadcast = _shape_before_sums(result.node)
         else:
             yield self.equation(left, [], share)
             does = "runs on plain arrays only" if result is None else "gives a constant"
             yield f"The rule of {printable(node.op.name)} {does}, so there is no formula to show."
-        if wide != share.shape:
-            yield _broadcast(math(self.symbol(x).code), share.shape, wide)
+        if broadcast != share.shape:
+            yield _broadcast_note(math(name_of(x).code), share.shape, broadcast)
         if np.any(np.isnan(fit_to_input(node, i, raw)) & ~np.isnan(share)):
             yield "The rule gives nan for entries that the result leaves out. They count as 0."
 
-    def part(self, node: Node) -> Iterator[str]:
+    def indexing(self, node: Node) -> Iterator[str]:
         """The equation for indexing, which hands its gradient to the entries that it took."""
         x, *index = node.inputs
         target = Formula(self, node, {x: self.derivative(x)})
@@ -163,23 +169,22 @@ class Derivation(Writer):
         if any(part.y.ndim and part.y.dtype != bool for part in index):
             yield "An entry that was taken several times gets the sum of their gradients."
 
-    def add(self, node: Node, share: Array, is_part: bool) -> list[str]:
-        """Add `share` to the running sum at `node`, and say so if there is more to it than that."""
+    def running_sum(self, node: Node, share: Array, is_indexed: bool) -> list[str]:
+        """Add `share` to the gradient at `node`. Returns notes, unless that is all of it."""
         count, before = self.sums.get(node, (0, 0))
         count, uses = count + 1, self.uses[node]
         total = node.grad if count == uses else before + share
         self.sums[node] = count, total
         left = f"{self.derivative(node).code} ="
         if uses == 1:
-            return [f"Any other entry gets 0: {self.answer(left, [], total)}"] if is_part else []
+            return [f"Any other entry gets 0: {self.answer(left, [], total)}"] if is_indexed else []
         if self.blank and count < uses:
             return []
         if count == 1:
-            why = f"{math(self.symbol(node).code)} is used {uses} times, so its shares add."
+            why = f"{math(name_of(node).code)} is used {uses} times, so its shares add."
             return [f"{why} So far, {self.answer(left, [], total)}"]
-        parts = Node(before), Node(share)
-        formula = Formula(self, Node(total, add, parts), dict.fromkeys(parts, self.symbol(node)))
-        sides = [re.sub(r"^\((.*?)\)", r"\1", x) for x in formula.in_numbers(formula.result)]
+        sides = self.arithmetic(Node(total, add, parts := (Node(before), Node(share))), parts)
+        sides = [re.sub(r"^\((.*?)\)", r"\1", x) for x in sides]  # -1 + 2, and not (-1) + 2
         return [f"{'In all' if count == uses else 'So far'}, {self.answer(left, sides, total)}"]
 
 
@@ -187,8 +192,8 @@ def _apply_rule(node: Node, i: int, g: Array) -> Array:
     return read_only(node.op.rules[i](g, node.y, *(x.y for x in node.inputs), **node.options))
 
 
-def _on_symbols(node: Node, i: int, g: Node) -> Array:
-    """The share of input `i`, with the graph of how it is computed; or None."""
+def _traced_rule(node: Node, i: int, g: Node) -> Array:
+    """The share of input `i` as a Value, whose graph is the formula; None if the rule fails."""
 
     def operand(x: Node) -> Array:  # the size of `g[mask]` depends on the mask's numbers
         return x.y if x.y.dtype == bool and "at" in node.options else as_operand(x)
@@ -210,7 +215,7 @@ def _shape_before_sums(x: Node) -> Shape:
     return x.y.shape
 
 
-def _broadcast(name: str, shape: Shape, wide: Shape) -> str:
+def _broadcast_note(name: str, shape: Shape, wide: Shape) -> str:
     padded = (None,) * (len(wide) - len(shape)) + shape
     axes = [str(k) for k, size in enumerate(wide) if size != padded[k]]
     return (

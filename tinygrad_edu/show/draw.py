@@ -1,20 +1,17 @@
 """`draw`: a Value is drawn as its graph, and a stack of Linear layers as its units."""
 
-from __future__ import annotations
-
 from numbers import Integral
 from typing import Any
 
 from .. import nn
 from ..engine import Value, checked_seed
-from .boxes import MOST_BOXES, MOST_EDGES, boxes_of
 from .drawing import Drawing
 from .folding import folded
 from .formulas import Writer
 from .graph import Graph
 from .network import network
-from .picture import picture
-from .terms import Blank
+from .numerals import BLANK
+from .picture import MOST_BOXES, MOST_EDGES, boxes_of, picture
 
 _INSTEAD = (
     "Draw a part, such as one example or a few time steps, or use arrays in place of scalars."
@@ -57,7 +54,7 @@ def draw(
         graph.read_current_gradients()
     elif grads == "blank":
         for node in graph.nodes:
-            node.grad = Blank() if node.needs_grad else None
+            node.grad = BLANK if node.needs_grad else None
     elif subject.size == 1:
         graph.backpropagate(checked_seed(subject.node.y, None, "draw"))
     groups = folded(graph.nodes, fold)

@@ -1,18 +1,17 @@
 """A picture that Graphviz lays out, and the look that all our pictures share."""
 
-from __future__ import annotations
-
 import html
 import math
 import os
 import re
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from ..extras import extra
 from ..files import FilePath, write_whole
 
-# Boxes bring their own light ground, and the rest is a grey that shows on white and on black.
+# Boxes have a light fill of their own. Arrows and captions are a grey that shows on black too.
 INK, FAINT, GREY, BLUE, RED = "#1f2328", "#59636e", "#7d8590", "#0b5cad", "#c2331a"
 FILLS = {"leaf": "#dbeafe", "op": "#ffffff", "module": "#fef3c7", "constant": "#eaecef"}
 MOST_PIXELS, LONGEST_SIDE = 4e7, 30_000
@@ -28,7 +27,7 @@ def new_graph(who: str, **attributes: Any) -> Any:
 
 
 def escaped(text: str) -> str:
-    """`text` for one of Graphviz's HTML labels, in which it shall mean nothing."""
+    """`text` for one of Graphviz's HTML labels, so that none of it is read as markup."""
     return html.escape(text).replace("\\", "\\\\")
 
 
@@ -49,6 +48,10 @@ def suffix_of(path: FilePath, *allowed: str) -> str:
             f"save: cannot write {os.fspath(path)!r}. End the name in {' or '.join(allowed)}."
         )
     return suffix
+
+
+def asset(name: str) -> str:
+    return Path(__file__).with_name(name).read_text(encoding="utf-8")
 
 
 class Drawing:

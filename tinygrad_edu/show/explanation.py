@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 import html
+import re
+import warnings
 from numbers import Integral
+from pathlib import Path
 from typing import Any
 
 from ..engine import Value, checked_seed
 from ..files import FilePath, write_whole
-from .boxes import MOST_BOXES, MOST_EDGES
-from .derivation import Derivation, Step, outline
+from .derivation import Derivation
 from .drawing import suffix_of
+from .folding import folded
 from .graph import Graph
-from .numerals import has_rows
+from .markup import EQUALS, untagged
 from .page import page
-from .terms import Numbers, Terms
+from .picture import MOST_BOXES, MOST_EDGES, boxes_of, picture
 from .typesetting import latex, markdown
 
 _INSTEAD = (
     "That is too much to read. Follow one weight with wrt=, explain one example through one "
     "layer, use arrays in place of scalars, or call tg.draw, which folds each Module into one box."
 )
-# A frame takes its light or dark scheme from the element that holds it.
+# The page in an <iframe> is light or dark as that element is, which follows the editor's theme.
 _THEMES = """<style>
 [data-jp-theme-light=true] .tg-steps, .vscode-light .tg-steps { color-scheme: light }
 [data-jp-theme-light=false] .tg-steps, .vscode-dark .tg-steps { color-scheme: dark }
@@ -62,27 +65,31 @@ def explain(
     if sum(bool(x.label) for node in graph.nodes for x in node.inputs) > MOST_EDGES:
         raise ValueError(f"explain: the graph has more than {MOST_EDGES:,} edges. {_INSTEAD}")
     graph.backpropagate(checked_seed(y.node.y, seed, "explain: the seed"), keep_shares=True)
-    return Explanation(graph, digits)
+    return Explanation(Derivation(graph, digits, blank=False))
 
 
 class Explanation:
     """Print it for the derivation, or `save` it. In a notebook, it shows the step-through page."""
 
-    def __init__(self, graph: Graph, digits: int) -> None:
-        self._key = Derivation(graph, digits, blank=False)
+    def __init__(self, key: Derivation) -> None:
+        self._key = key
 
     def __repr__(self) -> str:
-        return text(self._key.steps, self._key.terms)
+        return text(self._key)
 
     def save(self, path: FilePath, blank: bool = False) -> None:
         """Write the page (.html), the text (.txt), or a typeset document (.md or .tex).
 
-        With `blank`, the answers are left out, which makes it a worksheet.
+        With `blank`, the answers are left out, which makes it a worksheet. A typeset worksheet
+        has a picture, which is saved beside it: sheet-graph.pdf for sheet.tex, or .svg for .md.
         """
         suffix = suffix_of(path, ".html", ".htm", ".txt", ".md", ".tex")
-        derivation = Derivation(self._key.graph, self._key.digits, blank) if blank else self._key
-        write = {".txt": text, ".md": markdown, ".tex": latex}.get(suffix)
-        content = write(derivation.steps, derivation.terms) if write else page(derivation)
+        sheet = Derivation(self._key.graph, self._key.digits, blank) if blank else self._key
+        if suffix in (".md", ".tex"):
+            figure = _save_picture(sheet, Path(path), is_latex=suffix == ".tex") if blank else ""
+            content = (latex if suffix == ".tex" else markdown)(sheet, figure)
+        else:
+            content = (text if suffix == ".txt" else page)(sheet)
         write_whole(path, f"{content}\n".encode())
 
     def _repr_html_(self) -> str:
@@ -100,20 +107,30 @@ class Explanation:
         )
 
 
-def text(steps: list[Step], terms: Terms) -> str:
-    """The derivation as plain text, where only a result has room for the rows of a matrix."""
+def _save_picture(sheet: Derivation, path: Path, is_latex: bool) -> str:
+    """Save the picture for the worksheet at `path`. Returns its name, which needs no escaping."""
+    name = re.sub(r"[^\w.-]", "-", path.stem) + ("-graph.pdf" if is_latex else "-graph.svg")
+    boxes = [box.blanked() for box in boxes_of(folded(sheet.nodes, None), sheet)]
+    try:
+        picture(boxes, "A worksheet's picture").save(path.with_name(name))
+    except ModuleNotFoundError as error:
+        warnings.warn(f"{path.name} is saved without its picture. {error}", stacklevel=3)
+        return ""
+    return name
 
-    def has_matrix(side: str) -> bool:
-        return any(isinstance(x, Numbers) and has_rows(x.array) for x in terms.pieces(side))
 
+def text(derivation: Derivation) -> str:
+    """The derivation as plain text, where only the last side of an equation may be a matrix."""
     lines = []
-    for depth, line in outline(steps):
-        first, *sides = line.split(" = ")
-        kept = [side for side in sides[:-1] if not has_matrix(side)]
-        written = "  " * depth if depth else "\n"
-        for piece in map(str, terms.pieces(" = ".join([first, *kept, *sides[-1:]]))):
-            if "\n" in piece and len(written) > 30:
-                written = written.rstrip() + "\n" + "  " * (depth + 3)
-            written += piece.replace("\n", "\n" + " " * len(written.rpartition("\n")[2]))
-        lines.append(written)
+    for depth, line in derivation.outline():
+        left, *rest = EQUALS.split(line)
+        sides = [f" {sign} {side}" for sign, side in zip(rest[::2], rest[1::2])]
+        line = "".join([left, *(x for x in sides[:-1] if "\n" not in x), *sides[-1:]])
+        line = ("  " * depth if depth else "\n") + untagged(line)
+        if matrix := re.search(r" (\[\[[^=]*\n)", line):  # its rows start under one another
+            before, rows = line[: matrix.start()], line[matrix.start(1) :]
+            indent = " " * (len(before) + 1 if len(before) < 30 else 2 * depth + 6)
+            line = before + (" " if len(before) < 30 else f"\n{indent}")
+            line += rows.replace("\n", f"\n{indent}")
+        lines.append(line)
     return "\n".join(lines).lstrip()

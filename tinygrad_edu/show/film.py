@@ -6,7 +6,6 @@ import base64
 import io
 import json
 from collections.abc import Callable
-from pathlib import Path
 from string import Template
 from typing import Any, NamedTuple
 
@@ -19,7 +18,7 @@ from ..ops.op import Array
 from ..training import History
 from ..training.snapshot import Snapshot
 from .boundary import Classes, examples, grid_around, predictions
-from .drawing import suffix_of
+from .drawing import asset, suffix_of
 
 MOST_FRAMES, MOST_POINTS = 60, 500
 
@@ -62,30 +61,31 @@ class Film:
         self._model, self._x, self._y = model, x[shown], y[shown]
         self._sides, self._grid = grid_around(x, 100 if x.shape[1:] == (2,) else 300)
         self._latest, self._state = Frame(0, np.nan, np.nan, None), Snapshot.of(model)
-        self._frames, self._gap = [self._filmed(self._latest)], 0.04
-        self._classes(self._frames[0])
+        self._frames, self._spacing = [self._with_outputs(self._latest)], 0.04
+        self._classes(self._frames[0])  # refuses labels that do not fit the model, before the run
 
     def __call__(self, history: History) -> None:
         epoch, val_loss = self._latest.epoch + 1, (history.val_loss or [np.nan])[-1]
         self._latest = Frame(epoch, history.loss[-1], val_loss, None)
         self._state = self._state.retaken()  # in case this epoch proves to be the last
         # Learning slows down, so the film speeds up: a frame is due when the run has grown by 4%.
-        if epoch >= self._frames[-1].epoch * (1 + self._gap):
-            self._frames.append(self._filmed(self._latest))
+        if epoch >= self._frames[-1].epoch * (1 + self._spacing):
+            self._frames.append(self._with_outputs(self._latest))
         if len(self._frames) > MOST_FRAMES:
-            self._frames, self._gap = self._frames[::2], 2 * self._gap
+            self._frames, self._spacing = self._frames[::2], 2 * self._spacing
 
-    def _filmed(self, frame: Frame) -> Frame:
+    def _with_outputs(self, frame: Frame) -> Frame:
         outputs = predictions(self._model, np.concatenate([self._x, self._grid]), "animate")
         return frame._replace(outputs=np.nan_to_num(outputs).clip(-1e30, 1e30).astype(np.float32))
 
     def _all_frames(self) -> list[Frame]:
+        """With one for the last epoch, though the model may have changed since."""
         if self._frames[-1].epoch == self._latest.epoch:
             return self._frames
         now = self._state.retaken()
         try:
             self._state.restore()
-            return [*self._frames, self._filmed(self._latest)]
+            return [*self._frames, self._with_outputs(self._latest)]
         finally:
             now.restore()
 
@@ -94,8 +94,8 @@ class Film:
         is_curve = len(self._sides) == 1 and frame.outputs.shape[1] == self._y.shape[1]
         return None if is_curve else Classes(frame.outputs, self._y, "animate")
 
-    def _stage(self, ax: Any, last: Frame) -> Callable[[Array], Any]:
-        """Draw the examples, and return what draws the outputs on the grid."""
+    def _draw_examples(self, ax: Any, last: Frame) -> Callable[[Array], Any]:
+        """Returns the function that draws one frame's outputs over them."""
         classes, sides = self._classes(last), self._sides
         if classes and len(sides) == 2:
             classes.draw_points(ax, sides, self._x)
@@ -112,7 +112,7 @@ class Film:
         figure = extra("matplotlib.figure", "animate").Figure((7.2, 3.4), 130, layout="constrained")
         canvas = extra("matplotlib.backends.backend_agg", "animate").FigureCanvasAgg(figure)
         left, right = (half.subplots() for half in figure.subfigures(1, 2))
-        draw_outputs = self._stage(left, frames[-1])
+        draw_outputs = self._draw_examples(left, frames[-1])
         epochs, *losses = np.array([frame[:3] for frame in frames]).T
         History(*(x[1:].tolist() if np.isfinite(x).any() else [] for x in losses)).plot(right)
         for line in right.lines:
@@ -142,9 +142,8 @@ class Film:
         return _encoded(first, "gif", save_all=True, append_images=others, duration=times, loop=0)
 
     def _page(self) -> bytes:
-        frames = [_address(_encoded(picture, "png"), "png") for picture in self._pictures()]
-        template = Path(__file__).with_name("film.html").read_text(encoding="utf-8")
-        return Template(template).substitute(frames=json.dumps(frames)).encode()
+        frames = [_data_url(_encoded(picture, "png"), "png") for picture in self._pictures()]
+        return Template(asset("film.html")).substitute(frames=json.dumps(frames)).encode()
 
     def save(self, path: FilePath) -> None:
         """Write a .gif, or one .html file with a slider that needs no network."""
@@ -152,7 +151,7 @@ class Film:
         write_whole(path, self._gif() if is_gif else self._page())
 
     def _repr_html_(self) -> str:
-        return f'<img alt="A film of the training run" src="{_address(self._gif(), "gif")}">'
+        return f'<img alt="A film of the training run" src="{_data_url(self._gif(), "gif")}">'
 
     def __repr__(self) -> str:
         return f'<Film of {self._latest.epoch} epochs: call .save("run.gif") or .save("run.html")>'
@@ -163,5 +162,5 @@ def _encoded(picture: Any, format: str, **options: Any) -> bytes:
     return file.getvalue()
 
 
-def _address(data: bytes, format: str) -> str:
+def _data_url(data: bytes, format: str) -> str:
     return f"data:image/{format};base64,{base64.b64encode(data).decode()}"

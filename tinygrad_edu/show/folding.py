@@ -1,7 +1,5 @@
 """Which nodes share a box: a big graph is folded, one box for each call of a Module."""
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -10,7 +8,8 @@ from typing import NamedTuple
 
 from ..engine import Node
 
-TOO_FEW, COMFORTABLE, BEARABLE = 6, 40, 150  # boxes
+# By default, fold down to 40 boxes. But 150 boxes tell more than 5, if that is the choice.
+TOO_FEW, COMFORTABLE, BEARABLE = 6, 40, 150
 
 
 class ModuleCall(NamedTuple):
@@ -30,10 +29,6 @@ class Group:
     module: str = ""  # the Module that it stands for, if it is folded
 
 
-def unfolded(nodes: list[Node]) -> list[Group]:
-    return [Group([node]) for node in nodes]
-
-
 def folded(nodes: list[Node], fold: int | None) -> list[Group]:
     """With the `fold` innermost levels of Modules folded. By default, as many as it takes."""
     calls = _calls_around(nodes)
@@ -50,7 +45,6 @@ def folded(nodes: list[Node], fold: int | None) -> list[Group]:
         return groups(fold)
     folds = range(max(levels.values(), default=0))
     enough = bisect_left(folds, True, key=lambda fold: len(groups(fold)) <= COMFORTABLE)
-    # If that leaves next to nothing, a long picture tells more.
     if enough and len(groups(enough)) < TOO_FEW and len(groups(enough - 1)) <= BEARABLE:
         return groups(enough - 1)
     return groups(enough)
@@ -90,16 +84,15 @@ def _groups(nodes: list[Node], calls: Calls, closed: set[ModuleCall]) -> list[Gr
         if is_parameter and len(used_by) == 1:
             used_by[0].nodes.append(node)
         else:  # parameters that the same Modules share have one box between them
-            kin = (node.needs_grad, *used_by) if is_parameter else node
+            key = (node.needs_grad, *used_by) if is_parameter else node
             within = used_by[0].within if len(used_by) == 1 and node not in inputs else ()
-            sources.setdefault(kin, Group([], within)).nodes.append(node)
+            sources.setdefault(key, Group([], within)).nodes.append(node)
     return [*sources.values(), *groups.values()]
 
 
 def _input_of(group: Group) -> Node | None:
-    """A graph does not know inputs from parameters, so this is a guess, from the first op.
-
-    A computed Value is the likeliest, then a constant, then the first of the leaves.
+    """Which operand of a Module's first op is its input, and not a parameter. This is a guess:
+    a computed Value if there is one, or else a constant, or else the first leaf.
     """
     operands = [x for x in group.nodes[0].inputs if x.label]
     return min(operands, key=lambda x: (not x.inputs, x.needs_grad))

@@ -1,7 +1,5 @@
 """A copy of a graph, as a reader sees it: each Node has its name as `label`, and its `grad`."""
 
-from __future__ import annotations
-
 import itertools
 from dataclasses import replace
 from typing import Any
@@ -24,6 +22,11 @@ from ..ops.op import Array, Op
 from ..ops.patches import Patches
 
 MOST_VALUES = 20_000
+CONVOLUTION = [
+    "Each output hands its gradient, times a weight, to the pixel under that weight.",
+    "A weight gets the sum, over all windows, of output gradient times pixel under it.",
+    "A bias gets the sum of the gradients in its channel.",
+]
 
 
 class Layer(Op):
@@ -31,20 +34,18 @@ class Layer(Op):
 
     def __init__(self, module: nn.Module) -> None:
         super().__init__(type(module).__name__, module, None)
-        if isinstance(module, nn.Conv2d):
-            self.sentences = [
-                "Each output hands its gradient, times a weight, to the pixel under that weight.",
-                "A weight gets the sum, over all windows, of output gradient times pixel under it.",
-                "A bias gets the sum of the gradients in its channel.",
-            ]
-        else:
-            is_max = isinstance(module, nn.MaxPool2d)
-            how = "to the greatest pixel" if is_max else "in equal parts to the pixels"
-            self.sentences = [f"Each output hands its gradient {how} of its window."]
+        how = (
+            "to the greatest pixel" if isinstance(module, nn.MaxPool2d) else "equally to the pixels"
+        )
+        pooling = [f"Each output hands its gradient {how} of its window."]
+        self.sentences = CONVOLUTION if isinstance(module, nn.Conv2d) else pooling
 
 
 class Graph:
-    """`nodes` are in the order of the forward pass. A plain number is an input, but not listed."""
+    """`nodes` are the copies that have a name, in the order of the forward pass.
+
+    `who` and the advice on what to do `instead` are for error messages.
+    """
 
     def __init__(self, root: Any, who: str, instead: str, wrt: Any = None) -> None:
         _check(root, who, instead)
@@ -54,18 +55,18 @@ class Graph:
         if self.sources:
             self.order = descendants(self.sources, self.order)
         self.copies: dict[Node, Node] = {}  # of each of the user's Nodes that has a name
-        self.edges: dict[tuple[Node, int], tuple[Node, int]] = {}  # likewise, for (op, input)
+        self.edges: dict[tuple[Node, int], tuple[Node, int]] = {}  # (op, input): in the copy
         self.shares: dict[Node, dict[int, Array]] = {}  # what each input got of a Node's gradient
         self.warnings: list[str] = []
 
         by_name: dict[str, Node] = {}
-        chain = set(self.order) - set(self.sources) if self.sources else names
+        with_inputs = set(self.order) - set(self.sources) if self.sources else names
         for node, name in names.items():
             if name not in by_name:
                 # Traced, so that a rule that runs on it leaves a formula behind.
                 copy = by_name[name] = Node(node.y, needs_grad=node.needs_grad, traced=True)
                 copy.label, copy.time = name, node.time
-                if node.inputs and node in chain:
+                if node.inputs and node in with_inputs:
                     self._connect(copy, node)
             self.copies[node] = by_name[name]
         self.nodes = ancestors(self.copies[root.node], keep=lambda x: x.label)
@@ -81,7 +82,7 @@ class Graph:
                     self.edges[step, i] = copy, len(copy.inputs)
                     copy.inputs += (self.copies.get(x, x),)
         if module and not (image := copy.inputs[0]).needs_grad and image.time > node.notes[0][1]:
-            # Plain data was recorded after the layer had moved its batch axis to the end.
+            # A constant image enters the graph with its batch axis already moved to the end.
             image.y = np.moveaxis(image.y, 3, 0)[0 if node.y.ndim == 3 else ...]
 
     def backpropagate(self, seed: Array, keep_shares: bool = False) -> None:
@@ -92,7 +93,7 @@ class Graph:
             if keep_shares and (node, i) in self.edges:
                 sender, i = self.edges[node, i]
                 kept = share
-                if isinstance(share, Patches):  # the engine adds the later ones to it in place
+                if isinstance(share, Patches):  # copied, as the engine will add to it in place
                     kept = replace(share, pieces=[*share.pieces], indices=[*share.indices])
                 self.shares.setdefault(sender, {})[i] = kept
             return share

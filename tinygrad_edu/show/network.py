@@ -1,7 +1,5 @@
 """A network as the lectures draw it: a circle for each unit, and a line for each weight."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -9,15 +7,15 @@ import numpy as np
 from .. import nn
 from ..check.delta import autograd_deltas, layers_and_activations
 from ..check.names import printable
+from ..conversion import as_floats
 from ..engine import no_grad
-from ..ops.op import Array
-from .drawing import BLUE, FILLS, GREY, RED, Drawing, colored, escaped, new_graph, table
-from .numerals import number, plain
+from ..ops.op import Array, numbers_of
+from .drawing import BLUE, FILLS, GREY, RED, Drawing, colored, new_graph, table
+from .numerals import BLANK, number
 
 MOST_UNITS, MOST_LAYERS = 10, 30  # the rest of a wider layer is left out, and counted
 MOST_NUMERALS = 12  # a layer with more weights than this does not have their values written
-COLUMN, ROW = 250, 90  # points
-SPOTS = np.array([0.3, 0.7, 0.4, 0.6, 0.5, 0.24, 0.76])  # along a line, for its numeral
+COLUMN, ROW = 280, 90  # points
 POSITIVE, NEGATIVE = "#e0603f", "#3d8bdb"
 
 
@@ -28,8 +26,16 @@ def network(model: nn.Module, x: Any, y: Any, blank: bool) -> Drawing:
             f"draw: the network has more than {MOST_LAYERS} layers. Draw a shallower one, or see "
             "all its layers at once with tg.plot_gradients."
         )
-    activations, deltas = _signals(model, x, y)
     sizes = [layers[0].weight.shape[1], *(len(layer.weight) for layer in layers)]
+    activations, deltas = [], []
+    if x is not None or y is not None:
+        activations.append(_example(x, "x", sizes[0]).astype(layers[0].weight.dtype))
+        with no_grad():
+            for layer, activation in zip(layers, functions):
+                activations.append(np.asarray(numbers_of(activation(layer(activations[-1])))))
+    if y is not None:
+        deltas = autograd_deltas(model, activations[0], _example(y, "y", sizes[-1]))
+
     graph = new_graph("tg.draw", splines="line", outputorder="edgesfirst")
     graph.graph_attr["label"] = table(
         f"{colored('positive', POSITIVE)} and {colored('negative', NEGATIVE)} weights, "
@@ -42,13 +48,15 @@ def network(model: nn.Module, x: Any, y: Any, blank: bool) -> Drawing:
     titles = ["input", *map(_name, functions)]
     for k, size in enumerate(sizes):
         count = f"{size}" if size <= MOST_UNITS else f"first {MOST_UNITS} of {size:,}"
-        _caption(graph, f"title{k}", f"{titles[k]} ({count})", (k * COLUMN, top))
+        title = table(colored(f"{titles[k]} ({count})", GREY))
+        graph.add_node(
+            f"title{k}", label=title, pos=_pos((k * COLUMN, top)), shape="plain", style=""
+        )
         for j in range(min(size, MOST_UNITS)):
             rows = [colored(f"a = {number(activations[k][j], 3)}", BLUE)] if activations else []
             if deltas and k:
-                rows.append(
-                    colored(f"Δ = {'______' if blank else number(deltas[k - 1][j], 3)}", RED)
-                )
+                delta = BLANK[:6] if blank else number(deltas[k - 1][j], 3)
+                rows.append(colored(f"Δ = {delta}", RED))
             graph.add_node(
                 f"{k}_{j}",
                 label=table(*rows, align="center") if rows else str(j),
@@ -65,24 +73,9 @@ def network(model: nn.Module, x: Any, y: Any, blank: bool) -> Drawing:
     return Drawing(graph, "nop2")
 
 
-def _signals(model: nn.Module, x: Any, y: Any) -> tuple[list[Array], list[Array]]:
-    """Each layer's activations if there is an `x`, and its deltas if there is a `y` too."""
-    if x is None and y is None:
-        return [], []
-    layers, functions = layers_and_activations(model, "draw")
-    first, last = layers[0].weight, layers[-1].weight
-    activations = [_example(x, "x", first.shape[1]).astype(first.dtype)]
-    with no_grad():
-        for layer, activation in zip(layers, functions):
-            activations.append(plain(activation(layer(activations[-1])), "draw"))
-    if y is None:
-        return activations, []
-    return activations, autograd_deltas(model, activations[0], _example(y, "y", len(last)))
-
-
 def _example(data: Any, name: str, size: int) -> Array:
     if data is not None:
-        data = plain(data, "draw")
+        data = as_floats(numbers_of(data), "draw")
         if data.size == size and data.shape[-1:] in ((), (size,)):
             return data.ravel()
     found = "is missing" if data is None else f"has shape {data.shape}"
@@ -111,15 +104,11 @@ def _pos(place: Any) -> str:
     return f"{place[0]:.1f},{place[1]:.1f}"
 
 
-def _caption(graph: Any, key: str, text: str, place: Any) -> None:
-    style = {"shape": "plain", "style": "solid", "fontcolor": GREY, "fixedsize": "false"}
-    graph.add_node(key, label=table(escaped(text)), pos=_pos(place), **style)
-
-
 def _connect(graph: Any, k: int, weights: Array, inputs: int, largest: float) -> None:
     """The lines from layer `k` to the next. A bias is the weight from a unit that is always 1."""
     shown = min(inputs, MOST_UNITS)
-    taken: list[Array] = []
+    # Numerals stand near the side from which at most three lines fan out, so that none overlap.
+    along = 0.25 if len(weights) <= 3 else 0.75
     if weights.shape[1] > shown:
         style = {"shape": "square", "width": 0.3, "fillcolor": FILLS["constant"]}
         graph.add_node(f"{k}_{shown}", label="1", pos=_pos(_place(k, shown, inputs)), **style)
@@ -130,17 +119,7 @@ def _connect(graph: Any, k: int, weights: Array, inputs: int, largest: float) ->
         graph.add_edge(f"{k}_{i}", f"{k + 1}_{j}", arrowhead="none", **style)
         if weights.size <= MOST_NUMERALS:
             start, end = _place(k, i, inputs), _place(k + 1, j, len(weights))
-            spots = start + SPOTS[:, None] * (end - start)
-            taken.append(max(spots, key=lambda spot: _room(spot, taken)))
-            _numeral(graph, f"w{k}_{j}_{i}", weight, taken[-1], color)
-
-
-def _room(spot: Array, taken: list[Array]) -> float:
-    """How far `spot` is from the nearest numeral, in numerals' sizes; 1 is enough."""
-    return min([1.0, *(np.max(np.abs(spot - other) / (44, 22)) for other in taken)])
-
-
-def _numeral(graph: Any, key: str, weight: float, place: Array, color: str) -> None:
-    size = {"width": 0, "height": 0, "margin": "0.03,0.01", "fixedsize": "false", "fontsize": 10}
-    style = {"shape": "box", "style": "rounded,filled", "color": color}
-    graph.add_node(key, label=number(weight, 2), pos=_pos(place), **size, **style)
+            size = {"width": 0, "height": 0, "margin": "0.03,0.01", "fixedsize": "false"}
+            style = {"shape": "box", "style": "rounded,filled", "color": color, "fontsize": "10"}
+            place = _pos(start + along * (end - start))
+            graph.add_node(f"w{k}_{j}_{i}", label=number(weight, 2), pos=place, **size, **style)

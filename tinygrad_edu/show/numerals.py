@@ -1,44 +1,40 @@
 """Numbers and arrays, short enough to read."""
 
 import math
+from decimal import Decimal
 
 import numpy as np
 
-from ..conversion import as_floats
-from ..ops.op import Array, numbers_of
+from ..ops.op import Array
 
 LONGEST_SIDE, MOST_ENTRIES = 10, 64  # of an array that is written out whole
-
-
-def plain(x: Array, who: str) -> Array:
-    """A Value's numbers, or any other data, as an array of floats."""
-    return as_floats(numbers_of(x), who)
+BLANK = "________"  # room for a student's answer
 
 
 def number(x: Array, digits: int = 4) -> str:
-    """`x` to some significant `digits`; an integer or a boolean, exactly."""
-    if np.asarray(x).dtype.kind in "biu":
+    """`x` to some significant `digits`, or to one more if that is exact: 1000.3, and not 1000."""
+    if not isinstance(x := np.asarray(x).item(), float):
         return str(x)
-    if 10**digits <= abs(float(x)) < 1e9:
-        return f"{x:.0f}"
-    return f"{float(x) + 0.0:.{digits}g}"  # adding 0 turns -0 into 0
+    text, longer = f"{x + 0.0:.{digits}g}", f"{x:.{digits + 1}g}"  # adding 0 turns -0 into 0
+    if abs(float(longer) - x) < 1e-13 * abs(x) < abs(float(text) - x):
+        text = longer
+    return f"{x:.0f}" if "e+" in text and abs(x) < 1e9 else text
 
 
 def rounded(x: Array, digits: int) -> Array:
     """The numbers that a reader sees in place of `x`."""
-    if np.asarray(x).dtype.kind != "f":
-        return x
-    seen = [float(number(n, digits)) for n in np.ravel(x)]
-    return np.array(seen, np.asarray(x).dtype).reshape(np.shape(x))[()]
+    if (x := np.asarray(x)).dtype.kind != "f":
+        return x[()]
+    return np.array([float(number(n, digits)) for n in x.flat], x.dtype).reshape(x.shape)[()]
 
 
-def digits_for(x: Array, digits: int) -> int:
-    """One more than `digits` if just that shows `x` exactly: 1000.3 should not read as 1000."""
-
-    def is_exact(n: int) -> bool:
-        return all(math.isclose(a, b, rel_tol=1e-13) for a, b in np.broadcast(x, rounded(x, n)))
-
-    return digits + (is_small(x) and is_exact(digits + 1) and not is_exact(digits))
+def rounds_to(result: float, x: float, digits: int) -> bool:
+    """Whether `result` is off `x`, as that is written, by less than 1 in the last digit."""
+    if not math.isfinite(x) or not x:
+        return bool(x or not result)
+    shown = Decimal(number(float(x), digits))
+    place = min(int(shown.as_tuple().exponent), shown.adjusted() + 1 - digits)
+    return abs(float(result) - float(shown)) <= 0.95 * 10.0**place
 
 
 def is_small(x: Array) -> bool:
@@ -46,50 +42,37 @@ def is_small(x: Array) -> bool:
     return 0 < np.size(x) <= MOST_ENTRIES and max(math.prod(height), width) <= LONGEST_SIDE
 
 
-def has_rows(x: Array) -> bool:
-    """Whether `x` is written on several lines."""
-    return np.ndim(x) > 1 and is_small(x) and x.size > x.shape[-1]
+def rows_in(x: Array) -> int:
+    """How many lines `written` gives `x`."""
+    return math.prod(x.shape[:-1]) if np.ndim(x) and is_small(x) else 1
 
 
-def lines(x: Array, digits: int = 4) -> list[str]:
+def written(x: Array, digits: int = 4) -> str:
     """A small array in rows and columns, and a large one by its range.
 
-    >>> lines(np.array([[1, -0.5], [20, 0]])), lines(np.eye(30))
-    (['[[ 1, -0.5],', ' [20,    0]]'], ['[900 numbers from 0 to 1]'])
+    >>> print(written(np.array([[1, -0.5], [20, 0]])), written(np.eye(30)))
+    [[ 1, -0.5],
+     [20,    0]] [900 numbers from 0 to 1]
     """
     if not np.ndim(x):
-        return [number(x, digits)]
+        return number(x, digits)
     if not is_small(x):
-        return [f"[{summary(x, digits)}]"]
-    rows = cells(x, digits)
-    widths = [max(map(len, column)) for column in zip(*rows)]
-    return _nested([", ".join(map(str.rjust, row, widths)) for row in rows], x.shape[:-1])
+        return f"[{_summary(x, digits)}]" if x.size else "[]"
+    nested = np.array2string(
+        aligned(x, digits), 1000, separator=", ", formatter={"all": str}, threshold=MOST_ENTRIES
+    )
+    return "\n".join(filter(None, nested.splitlines()))
 
 
-def _nested(rows: list[str], shape: tuple[int, ...]) -> list[str]:
-    """`rows` within the brackets of an array that has `shape` before its last axis."""
-    if not shape:
-        return [f"[{rows[0]}]"]
-    step = len(rows) // shape[0]
-    parts = (_nested(rows[i : i + step], shape[1:]) for i in range(0, len(rows), step))
-    inside = ",\n".join(map("\n".join, parts)).replace("\n", "\n ")
-    return f"[{inside}]".split("\n")
+def aligned(x: Array, digits: int) -> Array:
+    """An array of strings like `x`, in which those of each column are equally long."""
+    cells = np.array([number(n, digits) for n in x.flat]).reshape(-1, x.shape[-1])
+    return np.char.rjust(cells, np.char.str_len(cells).max(axis=0)).reshape(x.shape)
 
 
-def cells(x: Array, digits: int) -> list[list[str]]:
-    """The rows of `x` along its last axis."""
-    return [[number(n, digits) for n in row] for row in x.reshape(-1, x.shape[-1])]
-
-
-def summary(x: Array, digits: int) -> str:
+def _summary(x: Array, digits: int) -> str:
     """What is true of all of `x`. Its first few entries might all be 0 by chance."""
-    if not x.size:
-        return ""
-    nans = np.count_nonzero(x != x)
-    ends = (np.nanmin(x), np.nanmax(x)) if nans < x.size else (np.nan, np.nan)
-    low, high = (number(end, digits) for end in ends)
-    if 0 < nans < x.size:
+    low, high = (number(f.reduce(x, axis=None), digits) for f in (np.fmin, np.fmax))
+    if 0 < (nans := np.count_nonzero(x != x)) < x.size:
         return f"{x.size:,} numbers from {low} to {high}, {nans:,} of them nan"
-    if low == high:
-        return f"{x.size:,} numbers, all {low}"
-    return f"{x.size:,} numbers from {low} to {high}"
+    return f"{x.size:,} numbers" + (f", all {low}" if low == high else f" from {low} to {high}")

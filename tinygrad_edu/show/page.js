@@ -2,7 +2,7 @@
 
 const byId = (id) => document.getElementById(id);
 const { steps, tables, colors } = JSON.parse(byId("data").textContent);
-const [picture, far, slider, overview] = ["picture", "far", "slider", "overview"].map(byId);
+const [picture, far, slider] = ["picture", "far", "slider"].map(byId);
 const svg = picture.querySelector("svg");
 const { width, height } = svg.viewBox.baseVal;
 
@@ -25,7 +25,7 @@ function fillBoxes(now) {
   }
 }
 
-function light(step) {
+function highlight(step) {
   const mark = (selector, name) => {
     for (const element of svg.querySelectorAll(selector)) element.classList.add(name);
   };
@@ -41,12 +41,12 @@ function light(step) {
 // The graph fills its pane. Rather than shrink below the size of legible text, it scrolls.
 function zoom(current) {
   const rem = parseFloat(getComputedStyle(document.documentElement).fontSize);
-  document.body.style.setProperty("--least", `${(height * rem) / 15}px`);
+  document.body.style.setProperty("--picture-height", `${(height * rem) / 15}px`);
   const fitting = (box) =>
     0.96 * Math.min(picture.clientWidth / box.width, picture.clientHeight / box.height);
-  const legible = overview.ariaPressed === "true" ? 0 : rem / 17;
-  const whole = Math.min(fitting({ width, height }), rem / 9);
-  const scale = Math.min(Math.max(whole, legible), fitting(current.getBBox()));
+  const [least, usual, most] = [rem / 24, rem / 17, rem / 9];
+  const whole = Math.min(fitting({ width, height }), most);
+  const scale = whole >= least ? whole : Math.min(usual, fitting(current.getBBox()));
   svg.style.width = `${width * scale}px`;
   svg.style.height = `${height * scale}px`;
   return scale;
@@ -91,7 +91,7 @@ function show(wanted) {
   byId("step").scrollTo(0, 0);
   document.body.classList.toggle("Forward", step.phase === "Forward");
   fillBoxes(now);
-  light(step);
+  highlight(step);
   follow();
 }
 
@@ -107,10 +107,6 @@ slider.addEventListener("input", () => move(0));
 byId("back").addEventListener("click", () => move(-1));
 byId("next").addEventListener("click", () => move(1));
 byId("close").addEventListener("click", () => dialog.close());
-overview.addEventListener("click", () => {
-  overview.ariaPressed = overview.ariaPressed === "false";
-  follow();
-});
 byId("lines").addEventListener("click", ({ target }) => {
   if (!target.dataset.table) return;
   byId("table").textContent = tables[target.dataset.table];

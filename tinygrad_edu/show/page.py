@@ -1,95 +1,72 @@
 """The step-through page: one HTML file, with the picture, the steps and `page.js` inside it."""
 
-from __future__ import annotations
-
 import html
 import json
 import re
 from math import prod
-from pathlib import Path
 from string import Template
 from typing import Any
 
 from ..check.names import printable
-from .boxes import boxes_of, captioned
+from ..ops.op import Array, Shape
 from .derivation import Derivation, Step
-from .drawing import BLUE, RED
-from .folding import unfolded
-from .numerals import cells, has_rows
-from .picture import picture
-from .terms import Blank, Derivative, Name, Numbers, Summary, Term
+from .drawing import BLUE, RED, asset
+from .folding import Group
+from .markup import MATH, TAG
+from .numerals import aligned
+from .picture import boxes_of, picture
 
 LONGEST_NAME = 24  # characters; the rest shows when the pointer rests on it
 MOST_ENTRIES = 200_000  # of large arrays, in the whole page
 
 
 def page(derivation: Derivation) -> str:
-    nodes, terms, digits = derivation.nodes, derivation.terms, derivation.digits
+    nodes, large = derivation.nodes, derivation.large
     places = {node: i for i, node in enumerate(nodes)}
-    large: dict[Any, Summary] = {}  # once each, though an array appears in several steps
 
-    def markup(piece: str | Term) -> str:
-        if isinstance(piece, Derivative):
-            return "/".join(f"d{_name(name.operand)}" for name in (piece.of, piece.by))
-        if isinstance(piece, Name):
-            return _name(piece.label)
-        text = html.escape(str(piece))
-        if isinstance(piece, Summary) and piece.first.size:
-            large[key := (piece.shape, hash(piece.first.tobytes()))] = piece
-            return f'<button data-table="{list(large).index(key)}">{text}</button>'
-        if isinstance(piece, Numbers) and has_rows(piece.array):
-            bare = re.sub(r"(?m)^..|[],]", "", text) if piece.ndim == 2 else text
-            return f'<span class="matrix">{bare}</span>'
-        return re.sub(r"^, (shape \(.*?\))", r" <small>\1</small>", text)
+    def for_script(step: Step) -> dict[str, Any]:
+        lines = {"heading": [step.heading], "line": step.lines, "note": step.notes}
+        text = "".join(f'<p class="{k}">{_html(x)}</p>' for k in lines for x in lines[k] if x)
+        grad = step.grad and (places[step.grad[0]], step.grad[1])
+        node = step.node and places[step.node]
+        return {"phase": step.phase, "html": text, "node": node, "edge": step.edge, "grad": grad}
 
-    def paragraphs(lines: list[str], kind: str) -> str:
-        found = ("".join(map(markup, terms.pieces(line))) for line in lines if line)
-        return "".join(f'<p class="{kind}">{line}</p>' for line in found)
-
-    def described(step: Step) -> dict[str, Any]:
-        found: dict[str, Any] = {"phase": step.phase, "edge": step.edge}
-        found["node"] = places[step.node] if step.node else None
-        found["html"] = (
-            paragraphs([step.heading], "heading")
-            + paragraphs(step.lines, "line")
-            + paragraphs(step.notes, "note")
-        )
-        if step.grad:
-            found["grad"] = places[step.grad[0]], step.grad[1]
-        return found
-
-    steps = list(map(described, derivation.steps))
-    # The script swaps the text in each box, which must have room for the longest.
-    widest = dict(sorted((x["grad"] for x in steps if "grad" in x), key=lambda x: len(x[1])))
-    boxes = []
-    for i, box in enumerate(boxes_of(unfolded(nodes), derivation)):
-        data = captioned("data", Blank()) if derivation.blank and box.inputs else box.data
-        boxes.append(box._replace(data=data, grad=widest.get(i, "")))
-    tables = [_table(x, digits, MOST_ENTRIES // len(large)) for x in large.values()]
+    steps = list(map(for_script, derivation.steps))
+    # The script swaps the gradient in each box, which must have room for the longest.
+    longest = dict(sorted((x["grad"] for x in steps if x["grad"]), key=lambda x: len(x[1])))
+    boxes = boxes_of([Group([node]) for node in nodes], derivation)
+    boxes = [box._replace(grad=longest.get(i, "")) for i, box in enumerate(boxes)]
+    boxes = [box.blanked() for box in boxes] if derivation.blank else boxes
+    tables = [_table(*x, derivation.digits, MOST_ENTRIES // len(large)) for x in large.values()]
     content = {"steps": steps, "tables": tables, "colors": {"data": BLUE, "grad": RED}}
-    return Template(_asset("page.html")).substitute(
+    return Template(asset("page.html")).substitute(
         title=html.escape(nodes[-1].label),
-        style=_asset("page.css"),
-        script=_asset("page.js"),
+        style=asset("page.css"),
+        script=asset("page.js"),
         picture=picture(boxes, "The page of tg.explain").svg,
         data=json.dumps(content).replace("<", "\\u003c"),  # or a tag in it could end the <script>
     )
 
 
-def _name(label: str) -> str:
-    if len(label) <= LONGEST_NAME:
-        return html.escape(label)
-    short = html.escape(printable(label, LONGEST_NAME))
-    return f'<abbr title="{html.escape(label)}">{short}</abbr>'
+def _html(line: str) -> str:
+    def element(found: re.Match[str]) -> str:
+        kind, detail, text = found.groups()
+        if kind == "name" and len(label := html.unescape(text)) > LONGEST_NAME:
+            return f'<abbr title="{text}">{html.escape(printable(label, LONGEST_NAME))}</abbr>'
+        if kind == "summary":
+            return f'<button data-table="{detail}">{text}</button>'
+        if "\n" in text:  # the style sheet draws a matrix's brackets
+            bare = re.sub(r"(?m)^..|[],]", "", text) if detail == "2" else text
+            return f'<span class="matrix">{bare}</span>'
+        return text
+
+    line = re.sub(f"{MATH}, (shape [^)]*.)", r" <small>\1</small>", html.escape(line))
+    return TAG.sub(element, line).replace(MATH, "")
 
 
-def _table(x: Summary, digits: int, most: int) -> str:
-    """What opens at a click on a large array."""
-    rows = cells(x.first[: max(most // x.first.shape[1], 1), :most], digits)
-    count, width = len(rows) * len(rows[0]), max(len(cell) for row in rows for cell in row)
-    title = f"shape {x.shape}" + (f": the first {count:,} numbers" if count < prod(x.shape) else "")
-    return "\n".join([title, *(" ".join(cell.rjust(width) for cell in row) for row in rows)])
-
-
-def _asset(name: str) -> str:
-    return Path(__file__).with_name(name).read_text(encoding="utf-8")
+def _table(shape: Shape, start: Array, digits: int, most: int) -> str:
+    """What opens at a click on a large array: whole rows from its `start`, if they fit."""
+    width = min(shape[-1], count := min(len(start), most))
+    rows = aligned(start[: count - count % width].reshape(-1, width), digits)
+    part = f": the first {rows.size:,} numbers" if rows.size < prod(shape) else ""
+    return "\n".join([f"shape {shape}{part}", *map(" ".join, rows)])

@@ -1,12 +1,11 @@
 """What `watch` measures in the graph of one pass. A layer is a weight matrix and its activation."""
 
-from __future__ import annotations
-
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from ..engine import Node, Value, ancestors, backpropagate
+from ..engine import NOT_KEPT, Node, Value, ancestors, backpropagate
 from ..ops.op import Array
 from ..training.first_batch import op_name, saturated
 
@@ -18,6 +17,7 @@ MOST_ENTRIES = 5000  # in a histogram
 class Reading(NamedTuple):
     """One layer in one pass. What could not be measured is NaN."""
 
+    number: int  # of the pass
     activation: str
     mean: float
     std: float
@@ -28,33 +28,42 @@ class Reading(NamedTuple):
     update: float  # the length of the weights' next step, over that of the weights
     rate: float  # that step's length over their gradient's: for plain descent, the learning rate
 
-    @staticmethod
-    def dead(history: list[Reading]) -> float:
-        """The share of ReLUs that no recent example made positive."""
-        fired, examples = False, 0
-        for reading in reversed(history):
-            if examples < 200 and np.shape(reading.fired) == np.shape(history[-1].fired) != ():
-                fired, examples = fired | reading.fired, examples + reading.examples
-        return 1 - float(np.mean(fired)) if examples >= 16 else np.nan
+
+def dead_share(passes: list[Reading]) -> float:
+    """The share of ReLUs that none of the last 200 or so examples made positive."""
+    fired, examples = False, 0
+    for reading in reversed(passes):
+        if examples < 200 and np.shape(reading.fired) == np.shape(passes[-1].fired) != ():
+            fired, examples = fired | reading.fired, examples + reading.examples
+    return 1 - float(np.mean(fired)) if examples >= 16 else np.nan
 
 
-@np.errstate(all="ignore")
+def median(numbers: Iterable[float]) -> float:
+    """Of those that were measured."""
+    measured = [x for x in numbers if not np.isnan(x)]
+    return float(np.median(measured)) if measured else np.nan
+
+
 def readings(
-    output: Node, seed: Array, names: dict[Value, str], before: dict[Value, Node]
-) -> tuple[dict[str, Reading], dict[str, tuple[Array, Array]]]:
-    """A Reading of each layer below `output`, and some of its activations and their gradients."""
+    number: int, output: Node, names: dict[Value, str], before: dict[Value, Node]
+) -> Iterator[tuple[str, Reading, tuple[Array, Array]]]:
+    """Each layer's name, its Reading, and a sample of its activations and their gradients.
+
+    The weights were `before` when `output` was computed. By now they have taken their step.
+    """
     order = ancestors(output)
     layers = _layers(order, {node: p for p, node in before.items()})
     wanted = {*layers.values(), *before.values()}
-    grads = {} if seed is None else {x: g for x, g in backpropagate(order, seed) if x in wanted}
-    found, entries = {}, {}
+    has_seed = output.grad is not None and output.grad is not NOT_KEPT
+    grads = {x: g for x, g in backpropagate(order, output.grad) if x in wanted} if has_seed else {}
     for p, node in layers.items():
         y, g, w = np.atleast_1d(node.y), grads.get(node, np.nan), before[p].y
         name = node.op.name if node.op.name in ACTIVATIONS else ""
         units = np.moveaxis(y, 1 if y.ndim == 4 else -1, 0)  # in images, the channels
         units = units.reshape(len(units), -1)
         step = np.nan if p.node.y is w else _length(p.node.y - w)
-        found[names[p]] = Reading(
+        reading = Reading(
+            number,
             name,
             y.mean(),
             y.std(),
@@ -66,13 +75,12 @@ def readings(
             step / _length(grads.get(before[p], np.nan)),
         )
         some = np.random.default_rng(0).choice(y.size, min(y.size, MOST_ENTRIES), replace=False)
-        entries[names[p]] = y.flat[some], np.broadcast_to(g, y.shape).flat[some]
-    return found, entries
+        yield names[p], reading, (y.flat[some], np.broadcast_to(g, y.shape).flat[some])
 
 
 def _layers(order: list[Node], weights: dict[Node, Value]) -> dict[Value, Node]:
     """For each weight, the activation after its last use; or with none, the op that used it."""
-    # A sigmoid that multiplies another signal, as in an LSTM or silu, may be shut on purpose.
+    # A gate is a sigmoid that multiplies another signal, as in an LSTM. It may saturate on purpose.
     products = [node.inputs for node in order if op_name(node) == "multiply"]
     gates = {x for pair in products if all(x.needs_grad for x in pair) for x in pair}
     layers, latest = {}, None

@@ -1,15 +1,13 @@
 """A derivation as a Markdown or LaTeX document. Both write their formulas in TeX."""
 
-from __future__ import annotations
-
 import ast
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
-from .derivation import Step, outline
-from .numerals import cells, number
-from .terms import MATH, Derivative, Name, Numbers, Summary, Term, Terms
+from ..check.names import printable
+from .derivation import Derivation
+from .markup import EQUALS, MATH, TAG, needs_brackets
 
 _PREAMBLE = r"""\documentclass[11pt]{article}
 \usepackage[T1]{fontenc}
@@ -21,9 +19,10 @@ _PREAMBLE = r"""\documentclass[11pt]{article}
   \ifcsname u8:\detokenize{#1}\endcsname\else\DeclareUnicodeCharacter{#2}{[U+#2]}\fi\fi}
 \pagestyle{empty}\setlength{\parskip}{1.5ex}\setlength{\lineskip}{1ex}\setlength{\lineskiplimit}{1ex}
 """
-_PICTURE = r"% \includegraphics[width=\linewidth,height=14cm,keepaspectratio]{graph.pdf}"
+_PICTURE = r"\includegraphics[width=\linewidth,height=9cm,keepaspectratio]{%s}"
+LONGEST_NAME = 40  # characters; a line cannot break within a name
 
-# What would be markup in a label. These spellings serve LaTeX, MathJax and KaTeX alike.
+# How to print characters that TeX would read as markup or lacks, in LaTeX, MathJax and KaTeX alike.
 _SIGNS = {x: f"\\{x}" for x in "#$%&_"} | {"^": r"\hat{\ }", "`": r"\grave{\ }", "~": r"\sim"}
 _SIGNS |= {"\\": r"\backslash", "{": r"\lbrace", "}": r"\rbrace", "<": r"\lt", ">": r"\gt"}
 _SIGNS |= {"[": r"\lbrack", "]": r"\rbrack", "|": r"\vert", "*": r"\ast", "−": "-", "ŷ": r"\hat y"}
@@ -33,49 +32,42 @@ _SIGNS |= {x: f"\\{name}" for x, name in zip("αβγδεζηθικλμνξπρσ
 _SIGNS |= {x: f"_{n}" for n, x in enumerate("₀₁₂₃₄₅₆₇₈₉")}
 
 COMPARISON, SUM, PRODUCT, FRACTION, POWER, ATOM = range(6)
-_OPERATORS: dict[type, tuple[str, int]] = {
-    ast.Add: ("+", SUM),
-    ast.Sub: ("-", SUM),
-    ast.Mult: (r"\cdot", PRODUCT),
-    ast.MatMult: ("~", PRODUCT),
-}
+_OPERATORS: dict[type, tuple[str, int]] = {ast.Add: ("+", SUM), ast.Sub: ("-", SUM)}
+_OPERATORS |= {ast.Mult: (r"\cdot", PRODUCT), ast.MatMult: ("~", PRODUCT)}
 _RELATIONS = {ast.Lt: r"\lt", ast.LtE: r"\le", ast.Gt: r"\gt", ast.GtE: r"\ge", ast.NotEq: r"\ne"}
 
 
-def markdown(steps: list[Step], terms: Terms) -> str:
+def markdown(derivation: Derivation, picture: str) -> str:
     def prose(text: str) -> str:
         return re.sub(r"[][\\`*_{}<>&#$|~@]", lambda found: f"&#{ord(found[0])};", text)
 
-    starts = ["\n## ", "\n", "\n- ", "  - "]
-    found = _lines(steps, terms, prose)
-    return "\n".join(starts[depth] + line for depth, line in found).lstrip()
+    body = _body(derivation, prose, ["\n## %s", "\n%s", "\n- %s", "  - %s"])
+    return (f"![The graph]({picture})\n{body}" if picture else body).lstrip()
 
 
-def latex(steps: list[Step], terms: Terms) -> str:
+def latex(derivation: Derivation, picture: str) -> str:
     def prose(text: str) -> str:
         return "".join(f"${{{_SIGNS[x]}}}$" if x in _SIGNS else x for x in text)
 
     forms = [r"\section*{%s}", "%s", r"{\leftskip=2em %s\par}", r"{\leftskip=4em\small %s\par}"]
-    body = "\n\n".join(forms[depth] % line for depth, line in _lines(steps, terms, prose))
+    body = _body(derivation, prose, [f"\n{form}" for form in forms])
     rare = "".join(f"\\fallback{{{x}}}{{{ord(x):04X}}}\n" for x in sorted(set(body)) if x > "~")
-    document = [r"\begin{document}\raggedright", _PICTURE, body, r"\end{document}"]
-    return _PREAMBLE + rare + "\n".join(document)
+    document = [r"\begin{document}\raggedright", picture and _PICTURE % picture, body]
+    return _PREAMBLE + rare + "\n".join([*document, r"\end{document}"])
 
 
-def _lines(
-    steps: list[Step], terms: Terms, prose: Callable[[str], str]
-) -> Iterator[tuple[int, str]]:
-    tex = _TeX(terms)
-    for depth, line in outline(steps):
-        parts = [
-            f"$\\displaystyle {tex.equation(part)}$" if i % 2 else prose(part)
-            for i, part in enumerate(line.split(MATH))
-        ]
-        yield depth, "".join(parts)
+def _body(derivation: Derivation, prose: Callable[[str], str], forms: list[str]) -> str:
+    """The lines, each in the one of the `forms` for its depth. `prose` escapes their words."""
+    tex, lines = _TeX(derivation.labels), []
+    for depth, line in derivation.outline():
+        parts = enumerate(line.split(MATH))
+        written = (f"$\\displaystyle {tex.equation(x)}$" if i % 2 else prose(x) for i, x in parts)
+        lines.append(forms[depth] % "".join(written))
+    return "\n".join(lines)
 
 
 def _text(text: str) -> str:
-    """`text` within a formula, where it shall mean nothing."""
+    """`text` within a formula, so that none of it is read as markup."""
     parts = re.split(f"([{re.escape(''.join(_SIGNS))}])", unicodedata.normalize("NFC", text))
     return "".join(f"{{{_SIGNS[x]}}}" if x in _SIGNS else rf"\text{{{x}}}" for x in parts if x)
 
@@ -86,28 +78,64 @@ def _number(text: str) -> str:
 
 
 class _TeX:
-    """Formulas are Python, so Python's own parser finds their structure."""
+    """Formulas are Python, so Python's own parser finds their structure.
 
-    def __init__(self, terms: Terms) -> None:
-        self.terms = terms
-        self.labels = {term.label for term in terms if isinstance(term, Name)}
+    For the parser's sake, each name, number and derivative is first swapped for a variable: _term0.
+    """
+
+    def __init__(self, labels: set[str]) -> None:
+        self.labels = labels
+        self.terms: list[tuple[str, int, bool]] = []  # TeX, how it binds, and if it is an array
 
     def equation(self, code: str) -> str:
-        parts = re.split(r" (\+?=) ", re.sub("\0(\\d+)\0", r"_term\1", code))
+        code = TAG.sub(lambda found: self.variable(*self.term(*found.groups())), code)
+        code = re.sub(r"d(_term\d+|\(_term\d+\))/d(_term\d+|\(_term\d+\))", self.derivative, code)
         signs = {"=": "=", "+=": r"\mathrel{+}="}
-        return " ".join(signs.get(x) or self.side(x) for x in parts)
+        return " ".join(signs.get(x) or self.side(x) for x in EQUALS.split(code))
+
+    def variable(self, tex: str, binding: int, is_array: bool) -> str:
+        self.terms.append((tex, binding, is_array))
+        return f"_term{len(self.terms) - 1}"
+
+    def term(self, kind: str, detail: str, text: str) -> tuple[str, int, bool]:
+        if kind == "name":
+            return self.name(text), COMPARISON if needs_brackets(text) else ATOM, detail != "0"
+        if kind == "summary":
+            return _text(text), ATOM, True
+        if kind == "blank":
+            return rf"\underline{{\rule{{0em}}{{{2 * int(detail)}em}}\hspace{{14em}}}}", ATOM, False
+        if detail == "0":
+            return _number(text), SUM if re.search(r"^-|\de", text) else ATOM, False
+        rows = (" & ".join(map(_number, re.findall(r"[^][, ]+", x))) for x in text.splitlines())
+        return r"\begin{bmatrix} " + r" \cr ".join(rows) + r" \end{bmatrix}", ATOM, True
+
+    def name(self, label: str) -> str:
+        """w12 and w_12 get a subscript, unless the graph has both."""
+        found = re.fullmatch(r"([^\W\d_]{1,20})(_?)([0-9]*)", label)
+        if not found or found[2] and (not found[3] or found[1] + found[3] in self.labels):
+            return _text(printable(label, LONGEST_NAME))
+        stem = found[1] if re.fullmatch("[A-Za-z]", found[1]) else _text(found[1])
+        return f"{stem}_{{{found[3]}}}" if found[3] else stem
+
+    def derivative(self, found: re.Match[str]) -> str:
+        tex = rf"\frac{{\partial {self.verbatim(found[1])}}}{{\partial {self.verbatim(found[2])}}}"
+        return self.variable(tex, FRACTION, self.has_array(found[2]))
+
+    def has_array(self, code: str) -> bool:
+        return any(self.terms[int(place)][2] for place in re.findall(r"_term(\d+)", code))
 
     def side(self, code: str) -> str:
         try:
-            return self.at_least(ast.parse(code, mode="eval").body, COMPARISON)
+            return self.at_least(ast.parse(code, mode="eval").body)
         except SyntaxError:  # a user's op may have any name, and any options
             return self.verbatim(code)
 
     def verbatim(self, code: str) -> str:
         parts = enumerate(re.split(r"_term(\d+)", code))
-        return "".join(self.term(self.terms[int(x)])[0] if i % 2 else _text(x) for i, x in parts)
+        return "".join(self.terms[int(x)][0] if i % 2 else _text(x) for i, x in parts)
 
-    def at_least(self, node: ast.expr, binding: int) -> str:
+    def at_least(self, node: ast.expr, binding: int = COMPARISON) -> str:
+        """The TeX for `node`, in brackets unless it binds at least so tightly."""
         tex, own = self.expression(node)
         return tex if own >= binding else rf"\left({tex}\right)"
 
@@ -116,17 +144,17 @@ class _TeX:
         part = self.at_least
         match node:
             case ast.Name(name) if name.startswith("_term"):
-                return self.term(self.terms[int(name.removeprefix("_term"))])
+                return self.terms[int(name.removeprefix("_term"))][:2]
             case ast.BinOp(a, ast.Div(), b):
-                return rf"\frac{{{part(a, COMPARISON)}}}{{{part(b, COMPARISON)}}}", FRACTION
+                return rf"\frac{{{part(a)}}}{{{part(b)}}}", FRACTION
             case ast.BinOp(a, ast.Pow(), b):
-                return f"{{{part(a, ATOM)}}}^{{{part(b, COMPARISON)}}}", POWER
+                return f"{{{part(a, ATOM)}}}^{{{part(b)}}}", POWER
             case ast.BinOp(a, operator, b) if type(operator) in _OPERATORS:
                 sign, binding = _OPERATORS[type(operator)]
-                if sign == r"\cdot" and self.has_array(a) and self.has_array(b):
+                if sign == r"\cdot" and all(self.has_array(ast.unparse(x)) for x in (a, b)):
                     sign = r"\odot"  # a dot would pass for a matrix product
-                continues = binding == SUM or type(getattr(a, "op", None)) is type(operator)
-                left = part(a, binding if continues else FRACTION)
+                is_mixed = binding == PRODUCT and type(getattr(a, "op", 0)) is not type(operator)
+                left = part(a, FRACTION if is_mixed else binding)
                 return f"{left} {sign} {part(b, binding + 1)}", binding
             case ast.UnaryOp(ast.USub(), a):
                 return f"-{part(a, PRODUCT)}", SUM
@@ -135,50 +163,21 @@ class _TeX:
             case ast.Attribute(a, "T"):
                 return rf"{{{part(a, ATOM)}}}^\top", POWER
             case ast.Call(ast.Attribute(ast.Name("np"), "sqrt"), [a]):
-                return rf"\sqrt{{{part(a, COMPARISON)}}}", POWER
+                return rf"\sqrt{{{part(a)}}}", POWER
             case ast.Call(ast.Attribute(ast.Name("np"), name) | ast.Name(name), given, options):
                 return self.call(name, given, options), ATOM
             case ast.Call(ast.Attribute(a, "dot"), [b]):
                 return self.expression(ast.BinOp(a, ast.MatMult(), b))
             case ast.Call(ast.Attribute(a, name), given, options) if "_term" in ast.unparse(a):
                 return self.call(name, [a, *given], options), ATOM
-            case ast.Subscript(a, index):
-                return part(a, ATOM) + self.verbatim(f"[{ast.unparse(index)}]"), ATOM
             case ast.Constant(int() | float() as x):
                 return _number(repr(x)), ATOM
+            case ast.Subscript(a, index):
+                return part(a, ATOM) + self.verbatim(f"[{ast.unparse(index)}]"), ATOM
         is_operation = isinstance(node, (ast.BinOp, ast.Compare))
         return self.verbatim(ast.unparse(node)), COMPARISON if is_operation else ATOM
 
-    def has_array(self, node: ast.expr) -> bool:
-        places = re.findall(r"_term(\d+)", ast.unparse(node))
-        return any(self.terms[int(place)].ndim for place in places)
-
     def call(self, name: str, given: list[ast.expr], options: list[ast.keyword]) -> str:
-        arguments = [self.at_least(x, COMPARISON) for x in given]
+        arguments = [self.at_least(x) for x in given]
         arguments += [self.verbatim(ast.unparse(x)) for x in options]
         return rf"{self.verbatim(name)}\left({', '.join(arguments)}\right)"
-
-    def term(self, term: Term) -> tuple[str, int]:
-        if isinstance(term, Name):
-            return self.name(term.label), ATOM if term.operand == term.label else COMPARISON
-        if isinstance(term, Derivative):
-            of, by = (self.name(x.operand) for x in (term.of, term.by))
-            return rf"\frac{{\partial {of}}}{{\partial {by}}}", FRACTION
-        if isinstance(term, Summary):
-            return _text(term.text), ATOM
-        if not isinstance(term, Numbers):
-            return r"\underline{\hspace{14em}}", ATOM
-        x, digits = term
-        if not term.ndim:
-            tex = _number(number(x, digits))
-            return tex, SUM if tex.startswith("-") or "times" in tex else ATOM
-        rows = r" \cr ".join(" & ".join(map(_number, row)) for row in cells(x, digits))
-        return rf"\begin{{bmatrix}} {rows} \end{{bmatrix}}", ATOM
-
-    def name(self, label: str) -> str:
-        """w12 and w_12 get a subscript, unless the graph has both."""
-        found = re.fullmatch(r"([^\W\d_]+)(_?)([0-9]*)", label)
-        if not found or found[2] and (not found[3] or found[1] + found[3] in self.labels):
-            return _text(label)
-        stem = found[1] if re.fullmatch("[A-Za-z]", found[1]) else _text(found[1])
-        return f"{stem}_{{{found[3]}}}" if found[3] else stem

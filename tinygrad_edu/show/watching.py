@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..engine import NOT_KEPT, Node, Value
+from ..engine import Node, Value
 from ..extras import extra
 from ..nn import Module
 from ..nn.listening import Listener
 from ..ops.op import Array
 from ..trees import leaves
-from .findings import findings, median
-from .readings import Reading, readings
+from .findings import NO_PASS, findings
+from .readings import Reading, dead_share, median, readings
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -40,7 +40,7 @@ def watch(model: Module) -> Iterator[Record]:
         raise TypeError(f"watch: got a {type(model).__name__}. Pass an nn.Module.")
     record = Record(model)
     try:
-        with Listener(after=record._hear):
+        with Listener(after=record._after_call):
             yield record
     finally:
         record._measure()
@@ -60,12 +60,12 @@ class Record:
         named = model.named_parameters()
         matrices = [(name, p) for name, p in named if p.ndim > 1] or named
         self._model, self._names = model, {p: x.removesuffix(".weight") for x, p in matrices}
-        self._count, self._due, self._gap = 0, 0.0, 0.04
-        self._passes: dict[int, dict[str, Reading]] = {}  # by number, and then by layer
-        self._entries: dict[str, tuple[Array, Array]] = {}  # from the last pass, for the histograms
+        self._count, self._next, self._spacing = 0, 0.0, 0.04  # of passes: so far, and to measure
+        self._layers: dict[str, list[Reading]] = {}
+        self._samples: dict[str, tuple[Array, Array]] = {}  # from the last pass, for the histograms
         self._waiting: Pass | None = None  # until backward() and a step have followed it
 
-    def _hear(self, module: Module, result: Any) -> None:
+    def _after_call(self, module: Module, result: Any) -> None:
         if module is not self._model:
             return
         outputs = [y for y in leaves(result) if isinstance(y, Value) and y.requires_grad]
@@ -74,41 +74,35 @@ class Record:
         self._count += 1
         if self._waiting and any(p.node.y is not x.y for p, x in self._waiting.weights.items()):
             self._measure()
-        is_free = not self._waiting or self._waiting.node.grad is None  # no backward() used it
-        if is_free and self._count >= self._due:
+        # A pass that no backward() has followed gives way to this one.
+        if self._count >= self._next and (not self._waiting or self._waiting.node.grad is None):
             weights = {p: p.node for p in self._names}
             self._waiting = Pass(self._count, outputs[0], outputs[0].node, weights)
 
+    @np.errstate(all="ignore")
     def _measure(self) -> None:
         if not self._waiting:
             return
         (number, _, output, weights), self._waiting = self._waiting, None
-        seed = None if output.grad is NOT_KEPT else output.grad
-        layers, entries = readings(output, seed, self._names, weights)
-        if layers:
-            self._passes[number], self._entries = layers, entries
+        for name, reading, sample in readings(number, output, self._names, weights):
+            self._layers.setdefault(name, []).append(reading)
+            self._samples[name] = sample
         # Ever fewer passes are measured, so that a long run costs little time and no more memory.
-        if len(self._passes) > MOST_PASSES:
-            self._passes, self._gap = dict(list(self._passes.items())[::2]), 2 * self._gap
-        self._due = number * (1 + self._gap)
-
-    def _layers(self) -> dict[str, list[Reading]]:
-        layers: dict[str, list[Reading]] = {}
-        for one_pass in self._passes.values():
-            for name, reading in one_pass.items():
-                layers.setdefault(name, []).append(reading)
-        return layers
+        if any(len(passes) > MOST_PASSES for passes in self._layers.values()):
+            self._layers = {name: passes[::2] for name, passes in self._layers.items()}
+            self._spacing *= 2
+        self._next = number * (1 + self._spacing)
 
     @property
     def findings(self) -> list[str]:
         """A sentence for each illness, with its cure. It is empty for a healthy net."""
-        return findings(self._layers())
+        return list(findings(self._layers)) if self._layers else [NO_PASS]
 
     def __repr__(self) -> str:
         rows = [list(COLUMNS)]
-        for name, history in self._layers().items():
-            last, update = history[-1], median(x.update for x in history)
-            shares = [f"{x:.0%}" for x in (last.saturated, Reading.dead(history))]
+        for name, passes in self._layers.items():
+            last, update = passes[-1], median(x.update for x in passes)
+            shares = [f"{x:.0%}" for x in (last.saturated, dead_share(passes))]
             numbers = f"{last.mean:.2g}", f"{last.std:.2g}", *shares, f"{last.gradient:.1e}"
             rows.append([name, last.activation or "-", *numbers, f"{update:.1e}"])
         widths = [max(map(len, column)) + 2 for column in zip(*rows)]
@@ -118,12 +112,12 @@ class Record:
 
     def plot(self) -> Axes:
         """Plot the activations, their gradients and the updates. Returns the first Axes."""
-        if not self._passes:
-            raise ValueError(f"watch: there is nothing to plot. {self.findings[0]}")
-        pyplot, names = extra("matplotlib.pyplot", "Record.plot"), list(self._entries)
+        if not self._layers:
+            raise ValueError(f"watch: there is nothing to plot. {NO_PASS}")
+        pyplot, names = extra("matplotlib.pyplot", "Record.plot"), list(self._samples)
         size = 10, np.clip(0.3 * len(names) + 1, 3.5, 20)
         left, middle, right = pyplot.subplots(1, 3, figsize=size, layout="constrained")[1]
-        for row, (name, (y, g)) in enumerate(self._entries.items()):
+        for row, (name, (y, g)) in enumerate(self._samples.items()):
             color = pyplot.get_cmap("plasma")(0.2 + 0.7 * row / len(names))
             for ax, x in (left, y), (middle, np.log10(np.abs(g[g != 0]))):
                 if (x := x[np.isfinite(x)]).size:
@@ -131,8 +125,8 @@ class Record:
                     counts, edges = np.histogram(x, 30, (x.min() - pad, x.max() + pad))
                     heights = row - 0.85 * counts / counts.max()
                     ax.stairs(heights, edges, baseline=row, color=color, fill=True, linewidth=0.8)
-            updates = {i: x[name].update for i, x in self._passes.items() if name in x}
-            right.plot(list(updates), list(updates.values()), ".-", color=color, markersize=3)
+            updates = [(x.number, x.update) for x in self._layers[name]]
+            right.plot(*zip(*updates), ".-", color=color, markersize=3)
         rows = {"ylim": (len(names) - 0.8, -1), "yticks": []}
         left.set(title="activations", xlabel="value", **rows)
         left.set_yticks(np.arange(len(names)) - 0.3, names, parse_math=False)
