@@ -1,6 +1,6 @@
 """How does a teacher set backpropagation as an exercise, and mark the answers?
 
-One neuron becomes a worksheet, its key and a picture with blank gradients. Three students work it
+One neuron becomes a worksheet, with a picture to fill in, and its key. Three students work it
 out to three digits. One slip should cost one mark, so an answer that is rightly derived from a
 wrong one is told apart: it "follows". Try: give the second student a second slip.
 """
@@ -34,7 +34,7 @@ def exercise():
 def main(folder=Path()):
     E = exercise()
     derivation = tg.explain(E, digits=3)
-    derivation.save(folder / "14_worksheet.md", blank=True)  # or .tex, to print
+    derivation.save(folder / "14_worksheet.md", blank=True)  # with its picture; .tex to print
     derivation.save(folder / "14_worksheet_key.md")
     print(f"Wrote the worksheet and its key in {folder.resolve()}\n")
 

@@ -273,7 +273,8 @@ def test_a_lesson_runs_in_full_from_anywhere_and_writes_only_what_it_says(lesson
     command = [sys.executable, "-W", "error::RuntimeWarning", lesson]
     environment = {**os.environ, "PYTHONIOENCODING": "cp1252"}  # as on a Windows console
     printed = subprocess.check_output(command, env=environment, encoding="cp1252")
-    (picture,) = set(tmp_path.iterdir()) - set(tmp_path.glob("14_worksheet*.md"))
+    handouts = {*tmp_path.glob("14_worksheet*.md"), tmp_path / "14_worksheet-graph.svg"}
+    (picture,) = set(tmp_path.iterdir()) - handouts
     assert printed.endswith(f"Wrote {picture.name}\n") and "expected" in printed
     with Image.open(picture) as image:
         assert len(image.getcolors()) > 10

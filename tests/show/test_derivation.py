@@ -365,6 +365,7 @@ def test_wrt_gives_the_chain_to_one_weight(n, chain):
     text = str(tg.explain(f, wrt=w[n - 1]))
     assert text == str(tg.explain(f, wrt=f"w{n}"))
     assert set(re.findall(r"/dw\d", text)) == {f"/dw{n}"} and "w3" not in text
+    assert len(text.splitlines()) < len(str(tg.explain(f)).splitlines()) / 2
     _, symbols, numbers, result = text.splitlines()[-1].split(" = ")
     f.backward()
     assert symbols == chain

@@ -15,6 +15,7 @@ FILLER = ['print("\\n" * 30)'] * 6  # so that the page loads while it is out of 
 CELLS = [
     'import tinygrad_edu as tg\ny = tg.Value(3.0, "<x>") ** 2',
     "tg.draw(y)",
+    "tg.animate(tg.nn.Linear(1, 1), [[0], [1]], [[0], [1]])",
     *FILLER,
     "tg.explain(y)",
     *FILLER,
@@ -68,11 +69,12 @@ def scroll_to_page(page):
     pytest.fail("the cell never came into sight")
 
 
-def test_a_notebook_that_is_not_trusted_shows_the_picture_and_the_text(lab):
+def test_a_notebook_that_is_not_trusted_shows_the_pictures_and_the_text(lab):
     page = lab("received", already_run=True)
-    picture = page.locator(".jp-OutputArea img")
+    picture = page.locator(".jp-OutputArea img").first
     assert picture.get_attribute("src").startswith("data:image/png")
     assert picture.bounding_box()["width"] > 200
+    assert page.get_by_alt_text("A film").evaluate("film => film.naturalWidth") > 500
     scroll_to_page(page)
     page.get_by_text("df/d(<x>) = 6").wait_for()
     assert page.locator(".jp-OutputArea iframe").count() == 0

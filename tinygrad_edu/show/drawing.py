@@ -21,6 +21,7 @@ def new_graph(who: str, **attributes: Any) -> Any:
     graph = extra("pygraphviz", who).AGraph(directed=True, strict=False)
     font = {"fontname": "Helvetica", "fontsize": 13}
     graph.graph_attr.update(pad=0.1, fontcolor=GREY, **font, **attributes)
+    graph.graph_attr["margin"] = 0  # or a PDF gets half an inch
     graph.node_attr.update(color=GREY, fontcolor=INK, **font)
     graph.edge_attr.update(color=GREY, arrowsize=0.7)
     return graph

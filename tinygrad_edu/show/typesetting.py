@@ -19,7 +19,7 @@ _PREAMBLE = r"""\documentclass[11pt]{article}
   \ifcsname u8:\detokenize{#1}\endcsname\else\DeclareUnicodeCharacter{#2}{[U+#2]}\fi\fi}
 \pagestyle{empty}\setlength{\parskip}{1.5ex}\setlength{\lineskip}{1ex}\setlength{\lineskiplimit}{1ex}
 """
-_PICTURE = r"\includegraphics[width=\linewidth,height=9cm,keepaspectratio]{%s}"
+_PICTURE = r"\includegraphics[width=\linewidth,height=20cm,keepaspectratio]{%s}"
 LONGEST_NAME = 40  # characters; a line cannot break within a name
 
 # How to print characters that TeX would read as markup or lacks, in LaTeX, MathJax and KaTeX alike.
