@@ -47,32 +47,28 @@ def captioned(caption: str, x: Array) -> str:
 def boxes_of(groups: list[Group], writer: Writer) -> list[Box]:
     places = {node: i for i, group in enumerate(groups) for node in group.nodes}
     used_outside = {x for node in places for x in node.inputs if places.get(x) != places[node]}
+    return [_box(group, places, used_outside, writer) for group in groups]
 
-    def box(group: Group) -> Box:
-        first, ops = group.nodes[0], [node for node in group.nodes if node.inputs]
-        kind = "op" if ops else "leaf" if first.needs_grad else "constant"
-        if len(group.nodes) > 1 and not ops:
-            return Box(kind, _count(group.nodes), note="shared", within=group.within)
-        outputs = [node for node in ops if node in used_outside] or ops[-1:] or [first]
-        last, inputs = outputs[-1], [x for op in ops for x in op.inputs]
-        notes = [f"shape {last.y.shape}"] if last.y.ndim else []
-        if group.module:
-            inputs = [x for x in dict.fromkeys(inputs) if x.label and places[x] != places[first]]
-            kind, formula = "module", f"{printable(group.module)}({_listed(inputs)})"
-            parameters = [node for node in group.nodes if node.needs_grad and not node.inputs]
-            notes += [_count(parameters)] if parameters else []
-            sources = tuple(dict.fromkeys(map(places.get, inputs)))
-        else:
-            formula, sources = (
-                _formula(first, writer) if ops else "",
-                tuple(map(places.get, inputs)),
-            )
-        numbers = captioned("data", last.y), captioned("grad", last.grad)
-        return Box(
-            kind, _listed(outputs), formula, ", ".join(notes), *numbers, sources, group.within
-        )
 
-    return list(map(box, groups))
+def _box(group: Group, places: dict[Node, int], used_outside: set[Node], writer: Writer) -> Box:
+    first, ops = group.nodes[0], [node for node in group.nodes if node.inputs]
+    kind = "module" if group.module else "op" if ops else "leaf" if first.needs_grad else "constant"
+    if len(group.nodes) > 1 and not ops:
+        return Box(kind, _count(group.nodes), note="shared", within=group.within)
+    outputs = [node for node in ops if node in used_outside] or ops[-1:] or [first]
+    last, inputs = outputs[-1], [x for op in ops for x in op.inputs]
+    notes = [f"shape {last.y.shape}"] if last.y.ndim else []
+    if group.module:
+        inputs = [x for x in dict.fromkeys(inputs) if x.label and places[x] != places[first]]
+        formula = f"{printable(group.module)}({_listed(inputs)})"
+        sources = tuple(dict.fromkeys(map(places.get, inputs)))  # one arrow from each box
+        parameters = [node for node in group.nodes if node.needs_grad and not node.inputs]
+        notes += [_count(parameters)] if parameters else []
+    else:
+        formula = _formula(first, writer) if ops else ""
+        sources = tuple(map(places.get, inputs))
+    data, grad = captioned("data", last.y), captioned("grad", last.grad)
+    return Box(kind, _listed(outputs), formula, ", ".join(notes), data, grad, sources, group.within)
 
 
 def _formula(node: Node, writer: Writer) -> str:
@@ -141,7 +137,7 @@ def _rows(text: str, color: str) -> list[str]:
 
 def _frame(graph: Any, module: str, start: int) -> Any:
     label = table(escaped(printable(module)))
-    style = {"style": "rounded,dashed", "color": GREY, "labeljust": "l"}
+    style = {"style": "rounded,dashed", "color": GREY, "labeljust": "l", "margin": 8}
     return graph.add_subgraph(name=f"cluster{start}", label=label, **style)
 
 
