@@ -39,6 +39,19 @@ def as_floats(data: Any, who: str) -> Array:
     return array.astype(FLOAT32 if array.dtype.char == "f" else FLOAT64)
 
 
+def as_replacement(new: Any, like: Array, who: str) -> Array:
+    """A copy of `new` that can take the place of `like`. A single number fills every entry."""
+    if type(new) is float and type(like) is np.float64:
+        return np.float64(new)
+    array = as_numbers(new, who)
+    if array.ndim and array.shape != like.shape:
+        raise ValueError(
+            f"{who}: the Value has shape {like.shape}, and the new array {array.shape}. "
+            "Reshape the array, or make a new Value."
+        )
+    return np.full(like.shape, array, like.dtype)
+
+
 def _not_numbers(array: Array, who: str) -> TypeError:
     entries = array.ravel().tolist()
     odd = [i for i, x in enumerate(entries) if not isinstance(x, _REAL)]

@@ -1,7 +1,7 @@
 import gc
 import threading
 import weakref
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import pytest
@@ -11,6 +11,7 @@ import tinygrad_edu as tg
 from tests.helpers import peak_memory, peer
 from tests.programs import assert_close, complex_step, programs
 from tinygrad_edu import Value
+from tinygrad_edu.engine import buffers
 
 
 @given(programs())
@@ -130,10 +131,48 @@ def test_no_grad_leaves_other_threads_recording():
 
 
 def test_threads_can_share_a_leaf():
-    w = Value(np.ones(20_000))
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda k: (w * k).sum().backward(), range(100)))
-    assert (w.grad == sum(range(100))).all()
+    w, other = Value(np.zeros(2)), []
+
+    class Slow(np.ndarray):
+        """A gradient that lets another thread try its own deposit in the middle of this one."""
+
+        def __radd__(self, before):
+            other.append(pool.submit(w.sum().backward))
+            wait(other, timeout=0.2)  # which runs out, if that thread must wait for the lock
+            return before + np.asarray(self)
+
+    w.grad = 1
+    with ThreadPoolExecutor(1) as pool:
+        tg.engine.accumulate([w.node.leaf], [np.ones(2).view(Slow)])
+    assert w.grad.tolist() == [3, 3]
+
+
+def test_a_thread_that_reads_data_undoes_no_step(monkeypatch):
+    w, step, notice = Value(np.zeros(2)), [], buffers.Buffer.notice_changes
+    w.data[0] = 1
+
+    def slowly(buffer, *cuts):
+        step.append(pool.submit(tg.engine.assign, [w], [tg.engine.read_only(np.full(2, 5.0))]))
+        wait(step, timeout=0.2)
+        notice(buffer, *cuts)
+
+    monkeypatch.setattr(buffers.Buffer, "notice_changes", slowly)
+    with ThreadPoolExecutor(1) as pool:
+        repr(w)
+    assert w.data.tolist() == [5, 5]
+
+
+def test_no_grad_decorates_a_generator_and_leaves_its_caller_recording():
+    @tg.no_grad()
+    def scaled(w):
+        factor = yield w * 2
+        yield w * factor
+
+    w = Value(1.0)
+    steps = scaled(w)
+    first, between, second = next(steps), w * 2, steps.send(3)
+    assert [x.requires_grad for x in (first, between, second)] == [False, True, False]
+    assert second.data == 3
 
 
 @pytest.mark.parametrize("kind", ["constant", "leaf", "lent leaf"])

@@ -23,6 +23,7 @@ DERIVED = [
     lambda a: a[:2],
     lambda a: a[..., ::2],
     lambda a: a[None],
+    lambda a: a[:2, :2] if a.ndim > 1 else a[:9:3],
     lambda a: a[len(a) // 2] if a.ndim > 1 else a,
     lambda a: a[..., 0] if a.ndim > 1 else a,
     lambda a: a[[0, -1]],
@@ -124,6 +125,64 @@ TestSideBySide = SideBySide.TestCase
 TestSideBySide.settings = settings(
     max_examples=3 * settings.default.max_examples, stateful_step_count=25
 )
+
+
+@pytest.mark.parametrize(
+    "part", [lambda x: x[::2, 3], lambda x: x[:2, :2], lambda x: x[:2].T, lambda x: x[:2].T * 1]
+)
+@pytest.mark.parametrize("flat", [np.ravel, lambda x: x.reshape(-1), lambda x: x.T.reshape(-1)])
+def test_a_small_write_does_not_change_what_is_a_view(part, flat):
+    def f(x):
+        x[9, 9] = 0.5
+        piece = part(x)
+        before = piece.sum()
+        flat(piece)[:] = 0
+        return x.sum() + piece.sum() * before
+
+    assert tg.value_and_grad(f)(np.ones((40, 40)))[0] == f(np.ones((40, 40)))
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda y, x: np.divide(1, x, out=y, where=x != 0),
+        lambda y, x: np.copyto(y, x**2, where=x > 1),
+        lambda y, x: np.put(y, [2, -3], x[::2] ** 2),
+        lambda y, x: np.putmask(y, x > 0, x[2] ** 2),
+        lambda y, x: np.put_along_axis(y, np.array([1]), x[2] ** 3, 0),
+        lambda y, x: operator.setitem(y.flat, slice(None, None, 2), np.full(2, x[2], like=x)),
+    ],
+)
+def test_numpys_other_ways_to_write(write):
+    def f(x):
+        write(y := np.ones_like(x), x)
+        return y @ [1, 2, 3]
+
+    x, h = np.array([0.5, 0.0, 2.0]), np.array([1e-6, 0, 2e-6])
+    assert_allclose(tg.jvp(f, (x,), (h,)), [f(x), (f(x + h) - f(x - h)) / 2], rtol=1e-6)
+
+
+@pytest.mark.parametrize("rows", [4, 1000])
+def test_the_gradient_of_a_buffer_is_right_or_raises(rows):
+    w = Value(np.ones(3))
+    buffer = np.zeros((rows, 3), like=w)
+    buffer[1] = w * 2
+    buffer[1].sum().backward()
+    assert buffer[1].grad.tolist() == [1, 1, 1]
+    with pytest.raises(ValueError, match="not kept") if rows > 4 else np.errstate():
+        assert buffer.grad[1].tolist() == [1, 1, 1]
+
+
+def test_a_view_that_would_lose_a_write_or_a_gradient_refuses_it():
+    w = Value(np.ones((2, 2)))
+    h, old_row = w * 2, w[0]
+    w.data = 5
+    with tg.no_grad():
+        row = h[0]
+        with pytest.raises(ValueError, match="stepped"):
+            old_row[:] = 0
+    with pytest.raises(TypeError, match="view made there"):
+        row *= 2
 
 
 def normalized_rows(x):

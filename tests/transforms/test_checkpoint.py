@@ -65,3 +65,15 @@ def test_ravel_tree_goes_there_and_back_and_carries_gradients():
     assert_allclose(gradient, [3, 3, 3, 0, 0])
     with pytest.raises(ValueError, match="5 numbers"):
         unravel([1.0])
+
+
+def test_it_keeps_edits_of_data_and_aliases():
+    def rounded(x):
+        y = x * 2
+        y.data = np.round(y.data / 3)
+        return (y * y).sum()
+
+    assert tg.grad(tg.checkpoint(rounded))([1.0, 2.0]).tolist() == [4, 4]
+    h = Value([1.0, 2.0]) * 1
+    tg.checkpoint(lambda h: h[:1])(h)[0] = 5
+    assert h.data.tolist() == [5, 2]

@@ -151,3 +151,20 @@ def test_a_value_that_another_thread_used_still_counts():
     with ThreadPoolExecutor(1) as pool:
         tg.grad(lambda x: pool.submit(lambda: x * x * w).result())(3.0).backward()
     assert w.grad == 6
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+@pytest.mark.parametrize("penalty", [0, 1])
+def test_a_parameter_that_f_also_reads_from_its_model_is_refused(frozen, penalty):
+    layer = nn.Linear(2, 1, rng=0)
+    layer.weight.requires_grad = not frozen
+    with pytest.raises(ValueError, match="functional_call"):
+        tg.grad(lambda w: layer([1, 2]).sum() + (w.sum() if penalty else 0))(layer.weight)
+    assert layer.weight.requires_grad != frozen
+
+
+def test_so_is_its_data_but_a_constant_branch_has_gradient_zero():
+    layer = nn.Linear(2, 1, rng=0)
+    with pytest.raises(ValueError, match="functional_call"):
+        tg.grad(lambda w: layer([1, 2]).sum())(layer.weight.data)
+    assert tg.grad(lambda x: x if x > 0 else 0.0)(-1.0) == 0

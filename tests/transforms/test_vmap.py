@@ -161,3 +161,29 @@ def test_a_hessian_takes_bounded_memory():
     data = rng.normal(size=(20_000, 200))
     hessian = tg.hessian(lambda w: np.tanh(data @ w).sum())
     assert peak_memory(lambda: hessian(np.zeros(200))) < data.nbytes + 2**25
+
+
+def test_no_example_changes_a_shared_argument_for_the_others():
+    def f(x, total):
+        total += x
+        return total.sum(), None
+
+    x, array, value = np.array([[1.0, 2], [3, 4]]), np.zeros(2), Value(np.zeros(2)).detach()
+    assert tg.vmap(f)(x, total=array)[0].tolist() == [3, 7]
+    assert tg.vmap(f, (0, None))(x, value)[0].tolist() == [3, 7]
+    assert not array.any() and not value.data.any()
+
+
+def test_a_trace_is_not_trusted_if_f_caught_its_refusal():
+    def root(x):
+        try:
+            return float(x) ** 0.5
+        except TypeError:
+            return 0.0
+
+    assert tg.vmap(root)([4.0, 9.0]).tolist() == [2, 3]
+
+
+def test_draws_that_no_guard_sees_are_refused_too():
+    with pytest.raises(TypeError, match="random"):
+        tg.vmap(lambda x: x + np.random.default_rng().normal())(np.ones(3))

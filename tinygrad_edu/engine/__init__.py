@@ -8,10 +8,10 @@ from .arrays import as_output, read_only, snapshot
 from .errors import checked_seed
 from .graph import Node, ancestors, backpropagate, clock, fit_to_input
 from .higher_order import as_operand, as_value, backpropagate_values, descendants, lifted
-from .leaves import accumulate, clear_gradients, gradient_of, is_leaf
+from .leaves import NOT_KEPT, accumulate, clear_gradients, gradient_of, is_leaf
 from .mode import current_mode, no_grad, refuse_if_tracing, switched
 from .nan_masking import has_nan
-from .storage import NOT_KEPT, assign, set_aside
+from .storage import assign, set_aside
 from .value import Value, gradients
 
 __all__ = ["Node", "Value", "ancestors", "clock", "descendants", "is_leaf"]

@@ -3,6 +3,7 @@
 import weakref
 from collections.abc import Sequence
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from ..conversion import FLOAT32, FLOAT64, as_floats, as_numbers
 from ..ops.op import Array, NonDifferentiable, Op, Options, Recorder, numbers_of, only_numbers
 from ..ops.patches import Patches
 
+_form = attrgetter("shape", "dtype", "flags.f_contiguous")
 _FLOATS = (FLOAT64, FLOAT32)
 _IMMUTABLE = frozenset([int, float, bool, str, slice, type(None), type(...)])
 _snapshots: list[Any] = [lambda: None] * 1021  # weak references to recent copies, by address
@@ -29,9 +31,8 @@ def read_only(x: Array, gradient_at: Any = None) -> Array:
 
 
 def same_bits(a: Array, b: Array) -> bool:
-    if a.nbytes < 2**16:
-        return a.tobytes() == b.tobytes()
-    return np.array_equal(a.view(f"u{a.itemsize}"), b.view(f"u{a.itemsize}"))
+    bits = f"u{a.itemsize}"
+    return a.tobytes() == b.tobytes() if a.size < 2**13 else (a.view(bits) == b.view(bits)).all()
 
 
 def snapshot(array: Array) -> Array:
@@ -41,10 +42,7 @@ def snapshot(array: Array) -> Array:
     place = id(array) if array.base is None else array.__array_interface__["data"][0]
     slot = hash((place, array.shape, array.strides)) % len(_snapshots)
     copy = _snapshots[slot]()
-    is_alike = copy is not None and (copy.shape, copy.dtype) == (array.shape, array.dtype)
-    if not (
-        is_alike and copy.flags.c_contiguous >= array.flags.c_contiguous and same_bits(copy, array)
-    ):
+    if copy is None or _form(copy) != _form(array) or not same_bits(copy, array):
         _snapshots[slot] = weakref.ref(copy := read_only(np.array(array)))
     return copy
 
@@ -90,16 +88,3 @@ def as_output(y: Any, op: Op, inputs: list[Array]) -> Array:
     if y.dtype.kind == "f":
         return read_only(as_floats(y, op.name))
     return read_only(y.astype(floats[0]) if floats and not isinstance(op, NonDifferentiable) else y)
-
-
-def as_replacement(new: Any, like: Array, who: str) -> Array:
-    """A copy of `new` that can take the place of `like`. A single number fills every entry."""
-    if type(new) is float and type(like) is np.float64:
-        return np.float64(new)
-    array = as_numbers(new, who)
-    if array.ndim and array.shape != like.shape:
-        raise ValueError(
-            f"{who}: the Value has shape {like.shape}, and the new array {array.shape}. "
-            "Reshape the array, or make a new Value."
-        )
-    return read_only(np.full(like.shape, array, like.dtype))

@@ -45,16 +45,6 @@ def cut(whole: Array, cuts: Cuts) -> Array:
 
 
 @dataclass(slots=True, eq=False)
-class ExposedCopy:
-    """The writable copy of a Buffer, or of a small part, that `.data` handed out."""
-
-    cuts: Cuts
-    before: Array  # its numbers as the graph knows them
-    array: Array
-    held: Callable[[], Array]  # a weak reference to the user's view of `array`
-
-
-@dataclass(slots=True, eq=False)
 class Buffer:
     node: Node  # the whole array, but for the pending writes
     naming: Callable[[Node], Array]  # makes a Value, to run ops on
@@ -63,7 +53,8 @@ class Buffer:
     traced: bool = False
     was_read: bool = False  # whether a small read has gone round `node` since the last write
     is_abandoned: bool = False  # whether a step has given its parameter a new array
-    exposed: ExposedCopy | None = None
+    data: Array = None  # the writable copy behind `.data`, which is watched for changes
+    held: Callable[[], Array] = lambda: None  # a weak reference to the user's view of that
     sources: list[Array] = field(default_factory=list)  # the old array, then each pending write
     origins: Array = None  # for each position, which source its entry is in, and where
     positions: Array = None  # 0, 1, 2, ... in the array's shape
@@ -99,44 +90,30 @@ class Buffer:
         self.origins[1, places] = np.arange(values.size).reshape(values.shape)
         self.sources.append(values)
         self.version, self.was_read = self.version + 1, False
-        self.needs_grad, self.traced = (
-            self.needs_grad or values.requires_grad,
-            self.traced or values.traced,
-        )
+        self.needs_grad |= values.requires_grad
+        self.traced |= values.traced
+
+    def expose(self) -> Array:
+        """The array for `.data`."""
+        if self.data is None:
+            self.data = np.array(self.whole().y)
+        if (held := self.held()) is None:
+            # Through a memoryview, so that a slice of `held` keeps `held` itself alive.
+            self.held = weakref.ref(held := np.asarray(self.data.data))
+        return held
 
     def notice_changes(self, cuts: Cuts = ()) -> None:
-        """Take in what was written to the array from `.data`, if it touches the part `cuts`."""
-        if copy := self.exposed:
-            is_held = copy.held() is not None
-            cuts = cuts if is_held and not copy.cuts else ()
-            if not same_bits(cut(copy.array, cuts), cut(copy.before, cuts)):
-                numbers = np.array(self.whole().y)
-                cut(numbers, copy.cuts)[...] = copy.array
-                self.replace(with_numbers(self.node, read_only(numbers)))
-                copy.before = cut(numbers, copy.cuts)
-            self.exposed = copy if is_held else None
+        """Take in what was written to `.data`, if it touches the part `cuts`."""
+        if self.data is not None:
+            is_held = self.held() is not None
+            if not same_bits(cut(self.data, cuts), cut(self.node.y, cuts)):
+                self.replace(with_numbers(self.node, read_only(np.array(self.data))))
+            self.data = self.data if is_held or cuts else None
 
     def withdraw(self) -> None:
-        """Stop watching the array from `.data`. A write to it would be lost, so now it raises."""
-        if self.exposed and (held := self.exposed.held()) is not None:
-            held.flags.writeable = False
-        self.exposed = None
-
-    def expose(self, cuts: Cuts, numbers: Callable[[], Array]) -> Array:
-        """The array for `.data` of the part `cuts`: a writable copy of its `numbers()`, to watch."""
-        if self.is_abandoned or cuts and not cut(np.empty_like(self.node.y), cuts).flags.writeable:
-            return numbers()  # read-only, as the views from np.broadcast_to and np.diagonal are
-        copy = self.exposed
-        if not copy or copy.cuts and copy.cuts is not cuts:
-            self.notice_changes()
-            self.withdraw()
-            part = cuts if cuts and self.is_small(numbers().size) else ()
-            before = numbers() if part else self.whole().y
-            copy = self.exposed = ExposedCopy(part, before, np.array(before), lambda: None)
-        if (held := copy.held()) is None:
-            # A slice keeps only the array that owns the memory alive. Made so, `held` counts as that.
-            copy.held = weakref.ref(held := np.asarray(copy.array.data))
-        return held if copy.cuts else cut(held, cuts)
+        """Stop watching `.data`. A write to that array would now be lost, so it raises."""
+        read_only(self.held())
+        self.data, self.held = None, lambda: None
 
 
 @dataclass(slots=True, eq=False)
@@ -155,10 +132,10 @@ class Window:
         return cut(buffer.positions, self.cuts)
 
     def is_costly_to_read(self) -> bool:
-        """Whether a slice should skip `read`: it would apply writes, or compare a large `.data`."""
-        if (buffer := self.buffer).sources:
-            return self.version != buffer.version
-        return bool(buffer.exposed and buffer.exposed.held() is not None) and not self.cuts
+        """Whether a slice should skip `read`: it would apply writes, or compare all of `.data`."""
+        if self.buffer.sources:
+            return self.version != self.buffer.version
+        return self.buffer.data is not None and not self.cuts
 
     def read(self, last: Node) -> Node:
         """The Node of its present numbers. It was `last` when they were last read."""
@@ -170,10 +147,8 @@ class Window:
         trains = buffer.node.leaf and buffer.node.needs_grad and self.recording
         with switched(recording=self.recording):
             if buffer.sources and not trains and last.y.size and buffer.is_small(last.y.size):
-                node, buffer.was_read = (
-                    gather_like(buffer.sources, buffer.origins, self.places()).node,
-                    True,
-                )
+                node = gather_like(buffer.sources, buffer.origins, self.places()).node
+                buffer.was_read = True
             else:
                 node = cut(buffer.naming(buffer.whole()), self.cuts).node
         self.version = buffer.version

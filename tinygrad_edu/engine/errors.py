@@ -1,6 +1,5 @@
 """Errors for what would otherwise give a wrong gradient in silence. Each names what works."""
 
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from .arrays import read_only
 from .mode import refuse_if_tracing
 
 
-def checked_start(root: Recorder, seed: Any) -> Array:
+def starting_seed(root: Recorder, seed: Any) -> Array:
     """The seed for `root.backward(seed)`, if that call makes sense."""
     refuse_if_tracing("backward()")
     if not root.node.needs_grad:
@@ -39,28 +38,6 @@ def checked_seed(y: Array, seed: Any, who: str) -> Array:
             "Pass one number for each entry of that Value."
         )
     return read_only(seed.astype(y.dtype))
-
-
-def checked_share(node: Any, i: int, share: Any) -> Array:
-    """A rule may return the shape of its input, or the one that the input was broadcast to."""
-    if isinstance(share, (int, float)):
-        share = np.float64(share)
-    numbers = share.layout if isinstance(share, Recorder) else share
-    if not isinstance(numbers, (np.ndarray, np.generic)):
-        raise TypeError(
-            f"{node.op.name}: the rule for input {i} returned {type(share).__name__}. Return "
-            "one array, the gradient for that input; each input has a rule of its own."
-        )
-    own, shape = node.inputs[i].y.shape, numbers.shape
-    with suppress(ValueError):  # the shapes do not broadcast
-        holds = shape[len(shape) - len(own) :] == own or np.broadcast_shapes(own, shape) == shape
-        shapes = (x.y.shape for x in node.inputs)
-        if holds and (shape in (own, node.y.shape) or shape == np.broadcast_shapes(*shapes)):
-            return share
-    raise ValueError(
-        f"{node.op.name}: the rule for input {i} returned shape {shape}, but that input has shape "
-        f"{own}. Return the input's shape, or the shape that it was broadcast to."
-    )
 
 
 def assigning_a_part(name: str) -> TypeError:

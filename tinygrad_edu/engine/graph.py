@@ -15,10 +15,9 @@ from typing import Any
 
 import numpy as np
 
-from ..ops.op import Array, Options
+from ..ops.op import Array, Options, checked_share
 from ..ops.shape import sum_to
 from .arrays import read_only
-from .errors import checked_share
 
 clock = itertools.count(1).__next__
 
@@ -42,15 +41,15 @@ class Node:
     ) -> None:
         self.y, self.op, self.inputs, self.options = y, op, inputs, options
         self.needs_grad = needs_grad  # whether it depends on a Value that trains
-        self.traced = traced  # whether it depends on an input that a replay will replace
+        self.traced = traced  # whether `jit` or `vmap` will compute it again from other numbers
         self.time = clock()
 
-        # What is noted about it later. Backpropagation reads none of these.
+        # Notes that are added later. Backpropagation reads none of them.
         self.grad: Array = None
         self.label = ""
-        self.leaf: Any = None  # for a parameter, what all its versions share
+        self.leaf: Any = None  # each step gives a parameter a new Node, and this is what they share
         self.value: Any = None  # a weak reference to the Value that names it
-        self.notes: tuple[Any, ...] = ()
+        self.notes: tuple[Any, ...] = ()  # anything else, such as the layer that returned it
 
 
 def ancestors(*roots: Node, keep: Callable[[Node], Any] = attrgetter("needs_grad")) -> list[Node]:
@@ -89,14 +88,14 @@ def backpropagate(
     they record a graph of the gradient: to differentiate again, to print or to compile.
     Each share leaves through `send`. Replace it to watch the shares, or to change them.
     """
-    grads: dict[Node, Array] = dict.fromkeys(order)
+    grads: dict[Node, Array] = dict.fromkeys(order)  # None, until a share arrives
     grads[order[-1]] = seed
     for node in reversed(order):
         g = grads.pop(node)  # complete, since everything that used this Node came after it
         if g is None:
             continue
-        if type(g) is not np.float64:
-            g = read_only(g, node)  # several rules may see it, so none may change it
+        if type(g) is not np.float64:  # several rules may see one array, so none may change it
+            g = read_only(g, node)
         yield node, g
         if not node.inputs:
             continue
@@ -104,7 +103,7 @@ def backpropagate(
         for x in node.inputs:
             args.append(view(x))
         for i, x in enumerate(node.inputs):
-            if x in grads and (rule := node.op.rules[i]):
+            if x in grads and (rule := node.op.rules[i]):  # if this input needs a gradient
                 share = send(node, i, rule(*args, **node.options))  # the chain rule
                 # A Node that was used twice moves the result along both paths, so its shares add.
                 grads[x] = share if grads[x] is None else grads[x] + share

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from .. import ops
-from ..ops import elementwise, indexing, products, selection
+from ..ops import elementwise, indexing, products, scipy_advice, selection
 from ..ops import shape as shapes
 from ..ops.dispatch import dispatch
 from ..ops.op import Array, Op, Shape, numbers_of
@@ -25,7 +24,6 @@ if TYPE_CHECKING:
 
 Method = Callable[..., Any]
 _searched_until = [0]
-_LEAVE = "To leave the graph, write v.data, v.item() or v.detach()."
 
 
 def _method(function: Any) -> Method:
@@ -59,7 +57,7 @@ def _operators(op: Method) -> tuple[Method, Method, Method]:
     return apply, lambda v, x: op(x, v), lambda v, x: v._augmented(op, x)
 
 
-def _of_numbers(name: str) -> Any:
+def _about(name: str) -> Any:
     return property(attrgetter(f"_node.y.{name}"))
 
 
@@ -70,19 +68,13 @@ def _in_pytorch(ours: str) -> Any:
     return property(refuse)
 
 
-def _packed(args: tuple[Any, ...]) -> Any:
-    """ndarray's methods take a shape either as one tuple or spread out."""
-    return args[0] if len(args) == 1 else args
-
-
 class ArrayInterface(Writable):
     __slots__ = ()
 
-    shape: Shape = _of_numbers("shape")
-    ndim: int = _of_numbers("ndim")
-    size: int = _of_numbers("size")
-    nbytes: int = _of_numbers("nbytes")
-    dtype: np.dtype[Any] = _of_numbers("dtype")
+    shape: Shape = _about("shape")
+    ndim: int = _about("ndim")
+    size: int = _about("size")
+    dtype: np.dtype[Any] = _about("dtype")
 
     @property
     def op(self) -> Op | None:
@@ -116,9 +108,9 @@ class ArrayInterface(Writable):
         return shapes.matrix_transpose(self)
 
     @property
-    def flat(self) -> Self:
+    def flat(self) -> Any:
         """Its entries in a row, to read; and to write, if they are contiguous."""
-        row: Any = self.ravel()
+        row = self.ravel()
         return row if self.strided.flags.c_contiguous else np.broadcast_to(row, row.shape)
 
     def tolist(self) -> Any:
@@ -138,11 +130,11 @@ class ArrayInterface(Writable):
     def __getitem__(self, index: Any) -> Self:
         return indexing.getitem(self, index)
 
-    def reshape(self, *shape: Any, order: str = "C") -> Self:
-        return shapes.reshape(self, _packed(shape), order)
+    def reshape(self, *shape: Any, order: str = "C") -> Self:  # as one tuple, or spread out
+        return shapes.reshape(self, shape[0] if len(shape) == 1 else shape, order)
 
     def transpose(self, *axes: Any) -> Self:
-        return shapes.transpose(self, _packed(axes) if axes else None)
+        return shapes.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
     def detach(self) -> Self:
         """A copy that is a constant: no gradient flows back through it."""
@@ -228,9 +220,8 @@ class ArrayInterface(Writable):
     def _as_plain(self, what: str, instead: str) -> Array:
         """The numbers, for a caller who cannot tell that it would lose a gradient."""
         if self.requires_grad:
-            raise TypeError(
-                f"{ops.scipy_advice()}{what} would lose the gradient. {instead} {_LEAVE}"
-            )
+            leave = "To leave the graph, write v.data, v.item() or v.detach()."
+            raise TypeError(f"{scipy_advice()}{what} would lose the gradient. {instead} {leave}")
         return numbers_of(self, what)
 
     def __float__(self) -> float:
@@ -246,10 +237,8 @@ class ArrayInterface(Writable):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         what = "Turning a Value into an array, as np.asarray(v) and np.mean([a, b]) do,"
-        instead = (
-            "To combine Values, write np.stack([a, b]), or `import tinygrad_edu.numpy as np`. For "
-            "array.dot(v), or a Series or DataFrame @ v, write np.asarray(array) @ v."
-        )
+        instead = "Write np.stack([a, b]), or `import tinygrad_edu.numpy as np`. For array.dot(v), "
+        instead += "or a Series or DataFrame @ v, write np.asarray(array) @ v."
         return np.array(self._as_plain(what, instead), dtype, copy=copy)
 
     @property

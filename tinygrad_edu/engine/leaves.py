@@ -9,15 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from ..conversion import as_floats
+from ..conversion import as_floats, as_replacement
 from ..ops.op import Array, TraceError, View, numbers_of
 from ..ops.shape import cast, copy
-from .arrays import as_replacement, read_only
+from ..ops.writing import overwritten
+from .arrays import read_only
 from .buffers import edited, partly_read
 from .errors import assigning_a_part
 from .graph import Node
 from .mode import refuse_if_tracing
-from .storage import NOT_KEPT, Storage, lock
+from .storage import Storage, lock
+
+NOT_KEPT = object()  # in place of an inner gradient that was dropped
 
 
 @dataclass(slots=True, eq=False)
@@ -71,12 +74,8 @@ class Trainable(Storage):
         if (old := self.node).needs_grad != bool(wanted):
             new = Node(numbers_of(self, "Setting requires_grad"), needs_grad=bool(wanted))
             if leaf := old.leaf or wanted and Leaf(self.label, thawed=True):
-                new.leaf, new.time, leaf.trains, leaf.thawed_at = (
-                    leaf,
-                    old.time,
-                    new.needs_grad,
-                    new.time,
-                )
+                leaf.trains, leaf.thawed_at = new.needs_grad, new.time
+                new.leaf, new.time = leaf, old.time
             if self._window and not self.is_view:  # its views and its `.data` stay its own
                 buffer = self._window.buffer
                 buffer.node, buffer.needs_grad, buffer.version = new, wanted, buffer.version + 1
@@ -108,7 +107,7 @@ class Trainable(Storage):
             if isinstance(node.op, View) and node.inputs[0].leaf:
                 raise assigning_a_part("grad")
             if new is not holder.grad:
-                new = None if new is None else as_replacement(new, node.y, ".grad")
+                new = None if new is None else read_only(as_replacement(new, node.y, ".grad"))
                 read_only(holder.grad)
                 holder.grad = new
             if node.leaf:
@@ -140,7 +139,7 @@ class Trainable(Storage):
 
 def _gradient_at(node: Node) -> Array:
     g = (node.leaf or node).grad
-    if g is NOT_KEPT or node.op is partly_read:
+    if g is NOT_KEPT or node.op is partly_read or g is None and node.op is overwritten:
         raise ValueError(
             "The gradient of this inner Value was not kept. Hold the Value itself, do not write to "
             "it, and call backward(): a transform keeps none."

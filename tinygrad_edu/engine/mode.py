@@ -53,9 +53,7 @@ class no_grad(switched):
 
     def __call__(self, f: Function) -> Function:
         if inspect.iscoroutinefunction(f) or inspect.isasyncgenfunction(f):
-            raise TypeError(
-                "no_grad cannot decorate `async def`. Write `with tg.no_grad():` in it."
-            )
+            raise TypeError("no_grad cannot decorate `async def`. Use `with tg.no_grad():` in it.")
 
         @functools.wraps(f)
         def function(*args: Any, **options: Any) -> Any:
@@ -68,8 +66,7 @@ class no_grad(switched):
 
 def _resumed_under_no_grad(generator: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
     """A generator's body runs after the call has returned, and its caller runs in between."""
-    resume: Callable[[Any], Any] = generator.send
-    message: Any = None
+    resume, message = cast(Any, generator.send), cast(Any, None)
     while True:
         try:
             with no_grad():

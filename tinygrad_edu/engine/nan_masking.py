@@ -15,7 +15,6 @@ from ..ops.op import Array, Recorder, Selection
 from ..ops.shape import sum_to
 from .arrays import read_only
 from .graph import Node
-from .nan_origin import describe_origin
 
 
 def has_nan(x: Array) -> bool:
@@ -35,7 +34,7 @@ class NanMasking:
     """Its `send` clears the entries of each share that no live entry reached."""
 
     def __init__(self, order: list[Node], seed: Array, send: Callable[..., Array]) -> None:
-        self.order, self.send_on = order, send
+        self.send_on = send
         self.live = {order[-1]: _plain(seed) != 0}  # for each Node, the entries that reach the root
         self.nans: dict[Node, tuple[Node, Array]] = {}  # the Node that sent it NaN, and where
         # jvp differentiates with respect to the seed. There a zero of the seed may move, so the
@@ -84,6 +83,3 @@ class NanMasking:
             if not np.allclose(y[live], node.y[live], atol=0, equal_nan=True):
                 return False
         return True
-
-    def origin(self, leaf: Node) -> str:
-        return describe_origin(leaf, self.nans, self.order)

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..conversion import as_floats
+from ..conversion import as_floats, as_replacement
 from ..ops.op import Array, Recorder, TraceError, numbers_of
 from ..ops.patches import Rearrangement
-from .arrays import as_replacement, read_only
-from .buffers import Buffer, Window, with_numbers
+from .arrays import read_only
+from .buffers import Buffer, Window, cut, with_numbers
 from .errors import assigning_a_part
 from .graph import Node
 from .mode import current_mode, refuse_if_tracing
@@ -23,7 +23,6 @@ from .mode import current_mode, refuse_if_tracing
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-NOT_KEPT = object()  # in place of an inner gradient that is not known
 lock = threading.RLock()  # one thread may read `.data` or add to `.grad` while another steps
 
 
@@ -53,8 +52,6 @@ class Storage(Recorder):
             with lock:
                 if self._window and (node := self._window.read(self._node)) is not self._node:
                     node.label, node.value, self._node = self._node.label, weakref.ref(self), node
-                    if node.needs_grad and node.grad is None:  # a pass may have gone round it
-                        node.grad = NOT_KEPT
         return self._node
 
     @property
@@ -94,27 +91,32 @@ class Storage(Recorder):
             self._leave_graph(".data")
             if type(self._node.y) is np.float64:
                 return float(self.node.y)
-            window = self._open_window()
-            return window.buffer.expose(window.cuts, lambda: self.node.y)
+            buffer, cuts = self._open_window().buffer, self._open_window().cuts
+            # One row of a buffer that is being filled must not cost a copy of it all.
+            is_row = buffer.sources and buffer.is_small(self._node.y.size)
+            return self.node.y if is_row or self._is_read_only() else cut(buffer.expose(), cuts)
 
     @data.setter
     def data(self, new: Any) -> None:
         refuse_if_tracing("Assigning .data")
         with lock:
-            old = self._window and self._window.buffer
             if isinstance(self._node.op, Rearrangement) or self.is_view:
-                if (
-                    getattr(new, "__array_interface__", 0)
-                    != np.asarray(self.data).__array_interface__
-                ):
-                    raise assigning_a_part("data")  # but `v[i].data += x` has done its work
-            elif old and old.exposed and new is old.exposed.held():
-                # `p.data -= x` hands the array back. It stays live, and p's views keep their numbers.
-                self._node, self._window = old.whole(), None
-                self._open_window().buffer.exposed, old.exposed = old.exposed, None
+                own = np.asarray(self.data).__array_interface__  # as `v[i].data += x` hands back
+                if getattr(new, "__array_interface__", None) != own:
+                    raise assigning_a_part("data")
+            elif self._window and new is not None and new is (old := self._window.buffer).held():
+                # `p.data -= x` hands the array back. It stays live, while p's views keep theirs.
+                self._node, self._window = old.node, None
+                buffer = self._open_window().buffer
+                buffer.data, buffer.held, old.data = old.data, old.held, None
                 old.is_abandoned = bool(old.node.leaf)
             else:
-                assign([self], [as_replacement(new, numbers_of(self, "Assigning .data"), ".data")])
+                assign([self], [read_only(as_replacement(new, numbers_of(self), ".data"))])
+
+    def _is_read_only(self) -> bool:
+        """As np.broadcast_to's views are, and those of a parameter from before its last step."""
+        buffer, cuts = self._open_window().buffer, self._open_window().cuts
+        return buffer.is_abandoned or not cut(np.empty_like(buffer.node.y), cuts).flags.writeable
 
 
 def assign(values: Iterable[Storage], arrays: Iterable[Array]) -> None:

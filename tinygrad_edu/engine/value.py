@@ -1,8 +1,8 @@
 """A Value is a name for a Node of the graph: `self.node`. Each op on it adds one Node.
 
-`a * b` and `np.tanh(a)` find their op, which calls `_record` below. The operators, `.data` and
-`.grad` are inherited. Assigning to a Value points its name at a new Node, so a graph that was
-recorded never changes.
+`a * b` and `np.tanh(a)` find their op, which calls `_record` below. (On two scalars, `*` takes a
+short cut to the same Node.) The operators, `.data` and `.grad` are inherited. Assigning to a Value
+points its name at a new Node, so a graph that was recorded never changes.
 """
 
 from __future__ import annotations
@@ -15,12 +15,13 @@ import numpy as np
 
 from ..ops.op import Array, Op, Options
 from .arrays import as_constant, as_output, snapshot_options
-from .errors import checked_start
+from .errors import starting_seed
 from .graph import Node, ancestors, backpropagate, fit_to_input
 from .interface import ArrayInterface
 from .leaves import is_worth_keeping, store_gradients
 from .mode import current_mode
 from .nan_masking import NanMasking, has_nan
+from .nan_origin import describe_origin
 
 
 class Value(ArrayInterface):
@@ -47,9 +48,9 @@ class Value(ArrayInterface):
             numbers.append(node.y)
             if node.needs_grad and op.rules[i] and mode.recording:
                 needs_grad = True
-            if node.traced or node.time < mode.traced_before:
+            if node.traced or node.time < mode.traced_before:  # `jit` also traces older Values
                 traced = True
-        options = options and snapshot_options(options, op)
+        options = snapshot_options(options, op) if options else options
 
         y = as_output(op.forward(*numbers, **options), op, numbers)
         if needs_grad or traced:
@@ -61,10 +62,11 @@ class Value(ArrayInterface):
 
         Leaves accumulate from pass to pass; inner Values hold the last pass alone.
         """
-        seed = checked_start(self, seed)
+        seed = starting_seed(self, seed)
         order = ancestors(self.node)
         leaves = [node for node in order if not node.inputs]
-        store_gradients(order, gradients(order, seed, leaves, keep=is_worth_keeping))
+        grads = gradients(order, seed, leaves, keep=is_worth_keeping)
+        store_gradients(order, grads)  # `.grad += g` on a leaf, and `.grad = g` on the others
 
 
 @np.errstate(all="ignore")
@@ -77,15 +79,16 @@ def gradients(
     run: Callable[..., Iterator[tuple[Node, Array]]] = backpropagate,
     warn: Callable[[str], Any] = lambda text: warnings.warn(text, RuntimeWarning, stacklevel=5),
 ) -> dict[Node, Array]:
-    """The gradient at each Node to `keep`.
+    """The gradient at each Node to `keep`, from a `run` of backpropagation.
 
     In np.where(x > 0, np.sqrt(x), 0) the chain rule meets 0 * NaN at entries that do not count.
-    So if a leaf ends with NaN, the pass runs once more with such entries masked.
+    So if a leaf ends with NaN, the pass runs once more with such entries masked. If the NaN
+    stays, `warn` is told where it was born.
     """
     grads = {node: g for node, g in run(order, seed, send) if keep(node)}
     if any(map(has_nan, map(grads.get, leaves))):
         masking = NanMasking(order, seed, send)
         grads = {node: g for node, g in run(order, seed, masking.send) if keep(node)}
         if spoiled := [leaf for leaf in leaves if has_nan(grads.get(leaf))]:
-            warn(masking.origin(spoiled[0]))
+            warn(describe_origin(spoiled[0], masking.nans, order))
     return grads

@@ -48,7 +48,7 @@ class Writable(Trainable):
             raise TypeError("A scalar Value is a number, and has no entries. Write v = x.")
         with lock:
             window, buffer, index = self._open_window(), self._open_window().buffer, as_index(index)
-            if buffer.is_abandoned or not window.places().flags.writeable:
+            if self._is_read_only():
                 raise ValueError(
                     "This view is read-only, as NumPy's is, or because its parameter has been "
                     "stepped since it was made. Make it again, or write to v.copy()."

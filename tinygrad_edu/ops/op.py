@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -136,6 +137,28 @@ class NonDifferentiable(Op):
             if isinstance(x, Recorder) and x.traced:
                 return x._record(self, inputs, options)
         return self.forward(*map(numbers_of, inputs), **options)
+
+
+def checked_share(node: Any, i: int, share: Any) -> Array:
+    """A rule may return the shape of its input, or the one that the input was broadcast to."""
+    if isinstance(share, (int, float)):
+        share = np.float64(share)
+    numbers = share.layout if isinstance(share, Recorder) else share
+    if not isinstance(numbers, (np.ndarray, np.generic)):
+        raise TypeError(
+            f"{node.op.name}: the rule for input {i} returned {type(share).__name__}. Return "
+            "one array, the gradient for that input; each input has a rule of its own."
+        )
+    own, shape = node.inputs[i].y.shape, numbers.shape
+    with suppress(ValueError):  # the shapes do not broadcast
+        holds = shape[len(shape) - len(own) :] == own or np.broadcast_shapes(own, shape) == shape
+        shapes = (x.y.shape for x in node.inputs)
+        if holds and (shape in (own, node.y.shape) or shape == np.broadcast_shapes(*shapes)):
+            return share
+    raise ValueError(
+        f"{node.op.name}: the rule for input {i} returned shape {shape}, but that input has shape "
+        f"{own}. Return the input's shape, or the shape that it was broadcast to."
+    )
 
 
 _READY = (np.ndarray, Recorder, np.generic, float, int)

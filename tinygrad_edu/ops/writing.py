@@ -11,7 +11,7 @@ from .indexing import as_index, getitem, take_along_axis
 from .joining import stack
 from .op import Array, NonDifferentiable, Op, Recorder, Shape, shaped
 from .patches import Index, index_of, may_repeat, positions, scatter, with_arrays, without_arrays
-from .shape import copied, copy, sum_to
+from .shape import copy, sum_to
 
 
 def put(x: Array, index: Index, values: Array) -> Array:
@@ -56,7 +56,7 @@ def gather(sources: list[Array], which: Array, where: Array) -> Array:
     if (flat == flat[0]).all():
         source = sources[flat[0]]
         if where.shape == source.shape and (np.ravel(where) == np.arange(source.size)).all():
-            return copied(source)
+            return source[...]
         return source[index_of(where, source.shape)] if source.ndim else source.reshape(1)[where]
     order = np.argsort(flat, stable=True)
     groups = np.split(order, np.flatnonzero(np.diff(flat[order])) + 1)
