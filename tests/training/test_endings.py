@@ -59,10 +59,10 @@ def fit(pair, **options):
 @pytest.mark.parametrize(
     "stride, where",
     [
-        (7, "training optim"),
+        (13, "training optim"),
         *(
             pytest.param(*case, marks=pytest.mark.slow)
-            for case in [(1, "training optim"), (23, "")]
+            for case in [(2, "training optim"), (37, "")]
         ),
     ],
 )
@@ -105,6 +105,31 @@ def test_early_stopping_undoes_a_late_write_to_a_large_array():
         (model, optim.SGD(model.parameters(), 0.1)), epochs=9, validation=(X, -X), patience=3
     )
     assert len(history.loss) == 4 and (model.calls, model.bank[0]) == (2, 0)
+
+
+@pytest.mark.parametrize("ending", [KeyboardInterrupt, FloatingPointError])
+@pytest.mark.parametrize("first_write", [2, 7, 8, 9])
+def test_an_abandoned_step_leaves_no_write_in_a_large_array(ending, first_write):
+    class Banking(nn.Linear):
+        def forward(self, x):
+            self.calls += 1
+            self.bank[0] += self.calls >= first_write
+            if self.calls == 9 and ending is KeyboardInterrupt:
+                raise ending
+            return super().forward(x) * (np.inf if self.calls == 9 else 1)
+
+    model = Banking(1, 1, rng=0)
+    model.calls, model.bank = 0, np.r_[np.zeros(20_000), np.nan]
+    with pytest.raises(ending):
+        fit((model, optim.SGD(model.parameters(), 0.1)), epochs=9)
+    assert model.calls < 9 and model.bank[0] == max(model.calls - first_write + 1, 0)
+
+
+def test_a_finished_run_keeps_its_last_write_to_a_large_array():
+    model = nn.Linear(1, 1, rng=0)
+    model.bank = np.zeros(20_000)
+    fit((model, None), callback=lambda history: model.bank.fill(len(history.loss) - 1))
+    assert model.bank[0] == 1
 
 
 def test_a_diverged_run_ends_on_the_last_step_with_a_finite_loss():

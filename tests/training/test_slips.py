@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import tinygrad_edu as tg
+from tests.helpers import peer
 from tinygrad_edu import Value, nn, optim
 
 X = np.random.default_rng(0).normal(size=(20, 2))
@@ -179,3 +180,22 @@ def test_rows_with_unrelated_indexes_go_by_position():
     x, y = TABLE[5:], TARGETS[5:]
     renumbered = fit(nn.Linear(2, 2, rng=0), x.reset_index(drop=True), y)
     assert renumbered == fit(nn.Linear(2, 2, rng=0), x, y)
+
+
+def test_a_layer_that_was_thawed_after_the_optimizer_was_made_is_refused():
+    model, x = nn.MLP([1, 2, 1], rng=0), np.ones((2, 1))
+    model.layers[0].weight.requires_grad = False
+    optimizer = optim.Adam([p for p in model.parameters() if p.requires_grad])
+    tg.fit(model, x, x, optimizer=optimizer, epochs=1)
+    model.layers[0].weight.requires_grad = True
+    with pytest.raises(ValueError, match="layers.0.weight.*thawing"):
+        tg.fit(model, x, x, optimizer=optimizer, epochs=1)
+
+
+def test_a_later_fit_reads_the_same_targets_by_name_and_takes_new_ones():
+    x, y = np.array([[0.0], [1.0]]), peer("pandas").DataFrame({"a": [1.0, 2], "b": [-3.0, 5]})
+    losses = []
+    for second in (y, y[["b", "a"]], y.rename(columns={"a": "c"})):
+        tg.fit(model := nn.Linear(1, 2, rng=0), x, y, epochs=3)
+        losses.append(tg.fit(model, x, second, epochs=3).loss)
+    assert losses[0] == losses[1] == losses[2]

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import trees
 from ..engine import (
     Value,
     clear_gradients,
@@ -43,7 +44,7 @@ class Optimizer:
     def update(self, w: Array, g: Array, state: State) -> Array:
         """A parameter's new weights, from its weights `w` and their gradient `g`.
 
-        `state` starts empty, and is kept between steps. Put new arrays in it; change none in place.
+        `state` is a dict that starts empty, and is kept between steps.
         """
         raise NotImplementedError
 
@@ -60,14 +61,15 @@ class Optimizer:
         """Update every parameter, or none. A step that would leave NaN or infinity is refused."""
         refuse_if_tracing("An optimizer's step")
         states, weights = self._states.copy(), {}
-        for pack in states:
-            grads = [g for g in map(due_gradient, pack.params) if g is not None]
+        copy = dict.copy if type(self).update in _BUILT_IN else copied_state
+        for pack, state in self._states.items():
+            w, grads = pack.weights_and_gradients()
             if len(grads) == len(pack.params):
-                w, state = pack.weights(), states[pack].copy()
+                state = states[pack] = copy(state)
                 new = np.asarray(self.update(w, flat(grads), state).reshape(w.shape), w.dtype)
                 if not _stays_finite(w, new, state):
                     raise self._not_finite()
-                weights[pack], states[pack] = read_only(new), state
+                weights[pack] = read_only(new)
             elif grads:  # from now on, its two parts keep separate counts of their steps
                 parts = (whole.split(state) for whole, state in self._states.items())
                 self._states = {pack: state for part in parts for pack, state in part.items()}
@@ -95,8 +97,7 @@ class Optimizer:
 
     def reset(self) -> None:
         """Forget the momentum and any other state."""
-        # These updates treat each entry alike, so they can take many small parameters at once.
-        together = type(self).update in (SGD.update, Adam.update)
+        together = type(self).update in _BUILT_IN
         self._states = {Pack(group): {} for group in grouped(self.params, together)}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -182,6 +183,16 @@ class AdamW(Adam):
         return w * (1 - self.lr * self.weight_decay), g
 
 
+# These treat each entry alike, so they can take many small parameters at once. And they put new
+# arrays in their state, where another optimizer might write `state["m"] += g`.
+_BUILT_IN = (SGD.update, Adam.update)
+
+
+def copied_state(state: State) -> State:
+    """One that an update may write to, while the old one stays whole in case the step is undone."""
+    return trees.apply(lambda x: x.copy() if isinstance(x, np.ndarray | Value) else x, state)
+
+
 def clip_grad_norm(params: Iterable[Value], max_norm: float) -> float:
     """Scale the gradients down so that their joint length is at most `max_norm`.
 
@@ -204,10 +215,13 @@ def clip_grad_norm(params: Iterable[Value], max_norm: float) -> float:
 
 
 def _stays_finite(w: Array, new: Array, state: State) -> bool:
-    arrays = [x for x in state.values() if isinstance(x, _FLOATS)]
     # A sum of squares is finite only if each entry is, and it is the quickest way to ask.
-    if math.isfinite(np.vdot(new, new)) and all(map(math.isfinite, map(np.vdot, arrays, arrays))):
+    squares = float(np.vdot(new, new))
+    for x in state.values():
+        squares += float(np.vdot(x, x)) if isinstance(x, _FLOATS) else 0
+    if math.isfinite(squares):
         return True
+    arrays = [x for x in state.values() if isinstance(x, _FLOATS)]
     # A weight that was set to -inf, as a mask, may stay there.
     return all(np.isfinite(x).all() for x in (np.where(new == w, 0, new), *arrays))
 

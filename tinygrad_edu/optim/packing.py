@@ -33,10 +33,16 @@ class Pack:
         ]
         self._stored: tuple[Array, list[Array]] = None, [None]  # the last vector, and its slices
 
-    def weights(self) -> Array:
-        """The parameters' numbers, end to end."""
-        weights, (vector, slices) = [p.node.y for p in self.params], self._stored
-        return vector if all(map(is_, weights, slices)) else flat(weights)
+    def weights_and_gradients(self) -> tuple[Array, list[Array]]:
+        """The parameters' numbers, end to end, and the gradient of each that is due a step."""
+        weights, grads = [], []
+        for p in self.params:
+            node = p.node
+            weights.append(node.y)
+            if node.needs_grad and (g := gradient_of(p)) is not None:
+                grads.append(g)
+        vector, slices = self._stored
+        return vector if all(map(is_, weights, slices)) else flat(weights), grads
 
     def store(self, vector: Array) -> None:
         """Give each parameter its slice of `vector`, which must be read-only."""

@@ -29,13 +29,19 @@ def check_settings(model: Any, loss: Any, optimizer: Any, callback: Any, **count
 
 def checked_data(model: Module, x: Any, y: Any, validation: Any) -> tuple[Data, Data | None]:
     """The training and the validation data, as arrays of finite numbers with the same columns."""
-    columns = model.input_columns or columns_of(x), columns_of(y)
+    columns = model.input_columns or columns_of(x), target_columns(model, y)
     data = _checked_pair(x, y, columns, "")
     if validation is None:
         return data, None
     if not isinstance(validation, (tuple, list)) or len(validation) != 2:
         raise TypeError("fit: write validation=(x, y), the held-out inputs and their targets.")
     return data, _checked_pair(validation[0], validation[1], columns, "validation ")
+
+
+def target_columns(model: Module, y: Any) -> tuple[str, ...] | None:
+    """The column names of `y`: in the order of an earlier `fit`, if it had the same ones."""
+    earlier, given = vars(model).get("_target_columns"), columns_of(y)
+    return earlier if earlier and given and sorted(earlier) == sorted(given) else given
 
 
 def _checked_pair(x: Any, y: Any, columns: tuple[Any, Any], prefix: str) -> Data:

@@ -84,11 +84,12 @@ def _check_optimizer(
         )
     is_stale = bool(stepped - used - names.keys())
     for node in [node for node in leaves if node.leaf not in stepped]:
-        # To leave a part out is fine, unless it came later or in place of one that has gone.
-        if node.leaf in names and (node.time > optimizer.made_at or is_stale):
+        # To leave a part out is fine, unless it was added or thawed later, or replaced another.
+        is_newer = max(node.time, node.leaf.thawed_at) > optimizer.made_at
+        if node.leaf in names and (is_newer or is_stale):
             raise ValueError(
                 f"fit: the optimizer no longer matches the model, and would never move "
-                f"{names[node.leaf]!r}. Make it after the last change to the model's layers."
+                f"{names[node.leaf]!r}. Make it after adding, replacing or thawing a layer."
             )
         if node.leaf not in names and node in in_the_model:
             raise ValueError(

@@ -14,7 +14,7 @@ from ..nn.listening import current_listeners
 from ..nn.parameters import Rng
 from ..nn.tables import remember_columns
 from ..optim import Adam, Optimizer
-from .checks import check_settings, checked_data
+from .checks import check_settings, checked_data, target_columns
 from .history import History
 from .progress import Progress
 from .run import Diverged, Loss, Run
@@ -72,6 +72,8 @@ def fit(
 
     def train(bar: Progress) -> None:
         remember_columns(model, x)
+        if names := target_columns(model, y):
+            vars(model)["_target_columns"] = names
         run.begin()
         lowest, best_epoch = math.inf, -1
         for epoch in range(epochs):
@@ -92,6 +94,8 @@ def fit(
                 f"fit: the validation loss was {val_loss} after every epoch, so none is the best. "
                 "Look for a validation example on which the model or the loss is not defined."
             )
+        if not patience:
+            run.keep_as_best()
 
     try:
         try:

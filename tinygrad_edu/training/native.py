@@ -63,7 +63,7 @@ class NativeRun(Run):
             self.stretch = 1 + int(count * STRETCH_SECONDS / (time.perf_counter() - began + 1e-6))
             self.steps += count
             self.last_finite, self.last_stretch = self.latest, (self.latest, loop)
-            self.latest = self.latest.retaken()
+            self.save()
         return count, total
 
     def step_and_trace(self, batch: tuple[Array, Array], data: list[Array]) -> float:

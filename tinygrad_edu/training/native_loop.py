@@ -16,7 +16,7 @@ from ..compiler.simplify import simplify
 from ..compiler.trace import Trace
 from ..engine import Node, Value, read_only
 from ..ops.op import Array, TraceError
-from ..optim import Optimizer
+from ..optim import Optimizer, copied_state
 
 
 class Update:
@@ -27,7 +27,7 @@ class Update:
         self.settings = settings = object.__new__(type(optimizer))  # all that a guard should watch
 
         def function(weights: list[Array], states: Any, grads: list[Array], lr: Array) -> Any:
-            twin, states = object.__new__(type(settings)), [state.copy() for state in states]
+            twin, states = object.__new__(type(settings)), list(map(copied_state, states))
             vars(twin).update(vars(settings), _lr=lr)
             new = [
                 twin.update(*each).reshape(each[0].shape) for each in zip(weights, grads, states)
@@ -41,7 +41,7 @@ class Update:
         """For `function`, as things stand now. The weights stand in for their gradients."""
         optimizer = self.optimizer
         vars(self.settings).update(vars(optimizer), _lr=None, _states=None)
-        weights = tuple(pack.weights() for pack in packs)
+        weights = tuple(pack.weights_and_gradients()[0] for pack in packs)
         states = trees.apply(_as_numpy, tuple(optimizer._states.get(pack) for pack in packs))
         return weights, states, weights, np.float64(optimizer.lr)
 

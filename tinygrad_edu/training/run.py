@@ -2,6 +2,9 @@
 
 After every step the run takes a Snapshot of the weights, the optimizer and the running statistics.
 However it ends, it goes back to one of those, so all three are always at one and the same step.
+
+To copy a large constant table at every step would take longer than the step. So a Snapshot leaves
+out a large array until it is seen to change, and the run looks for such changes now and then.
 """
 
 from __future__ import annotations
@@ -27,6 +30,7 @@ VALIDATION_BATCH = 1024
 _BY_EXAMPLE = (nn.mse, nn.half_squared_error, nn.cross_entropy, nn.binary_cross_entropy_with_logits)
 RUNAWAY, HARMLESS = 1e10, 1e6  # a loss has diverged if it grows by the first, to above the second
 LARGE_ARRAY, LONG_LIST = 10_000, 100  # too much to save at every step for nothing
+COMPARED_PER_STEP = 4000  # entries, on average, in looking for changes to large arrays
 
 
 class Diverged(FloatingPointError):
@@ -50,7 +54,9 @@ class Run:
         self.params = list(dict.fromkeys([*model.parameters(), *optimizer.params]))
         self.start = Snapshot([*parts_of(model, *self.params), vars(optimizer)])
         self.latest = self.last_finite = self.start  # the second is known to have a finite loss
-        self.best: Snapshot | None = None  # with patience, the state to end on
+        self.complete = self.start  # the last that is known to leave out no array that had changed
+        self.best: Snapshot | None = None  # the state to end on, once that is known
+        self.next_look = 0  # the step at which to look for changes to the large arrays
 
     def begin(self) -> None:
         in_eval_mode = {id(layer) for layer in self.layers if not layer.training}
@@ -97,10 +103,8 @@ class Run:
         except FloatingPointError as error:
             raise self.diverged("a gradient or an update is not finite") from error
         self.optimizer.zero_grad()
-        if self.steps == 1:
-            self.first_loss, self.latest = loss, Snapshot(self.changing_parts())
-        else:
-            self.latest = self.latest.retaken()
+        self.first_loss = loss if self.steps == 1 else self.first_loss
+        self.save()
         return loss
 
     def eager(self, x: Array, y: Array) -> float:
@@ -113,26 +117,42 @@ class Run:
             loss.backward()
         return number
 
-    def changing_parts(self) -> list[Any]:
-        """What to save at each step: not a vocabulary, nor a large table that stayed as it was."""
+    def save(self, must_look: bool = False) -> None:
+        """Make the present state, which is that of a whole step, the `latest`."""
+        if self.latest is self.start:
+            self.latest = self.with_changed_arrays(self.small_parts())
+        elif must_look or self.steps >= self.next_look:
+            self.latest = self.with_changed_arrays(self.latest.parts)
+        else:
+            self.latest = self.latest.retaken()
+
+    def small_parts(self) -> list[Any]:
+        """What to save at each step: not a vocabulary, a large table, or a log that grows."""
+        pairs = zip(self.start.parts, self.start.saved)
+        logs = {id(x) for x, first in pairs if isinstance(x, list) and len(x) > len(first)}
         parts = parts_of(*self.layers, *self.params, longest=LONG_LIST)
-        worth_it = {id(x): x for x in [*filter(_is_worth_saving, parts), *map(vars, self.layers)]}
-        for x, saved in zip(self.start.parts, self.start.saved):
-            if isinstance(x, np.ndarray) and not _are_equal(x, saved):
-                worth_it[id(x)] = x
-            elif isinstance(x, list) and len(x) > len(saved):  # a log, which would grow for ever
-                worth_it.pop(id(x), None)
-        return [*worth_it.values(), vars(self.optimizer)]
+        parts = [x for x in parts if _is_worth_saving(x) and id(x) not in logs]
+        parts += map(vars, [*self.layers, self.optimizer])
+        return list({id(x): x for x in parts}.values())
+
+    def with_changed_arrays(self, parts: list[Any]) -> Snapshot:
+        left_out = self.arrays_outside(parts)
+        changed = [x for x, first in left_out if not _are_equal(x, first)]
+        self.next_look = self.steps + 10 + sum(x.size for x, _ in left_out) // COMPARED_PER_STEP
+        if not changed and self.last_finite.parts is parts:
+            self.complete = self.last_finite
+        return Snapshot(parts + changed if changed else parts)
+
+    def arrays_outside(self, parts: list[Any]) -> list[tuple[Array, Array]]:
+        """Each plain array of the model that is not among `parts`, and its numbers at the start."""
+        inside, pairs = set(map(id, parts)), zip(self.start.parts, self.start.saved)
+        return [
+            (x, first) for x, first in pairs if isinstance(x, np.ndarray) and id(x) not in inside
+        ]
 
     def keep_as_best(self) -> None:
-        """`latest` leaves out a large array that the first step left alone. A later one may not."""
-        written = [x for x, first in self.first_arrays() if not _are_equal(x, first)]
-        self.best = Snapshot(list({id(x): x for x in self.latest.parts + written}.values()))
-
-    def first_arrays(self) -> list[tuple[Array, Array]]:
-        """Each plain array in the model, and its numbers at the start."""
-        pairs = zip(self.start.parts, self.start.saved)
-        return [(x, saved) for x, saved in pairs if isinstance(x, np.ndarray)]
+        self.save(must_look=True)
+        self.best = self.latest
 
     def evaluate(self, x: Array, y: Array) -> float:
         with no_grad():
@@ -170,6 +190,7 @@ class Run:
     def check_growth(self, loss: float, data: Data) -> None:
         if loss > max(RUNAWAY * abs(self.first_loss), HARMLESS):
             # The first batch may have been an easy one, so score the first weights on all the data.
+            self.save(must_look=True)
             self.start.restore()
             self.set_training(False)
             self.first_loss = max(abs(self.first_loss), abs(self.evaluate(*data)))
@@ -197,9 +218,12 @@ class Run:
         """Go back to one whole step. If this is interrupted, calling it again completes it."""
         if self.bad_input:
             return self.start.restore()
-        for x, first in self.first_arrays() if self.best else ():  # `best` has those that differed
+        if not self.best:  # if `latest` lacks an array that has changed, nobody knows when it did
+            is_complete = all(_are_equal(*pair) for pair in self.arrays_outside(self.latest.parts))
+            self.best = self.latest if is_complete else self.complete
+        for x, first in self.arrays_outside(self.best.parts):
             np.copyto(x, first)
-        (self.best or self.latest).restore()
+        self.best.restore()
         clear_gradients(self.params)
         self.model.eval()
 
@@ -209,7 +233,7 @@ def _are_equal(a: Array, b: Array) -> bool:
     pieces = np.nditer(
         [a, b], ["external_loop", "buffered", "zerosize_ok", "refs_ok"], buffersize=4096
     )
-    return all((x == y).all() for x, y in pieces)
+    return all(x.tobytes() == y.tobytes() for x, y in pieces)  # as bytes, NaN equals itself
 
 
 def _is_worth_saving(x: Any) -> bool:

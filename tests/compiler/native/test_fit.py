@@ -16,7 +16,7 @@ Y = np.sin(X[:, :1] * X[:, 1:])
 
 
 @pytest.fixture
-def stretches(monkeypatch):
+def stretches(machine, monkeypatch):
     """How many steps each call of machine code took."""
     from tinygrad_edu.training.native_loop import TrainingLoop
 
@@ -57,6 +57,14 @@ class Signs(optim.Optimizer):
         return w - self.lr * np.sign(sum(state["past"]))
 
 
+class InPlace(optim.Optimizer):
+    def update(self, w, g, state):
+        velocity = state.setdefault("velocity", np.zeros_like(w))
+        velocity *= 0.9
+        velocity += g
+        return w - self.lr * velocity
+
+
 @pytest.mark.parametrize(
     "make, dtype",
     [
@@ -65,6 +73,7 @@ class Signs(optim.Optimizer):
         (lambda params: optim.Adam(params, 0.05, weight_decay=0.1), np.float64),
         (lambda params: optim.AdamW(params, 0.05), np.float32),
         (lambda params: Signs(params, 0.01), np.float64),
+        (lambda params: InPlace(params, 0.01), np.float64),
     ],
 )
 def test_each_optimizer_takes_its_own_steps_many_to_a_call(make, dtype, stretches):
