@@ -240,6 +240,16 @@ def in_a_label():
     return lambda: float(v.label), lambda new: setattr(v, "label", str(new))
 
 
+def on_a_subclass_of_value():
+    class Parameter(Value):
+        def penalty(self):
+            return self.decay * self**2
+
+    p = Parameter(1.0)
+    p.decay = 1.0
+    return p.penalty, lambda new: setattr(p, "decay", new)
+
+
 def in_a_metaclass():
     Meta = type("Meta", (type,), {"number": 1.0})
     Settings = Meta("Settings", (), {})
@@ -572,6 +582,29 @@ def test_a_test_of_type_that_does_not_concern_the_data_is_replayed():
     backprop = tg.compile(loss)
     backprop(X)
     assert is_replayed(backprop, X + 1) and sys.gettrace() is debugger
+
+
+@pytest.mark.parametrize(
+    "another", [lambda x: type(x)(), lambda x: x.default(), lambda x: dataclasses.replace(x)]
+)
+def test_a_constructor_that_is_reached_through_an_instance_is_not_left_out(another):
+    read, write = in_a_cell()
+
+    @dataclasses.dataclass
+    class Settings:
+        def __post_init__(self):
+            self.rate = read()
+
+        @classmethod
+        def default(cls):
+            return cls()
+
+    one = Settings()
+    backprop = tg.compile(lambda: WEIGHT * another(one).rate)
+    with pytest.warns(RuntimeWarning, match="__init__"):
+        backprop()
+    write(4.0)
+    assert backprop() == 2
 
 
 def test_one_array_given_twice_is_not_taken_for_two():

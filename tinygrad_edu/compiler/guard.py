@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from ..engine import Value, current_mode
-from ..ops.op import TraceError
+from ..ops.op import TraceError, is_ours
 from ..trees import with_arrays
 from . import trust
 from .conditions import Conditions
@@ -73,7 +73,9 @@ class Guard:
             x = with_arrays(x)
         if type(x) is np.ndarray or isinstance(x, np.generic) and not self.arrays_only:
             return x.dtype.isnative and x.dtype.kind in "biu" or x.dtype in (np.float32, np.float64)
-        return isinstance(x, Value) or type(x) is float and not self.arrays_only
+        return (
+            isinstance(x, Value) and is_ours(type(x)) or type(x) is float and not self.arrays_only
+        )
 
     def _argument(self, place: str, x: Any, path: str) -> None:
         conditions = self.conditions

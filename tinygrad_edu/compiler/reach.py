@@ -10,7 +10,7 @@ import builtins
 import copyreg
 import sys
 import types
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from importlib.util import resolve_name
@@ -22,6 +22,8 @@ from ..engine import Value
 from ..ops.op import is_ours
 from . import trust
 from .conditions import Conditions
+
+_slots = vars(copyreg)["_slotnames"]  # the names in `__slots__`, of a class and all its bases
 
 
 class Input(NamedTuple):
@@ -42,7 +44,8 @@ class Reach:
         self.generators: list[tuple[Any, str]] = []  # of random numbers, with their paths
         self.opaque: list[str] = []  # the paths of things that cannot be watched
         self.has_listener = False  # whether tg.watch, say, hears the calls of its Modules
-        self.files: set[str] = set()  # that hold the user's code
+        self.codes: set[types.CodeType] = set()  # the user's code that was read
+        self.modules: set[str] = set()  # and the names of the modules that hold it
         self.names: set[str] = set()  # the attributes that the user's code names
         self._library_names: set[str] = set()  # and those that trusted code names
         self._seen: dict[Any, Any] = {}
@@ -77,6 +80,8 @@ class Reach:
         owner = x.__self__ if type(x) is types.BuiltinFunctionType else None
         if isinstance(x, Value):
             self.values.append(Input(x, path, self.conditions.node_of(self._name(x), x, path)))
+            if not is_ours(type(x)):  # a subclass may have attributes and methods of its own
+                self._instance(x, path)
         elif type(x) is np.ndarray and not x.dtype.hasobject:
             self.conditions.has_numbers(x, path)
             self.arrays.append(x)
@@ -85,6 +90,8 @@ class Reach:
         elif type(x) in trust.WRAPPERS:
             for part in trust.WRAPPERS[type(x)]:
                 self.add(getattr(x, part), path)
+            if type(x) is classmethod:  # its `cls` is like `self.__class__`
+                self.names.add("__class__")
         elif owner is not None and not isinstance(owner, types.ModuleType):  # as for matrix.dot
             self.add(owner, path)
         elif isinstance(x, types.ModuleType):
@@ -117,8 +124,9 @@ class Reach:
                 self.has_listener = bool(listeners())
                 self.conditions.holds(f"(not {self._name(listeners)}())", not listeners(), path)
             return
-        self.names |= names.attributes | names.variables & trust.TYPE_TESTS
-        self.files.add(f.__code__.co_filename)
+        self.names |= names.attributes | names.variables & trust.USES_TYPES
+        self.codes |= names.codes
+        self.modules.add(home)
         self.conditions.holds(f"{self._name(f)}.__code__", f.__code__, path)
         for part in ("__defaults__", "__kwdefaults__"):
             self._watch(f"{self._name(f)}.{part}", getattr(f, part), f"{f.__name__}.{part}")
@@ -164,10 +172,10 @@ class Reach:
             if trust.is_written_in_c(base):
                 if may_construct and not trust.is_pure(base):
                     self.opaque.append(path)
-            elif (base, may_construct) not in self._seen:
+            elif (base, may_construct) not in self._seen and base not in Value.__mro__:
                 self._seen[base, may_construct] = base
                 with suppress(NameError):  # look now: the first look adds an attribute to the class
-                    copyreg._slotnames(base), getattr(base, "__annotations__", None)  # type: ignore[attr-defined]
+                    _slots(base), getattr(base, "__annotations__", None)
                 is_layer = is_ours(base) and not may_construct  # its `forward` may be patched
                 if is_layer or not trust.is_trusted(base.__module__):
                     self._attributes(vars(base), base.__name__, is_used)
@@ -181,7 +189,9 @@ class Reach:
         if cls in trust.CONTAINERS:
             return
         self.conditions.holds(f"type({name})", cls, path)
-        for slot in copyreg._slotnames(cls):  # type: ignore[attr-defined]
+        for slot in _slots(cls) + ["default_factory"] * isinstance(x, defaultdict):
+            if isinstance(x, Value) and slot in _slots(Value):
+                continue  # its Node is data
             self._watch(f"getattr({name}, {slot!r}, ...)", getattr(x, slot, ...), f"{path}.{slot}")
         self._class(cls, path, may_construct=False)
         libraries = trust.library_bases(cls)

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Node, Value, read_only
+from ..engine import Node, Value, read_only, switched
 from ..ops.indexing import pick
 from ..ops.op import TraceError
 from . import trust
@@ -41,28 +41,28 @@ def traced_node(x: Any) -> Node:
     return node
 
 
-def with_stand_ins(x: Any, guard: Guard, nodes: Iterator[Node]) -> Any:
+def substituted(x: Any, guard: Guard, nodes: Iterator[Node]) -> Any:
     """`x`, with a stand-in for the next of `nodes` in place of each piece of data."""
     if guard.is_data(x):
         return StandIn.naming(next(nodes))
     if not trust.is_tree(x):
         return x
     if isinstance(x, dict):
-        return {key: with_stand_ins(item, guard, nodes) for key, item in x.items()}
-    return getattr(x, "_make", type(x))([with_stand_ins(item, guard, nodes) for item in x])
+        return {key: substituted(item, guard, nodes) for key, item in x.items()}
+    return getattr(x, "_make", type(x))([substituted(item, guard, nodes) for item in x])
 
 
 def run_and_record(guard: Guard, args: Any, options: Any) -> tuple[Any, list[Any]]:
-    """The function's result, and if it may test a type, each instruction of the user's that ran.
+    """The function's result, and if it may look at a type, each instruction of the user's that ran.
 
     Two calls that ran the same bytecode instructions took the same side of every branch.
     """
     steps: list[Any] = []
-    if not guard.reach.names & trust.TYPE_TESTS:
+    if not guard.reach.names & trust.USES_TYPES:
         return guard.function(*args, **options), steps
 
     def note(frame: FrameType, event: str, _: Any) -> Any:
-        if frame.f_code.co_filename not in guard.reach.files:
+        if frame.f_globals.get("__name__", "") not in guard.reach.modules:
             return None
         frame.f_trace, frame.f_trace_opcodes = note, True
         if event == "opcode":
@@ -76,6 +76,18 @@ def run_and_record(guard: Guard, args: Any, options: Any) -> tuple[Any, list[Any
         return guard.function(*args, **options), steps
     finally:
         sys.settrace(debugger)
+
+
+def refuse_other_steps(guard: Guard, steps: list[Any]) -> None:
+    """Raise unless the guard has read the code of these steps, and real data takes them too."""
+    if unread := [code.co_name for code, _ in steps if code not in guard.reach.codes]:
+        raise TraceError(f"It runs {unread[0]} of a class that it does not name. Name the class.")
+    with switched(traced_before=1):  # this traces no Value, but still stops a side effect
+        if steps and steps != run_and_record(guard, guard.args, guard.options)[1]:
+            raise TraceError(
+                "It takes another branch when its data are Values, as they are in a trace. "
+                "Test their type outside the function."
+            )
 
 
 def guard_python_arithmetic(

@@ -10,9 +10,8 @@ import numpy as np
 from .. import engine, trees
 from ..engine import Node, Value, ancestors, read_only, switched
 from ..ops.op import Array, TraceError
-from . import trust
+from . import stand_ins, trust
 from .guard import Guard
-from .stand_ins import guard_python_arithmetic, run_and_record, traced_node, with_stand_ins
 
 CHEAP_GUARD = 2**20  # bytes compared; a guard may cost more only if the function works as hard
 
@@ -26,15 +25,15 @@ class Trace:
 
     @np.errstate(all="ignore")
     def __init__(self, guard: Guard, expected: Any) -> None:
-        self.guard, self.inputs = guard, {traced_node(x.given): x for x in guard.data}
+        self.guard, self.inputs = guard, {stand_ins.traced_node(x.given): x for x in guard.data}
         self._reached = {x.given.node: x for x in guard.reach.values}
         if len(self._reached) < len(guard.reach.values):
             raise TraceError("It reaches two Values that share one Node. Use .copy() for one.")
-        given = with_stand_ins((tuple(guard.args), guard.options), guard, iter(self.inputs))
+        given = stand_ins.substituted((tuple(guard.args), guard.options), guard, iter(self.inputs))
         before, self.start = trees.leaves(given), engine.clock()
         try:
             with switched(traced_before=self.start):
-                result, steps = run_and_record(guard, *given)
+                result, steps = stand_ins.run_and_record(guard, *given)
                 self.result = trees.apply(_as_node, result)
         except TraceError:
             raise
@@ -42,18 +41,13 @@ class Trace:
             raise TraceError(f"It needs plain arrays: on Values it raised {error!r}") from error
         finally:  # a trace that stops midway, or runs `self.last = x`, must leave nothing behind
             guard.refuse_changes(restore=True)
-        with switched(traced_before=1):  # this traces no Value, but still stops a side effect
-            if steps and steps != run_and_record(guard, guard.args, guard.options)[1]:
-                raise TraceError(
-                    "It takes another branch when its data are Values, as they are in a trace. "
-                    "Test their type outside the function."
-                )
+        stand_ins.refuse_other_steps(guard, steps)
         if any(map(operator.is_not, trees.leaves(given), before)):
             raise TraceError("It writes to a list or dict among its arguments. Do that outside.")
 
         self.outputs = [x for x in trees.leaves(self.result) if isinstance(x, Node)]
         self.order = self._find_inputs()
-        guard_python_arithmetic(self.inputs, self.order, guard.conditions)
+        stand_ins.guard_python_arithmetic(self.inputs, self.order, guard.conditions)
         traced, eager = trees.leaves(self.result), trees.leaves(expected)
         if len(traced) != len(eager) or not all(map(_agree, traced, eager)):
             raise TraceError(

@@ -10,13 +10,12 @@ from __future__ import annotations
 import collections
 import dis
 import functools
+import operator
 import sys
 import types
 from typing import Any, NamedTuple
 
 import numpy as np
-
-from ..ops.op import is_ours as is_ours
 
 
 def _words(text: str) -> frozenset[str]:
@@ -42,8 +41,8 @@ REFLECTION = _words("""__dict__ __getattribute__ asdict astuple attrgetter dir g
 PARAMETER_SEARCHES = _words("functional_call modules named_parameters parameters state_dict")
 # Using a random generator, and leaving its state as it was:
 RESEEDING = _words("bit_generator deepcopy get_state seed set_state")
-# Telling an array or a float from the Value that stands in for it in a trace:
-TYPE_TESTS = REFLECTION | _words("__class__ except is isinstance isscalar iterable type")
+# Looking at a type: to tell data from the Value that stands in for it, or to call a constructor:
+USES_TYPES = REFLECTION | _words("__class__ except is isinstance isscalar iterable replace type")
 
 # Using an object may call a special method that no code names, such as __len__, but not these.
 LIFECYCLE_METHODS = _words("""__init__ __new__ __post_init__ __init_subclass__ __repr__ __replace__
@@ -121,23 +120,23 @@ def library_bases(cls: type) -> list[type]:
     return [base for base in bases if is_trusted(base.__module__) and not is_written_in_c(base)]
 
 
-class NamesUsed(NamedTuple):
+class References(NamedTuple):
     """What a piece of code refers to."""
 
     variables: set[str]  # globals and built-ins
     attributes: set[str]  # and the keywords `is` and `except`
     imports: set[str]  # as written, such as "time" or "..config"
+    codes: set[Any]  # its own code object, and those within it
 
 
 @functools.lru_cache(maxsize=4096)
-def names_in(code: types.CodeType) -> NamesUsed:
+def names_in(code: types.CodeType) -> References:
     """The names in `code`, and in the functions and comprehensions that are defined within it."""
-    names, dots, previous = NamesUsed(set(), set(), set()), 0, ""
+    names, dots, previous = References(set(), set(), set(), {code}), 0, ""
     for instruction in dis.get_instructions(code):
         kind, argument = instruction.opname, instruction.argval
         if isinstance(argument, types.CodeType):
-            for mine, inner in zip(names, names_in(argument)):
-                mine.update(inner)
+            names = References(*map(operator.or_, names, names_in(argument)))
         elif kind == "IMPORT_NAME":
             names.imports.add("." * dots + argument)
         elif kind.startswith("MATCH_"):  # `case Point(x)` tests a type, and reads attributes
