@@ -37,12 +37,12 @@ class Program:
 
         numbers = (x.code + ".y" * isinstance(x.given, Value) for x in trace.inputs.values())
         inputs = ", ".join(numbers)
-        lowered = None  # and so it stays if machine code would be no quicker
+        lowered = None
         if native:
             from .native import lower
 
             lowered = lower(list(trace.inputs), [graph[y] for y in trace.outputs])
-        if lowered:
+        if lowered:  # `lower` declines if machine code would be no quicker
             lines = [f"y = {name(lowered)}({inputs})", f"result = {_nested_result(trace, name)}"]
         else:
             function = source.function()

@@ -1,4 +1,4 @@
-"""A trace gives the function a Value for each piece of data. The result must not show it.
+"""A trace gives the function a Value for each piece of data. A replay must not differ for that.
 
 A Value is not a float: `isinstance` tells them apart, and `1 / 0.0` raises where NumPy gives inf.
 A replay must do what the eager call does, so each such difference is guarded or refused.
@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Node, Value, read_only, switched
+from ..engine import Node, Value, ancestors, read_only, switched
+from ..ops.elementwise import add, multiply, subtract
 from ..ops.indexing import pick
 from ..ops.op import TraceError
 from . import trust
@@ -100,6 +101,7 @@ def guard_python_arithmetic(
     """
     # For each Node that Python computes, an expression for it in the guard.
     codes = {node: x.code for node, x in inputs.items() if type(x.given) in (float, list)}
+    found: dict[Node, str] = {}  # the condition that computes each
     for node in (x for x in order if not codes.keys().isdisjoint(x.inputs)):
         others = [x for x in node.inputs if x not in codes]
         is_list = any(x.y.ndim for x in node.inputs if x in codes)
@@ -116,4 +118,7 @@ def guard_python_arithmetic(
         else:
             step = spell(node.op, operands, node.options, lambda x: Text(f"float({codes[x]})"))
             codes[node] = f"f{node.time}"
-            conditions.require(f"type({codes[node]} := {step.code}) is float", "a float")
+            found[node] = f"type({codes[node]} := {step.code}) is float"  # and not complex
+    may_raise = (x for x in found if x.op not in (add, subtract, multiply))
+    for node in ancestors(*may_raise, keep=found.__contains__):
+        conditions.require(found[node], "a float")
