@@ -1,6 +1,7 @@
 """gradcheck on backprop as courses write it. A slip in the call is never a verdict."""
 
 import copy
+import random
 
 import numpy as np
 import pandas as pd
@@ -149,6 +150,9 @@ def test_a_point_that_is_also_a_constant_of_f_still_gets_its_verdict():
     [
         ((lambda w: (loss(w), -w), W), {}, "grad=True"),
         ((lambda p: (loss(p["w"]), {"dw": V}), {"w": W}), {}, "grad=True"),
+        ((lambda w: {"loss": loss(w), "grad": -w}, W), {}, "grad=True"),
+        ((lambda w: (loss(w), 0.5, -w.ravel()), W), {}, "grad=True"),
+        ((lambda x, w: (x @ w, (x, w)), X, W), {}, "backward="),
         ((lambda w: (loss(w), w), W), {"grad": gradient}, "grad=True"),
         ((loss, W), {"grad": True}, r"\(loss, gradient\)"),
         ((loss, W, X), {"grad": gradient}, "argnums=0"),
@@ -212,18 +216,52 @@ def test_plain_objects_and_their_arrays_are_left_as_they_were(factor, dtype):
     assert layer.w is held
 
 
+@pytest.mark.parametrize("factor", [1, -1])
+def test_logs_counters_and_random_generators_are_left_as_they_were(factor):
+    log, count, old_style = ["before"], 0, np.random.RandomState(0)
+
+    class Tally:
+        calls = 0
+
+    def f(w):
+        nonlocal count
+        print(end="")  # which no walk can see into
+        log.append(old_style.rand() + np.random.rand() + random.random())  # noqa: NPY002
+        count, Tally.calls = count + 1, Tally.calls + 1
+        return loss(w)
+
+    def states():
+        return old_style.get_state(), np.random.get_state(), random.getstate()  # noqa: NPY002
+
+    before = states()
+    assert bool(check(f, W, grad=lambda w: factor * gradient(w))) == (factor == 1)
+    assert (log, count, Tally.calls) == (["before"], 0, 0)
+    np.testing.assert_equal(states(), before)
+
+
+def test_a_layer_that_learns_in_its_backward_pass_gets_no_verdict_and_is_put_back():
+    class Learning(Dense):
+        def backward(self, dout):
+            dx = super().backward(dout)
+            self.w -= self.dw / 10
+            return dx
+
+    layer = Learning()
+    assert check(layer, X).verdict == "undecided" and np.array_equal(layer.w, W)
+    assert "weights are not checked" in str(check(Dense(), X))
+
+
 def test_arrays_are_restored_after_ctrl_c():
-    w, calls = W.copy(), []
+    w = W.copy()
 
     def f():
-        calls.append(1)
         if not np.array_equal(w, W):
             raise KeyboardInterrupt
         return loss(w)
 
     with pytest.raises(KeyboardInterrupt):
         check(f, wrt=w, grad=lambda: gradient(w))
-    assert np.array_equal(w, W) and calls
+    assert np.array_equal(w, W)
 
 
 def test_only_a_long_check_shows_progress(monkeypatch, capsys):

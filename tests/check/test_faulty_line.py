@@ -137,7 +137,7 @@ def with_a_factor_left_over(w):
 
 
 @pytest.mark.parametrize(
-    "f", [in_a_loop, through_an_alias, with_no_values, otherwise_on_values, with_a_factor_left_over]
+    "f", [in_a_loop, with_no_values, otherwise_on_values, with_a_factor_left_over]
 )
 def test_where_no_step_can_be_told_for_sure_the_verdict_stands_alone(f):
     report = check(f, W, grad=True)
@@ -165,3 +165,42 @@ def test_a_temporary_that_only_shares_its_name_with_a_forward_variable_is_quoted
         return 2 * X.T @ error
 
     assert "error = Y - X @ w" in str(check(f, W, grad=grad))
+
+
+def into_zeros(w):
+    z = np.zeros((5, 3))
+    for i in range(5):
+        z[i] = X[i].dot(w)
+    dz = np.sin(z)
+    return np.sum(np.sin(z)), X.T @ dz
+
+
+def with_shifted_names(w):
+    z = X @ w
+    square = z**2
+    mean = square.mean(0)
+    dmean = np.ones((5, 3)) * np.cos(mean) / 5  # the gradient at square
+    dz = -2 * z * dmean
+    return np.sum(np.sin(mean)), X.T @ dz
+
+
+def with_a_local_derivative(w):
+    h = np.tanh(X @ w)
+    dh = 1 - h**2  # the slope of h, and not the gradient at h
+    dz = h * dh
+    return np.sum(h**3), X.T @ dz
+
+
+@pytest.mark.parametrize(
+    ("f", "step", "line"),
+    [
+        (through_an_alias, "z", "dz *= 1 + h**2"),
+        (into_zeros, "z", "dz = np.sin(z)"),
+        (with_shifted_names, "z", "dz = -2 * z"),
+        (with_a_local_derivative, "w", "dz = h * dh"),
+    ],
+)
+def test_the_slip_is_found_in_code_as_students_write_it(f, step, line):
+    report = check(f, W, grad=True)
+    assert report.first_wrong == step and line in str(report)
+    assert np is sys.modules["numpy"]

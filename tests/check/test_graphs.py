@@ -1,6 +1,7 @@
 """gradcheck on functions of Values, and on models."""
 
 import copy
+import itertools
 
 import numpy as np
 import pytest
@@ -206,7 +207,7 @@ def test_the_model_is_left_as_it_was(run):
 
 
 def test_one_wrong_entry_in_100_000_parameters_is_located_in_few_calls():
-    model, calls = nn.MLP([784, 128, 10], "relu", rng=0), []
+    model, calls = nn.MLP([784, 128, 10], "relu", rng=0), itertools.count()
     x, labels = np.random.default_rng(0).normal(size=(8, 784)), np.arange(8)
     first, last = model.layers
 
@@ -216,7 +217,7 @@ def test_one_wrong_entry_in_100_000_parameters_is_located_in_few_calls():
             g[77, 345] *= factor
             return g
 
-        calls.append(factor)
+        next(calls)
         weight = Op("faulty", np.positive, rule)(first.weight)
         return nn.cross_entropy(last(nn.relu(x @ weight.T + first.bias)), labels)
 
@@ -224,13 +225,13 @@ def test_one_wrong_entry_in_100_000_parameters_is_located_in_few_calls():
     report = check(lambda: loss(1.01), wrt=model)
     assert [entry.name for entry in report.entries] == ["layers.0.weight[77, 345]"]
     assert (report.fault, report.op) == ("entries", "faulty")
-    assert len(calls) < 5000
+    assert 0 < next(calls) < 5000
 
 
 def test_a_users_text_stays_text_in_a_notebook():
     op = Op("<script>", np.sin, lambda g, y, x: g)
     page = check(op, Value([1, 2], label="<img>"))._repr_html_()
-    assert "&lt;script&gt;" in page and "<td>&lt;img&gt;[1]</td>" in page
+    assert "&lt;script&gt;" in page and "&lt;img&gt;[1]" in page
     assert "<script>" not in page and "<img>" not in page
 
 

@@ -78,10 +78,16 @@ def test_rounding_that_builds_up_in_a_running_sum_is_measured(seed):
     assert check(f, lambda x: np.cos(x + t).sum() * 1.0001, 0.3).fault == "scale"
 
 
-def test_a_gradient_that_rounds_to_nothing_is_right():
-    minimum = summed(lambda x: 5 + (x - X) ** 2, lambda x: 2 * (x - X), X)
-    confident = summed(lambda x: -np.log(sigmoid(x)), lambda x: -sigmoid(-x), 60 + X)
-    assert check(*minimum) and check(*confident)
+@pytest.mark.parametrize("distance", [0, 1e-16, 1e-13])
+def test_a_gradient_that_rounds_to_nothing_at_a_minimum_is_right(distance):
+    assert check(*summed(lambda x: 5 + (x - X) ** 2, lambda x: 2 * (x - X), X + distance))
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_gradient_whose_opposite_would_pass_is_undecided(sign):
+    confident = summed(lambda x: -np.log(sigmoid(x)), lambda x: -sign * sigmoid(-x), 60 + X)
+    saturated = summed(np.tanh, lambda x: sign * (1 - np.tanh(x) ** 2), [18.0, 18.5])
+    assert check(*confident).verdict == check(*saturated).verdict == "undecided"
 
 
 @pytest.mark.parametrize("seed", [1, 3])
@@ -163,14 +169,14 @@ def test_what_cannot_be_measured_is_undecided_with_the_reason(f, grad, x, reason
         (lambda g: g.T, "shape", "Transpose it"),
         (lambda g: np.stack([g, g]), "shape", "sum its gradient"),
         (lambda g: g.T.reshape(2, 3), "transpose", "transposed"),
-        (lambda g: g / 2, "scale", "0.5 times the true one. Is the 2 from a square"),
+        (lambda g: g / 2, "scale", "0.5 times the true one.\n"),
         (lambda g: g * 6, "scale", "6 times the true one.\n"),
-        (lambda g: g * [1, 1, 0], "entries", "They are zero"),
-        (lambda g: g * [1, 1, np.nan], "entries", "0/0"),
+        (lambda g: g * [1, 1, 0], "entries", "They fill x[:, 2]"),
+        (lambda g: g * [1, 1, np.nan], "entries", "They fill x[:, 2]"),
         (lambda g: g * 0, "other", "zero throughout"),
     ],
 )
-def test_the_pattern_comes_with_a_hint(spoil, fault, hint):
+def test_the_pattern_is_named(spoil, fault, hint):
     report = check(*summed(np.sin, lambda x: spoil(np.cos(x)), X.reshape(2, 3)))
     assert report.fault == fault and hint in str(report)
 

@@ -1,5 +1,7 @@
 """gradcheck where rounding meets a pole or the edge of the domain, and what a wrong one costs."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -50,11 +52,11 @@ def test_a_function_that_is_smooth_up_to_its_edge_is_still_measured_sharply():
 
 
 def test_a_large_gradient_that_is_wrong_throughout_takes_few_calls():
-    calls = []
+    calls = itertools.count()  # a list would be put back as it was
 
     def f(x):
-        calls.append(1)
+        next(calls)
         return np.sum(np.sin(x))
 
     assert check(f, np.sin, np.random.default_rng(0).normal(size=1000)).fault == "other"
-    assert len(calls) < 2500  # a full sample of 32 entries takes over 3000
+    assert 0 < next(calls) < 2500  # a full sample of 32 entries takes over 3000

@@ -190,3 +190,23 @@ def test_rounding_does_not_excuse_a_maximum_that_passes_nothing_on():
     x = Value([0.3, 0.7], "x")
     y = np.sin(x).max()
     assert mark(y, {"x": [0, 0.765]}, digits=3) and not mark(y, {"x": [0, 0.5]}, digits=3)
+
+
+@pytest.mark.parametrize("keeps_digits", [False, True])
+@pytest.mark.parametrize("slip", [1, 1.1])
+@settings(max_examples=15)
+@given(st.integers(-99, 99), st.integers(1, 99))
+def test_a_sigmoid_that_is_spelled_out_costs_no_mark(keeps_digits, slip, a, b):
+    def written(x):
+        return float(f"{x:.3g}")
+
+    used = float if keeps_digits else written
+    w = Value(a / 50)
+    net = w * 0.7
+    out = 1 / (1 + np.exp(-net))
+    y = used(1 / (1 + np.exp(-used(a / 50 * 0.7))))
+    dout = used(slip * b / 7)
+    dnet = used(dout * used(y * (1 - y)))
+    answers = {out: written(dout), net: written(dnet), w: written(dnet * 0.7)}
+    marks = [*mark(out * b / 7, answers, digits=3).steps.values()]
+    assert marks == (["right"] * 3 if slip == 1 else ["wrong", "follows", "follows"])

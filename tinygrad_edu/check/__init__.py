@@ -26,7 +26,7 @@ Each file mends one thing that this cannot do:
     calling f may change the user's model     user_state
 
 Two checks need no finite differences. `steps` marks a backward pass that was worked by hand, with
-`marking`, `rounding` and `names`. `delta` sets the lectures' formulas beside the engine's numbers.
+`marking` and `names`. `delta` sets the lectures' formulas beside the engine's numbers.
 """
 
 from .checker import gradcheck

@@ -54,9 +54,19 @@ class Arguments:
                 original[...] = new
 
     def as_leaves(self) -> list[tuple[str, Value]]:
-        """A new Value for each argument, or each parameter in `wrt` once, however it is tied."""
+        """A new Value for each argument. A frozen Value stays frozen."""
+        found = []
+        for (name, array), (_, x) in zip(self.arrays(), self.named):
+            leaf = Value(array)
+            if isinstance(x, Value):
+                name, leaf.requires_grad = x.label or name, x.requires_grad
+            found.append((name, leaf))
+        return found
+
+    def parameters(self) -> list[tuple[str, Value]]:
+        """Each Value in `wrt` once, however it is tied."""
         names: dict[Value, str] = {}
-        for path, x in self.named if self.in_place else ():
+        for path, x in self.named:
             if isinstance(x, Module):
                 for name, parameter in x.named_parameters():
                     names.setdefault(parameter, name if len(self.named) == 1 else f"{path}.{name}")
@@ -72,11 +82,6 @@ class Arguments:
                 )
             else:
                 names.setdefault(x, f"{path} ({x.label})" if x.label else path)
-        for (name, array), (_, x) in zip(() if self.in_place else self.arrays(), self.named):
-            leaf = Value(array)
-            if isinstance(x, Value):
-                name, leaf.requires_grad = x.label or name, x.requires_grad
-            names[leaf] = name
         return [(name, leaf) for leaf, name in names.items()]
 
 

@@ -1,5 +1,6 @@
 """`gradcheck`: is this gradient right, and if not, what is the bug?"""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -17,7 +18,7 @@ from .faulty_op import with_faulty_op
 from .graphs import UNCONNECTED, Graph
 from .hand_written import HandWritten
 from .report import GradientError, Report
-from .user_state import reachable, restoring
+from .user_state import restoring
 from .verdict import Judge
 
 OWN_ARRAY = (
@@ -56,15 +57,19 @@ def gradcheck(
         f, backward = f.forward, backward or (f.backward if grad is None else None)  # a layer
     _check_call(f, args, grad, backward, wrt, order)
     arguments = Arguments(f, args, argnums, wrt)
-    state = reachable(f, grad, backward, args, arguments.checked)
-    lengths = {len(x) for x in state if isinstance(x, (np.ndarray, Value)) and x.ndim}
-    judge = Judge(np.random.default_rng(rng), Progress(None, unit="call"), lengths)
-    with restoring(state), closing(judge.progress), switched(recording=True):
+    with (
+        restoring(f, grad, backward, args, arguments.checked) as reachable,
+        closing(Progress(None, unit="call")) as progress,
+        switched(recording=True),
+        np.errstate(all="ignore"),
+    ):
+        lengths = {len(x) for x in reachable if isinstance(x, (np.ndarray, Value)) and x.ndim}
+        judge = Judge(np.random.default_rng(rng), progress, lengths)
         try:
             if grad or backward:
                 report = _check_by_hand(f, arguments, grad, backward, judge)
             else:
-                report = _check_engine(f, arguments, grad is None, order, judge)
+                report = _check_engine(f, arguments, grad, order, judge)
         except (IndexError, TypeError) as error:
             is_about_index = args and ("index" in str(error) or "indices" in str(error))
             if not is_about_index or all(x.dtype.kind == "f" for _, x in arguments.arrays()):
@@ -78,14 +83,13 @@ def gradcheck(
     return report
 
 
-@np.errstate(all="ignore")
 def _check_by_hand(f: Any, args: Arguments, grad: Any, backward: Any, judge: Judge) -> Report:
     problem = HandWritten(f, args, grad, backward, judge.rng)
     report = judge(problem)
     if report.fault == "shape":
         report = _or_swapped(report, problem, judge)
     elif report.verdict == "wrong" and _reads_originals(problem):
-        problem.in_place = True
+        problem.in_place = True  # is it right, if the user's own arrays move with the copies?
         if judge(problem).verdict != "wrong":
             return Report("undecided", (OWN_ARRAY,), subject=problem.subject)
         problem.in_place = False
@@ -95,20 +99,16 @@ def _check_by_hand(f: Any, args: Arguments, grad: Any, backward: Any, judge: Jud
 
 def _or_swapped(report: Report, problem: HandWritten, judge: Judge) -> Report:
     """Gradients of the wrong shapes may be the right ones, in the wrong order."""
-    x, parts = problem.x, problem.parts
-    shapes = [g.shape for g in problem.gradients(x, *problem.forward(x))]
-    misfits = [i for i, part in enumerate(parts) if shapes[i] != part.shape]
-    given = sorted(misfits, key=lambda i: shapes[i])
-    for i, j in zip(sorted(misfits, key=lambda i: parts[i].shape), given):
-        problem.order[i] = j
-    moved, is_right = list(problem.order), len(misfits) > 1 and judge(problem)
-    problem.order.sort()
-    if not is_right:
-        return report
-    findings = [
-        f"{parts[moved[i]].name}: this is the gradient for {parts[i].name}." for i in misfits
+    parts, grads = problem.parts, problem.gradients(problem.x, *problem.forward(problem.x))
+    misfits = [i for i, part in enumerate(parts) if grads[i].shape != part.shape]
+    takers = sorted(misfits, key=lambda i: parts[i].shape)
+    problem.swaps = swaps = dict(zip(takers, sorted(misfits, key=lambda i: grads[i].shape)))
+    is_right, problem.swaps = judge(problem), {}
+    lines = [
+        f"{parts[j].name}: this is the gradient for {parts[i].name}." for i, j in swaps.items()
     ]
-    return replace(report, fault="swapped", findings=(*sorted(findings), "Mend their order."))
+    findings = (*sorted(lines), "Mend their order.")
+    return replace(report, fault="swapped", findings=findings) if is_right else report
 
 
 def _reads_originals(problem: HandWritten) -> bool:
@@ -117,22 +117,22 @@ def _reads_originals(problem: HandWritten) -> bool:
         return False
     problem.args.move_originals(problem.split(problem.x * 1.001 + 1e-3))
     try:
-        return problem.value(problem.x) != 0
+        return problem.change(problem.x) != 0
     except Exception:  # they have left its domain, so it does read them
         return True
     finally:
         problem.args.move_originals(problem.split(problem.x))
 
 
-@np.errstate(all="ignore")
-def _check_engine(f: Any, args: Arguments, is_unsure: bool, order: int, judge: Judge) -> Report:
-    named = args.as_leaves()
+def _check_engine(f: Any, args: Arguments, grad: Any, order: int, judge: Judge) -> Report:
+    named = args.parameters() if args.in_place else args.as_leaves()
     leaves = [leaf for _, leaf in named]
 
     def call() -> Any:
-        result = f() if args.in_place else f(*args.filled([leaf.copy() for leaf in leaves]))
-        if is_unsure and isinstance(result, (tuple, list)) and len(result) <= len(leaves) + 1:
-            _refuse_loss_and_gradient(result, leaves)
+        given = [leaf.copy() for leaf in leaves]  # f may write to its arguments
+        result = f(*args.filled(given))
+        if grad is None and isinstance(result, (tuple, list, dict)):
+            _refuse_gradient_or_cache(result, given)
         return result
 
     graph = Graph(call, [(name, leaf) for name, leaf in named if leaf.requires_grad], judge.rng)
@@ -148,14 +148,21 @@ def _check_engine(f: Any, args: Arguments, is_unsure: bool, order: int, judge: J
     return report
 
 
-def _refuse_loss_and_gradient(result: Sequence[Any], leaves: list[Any]) -> None:
-    shapes = [np.shape(y) for y in trees.leaves(trees.with_arrays(tuple(result)))]
-    for loss, *others in (shapes, shapes[::-1]) if shapes else ():
-        if set(loss) <= {1} and any(leaf.shape in others for leaf in leaves):
-            raise TypeError(
-                "gradcheck: f returned a number and an array shaped like its argument. If that is "
-                "(loss, gradient), write grad=True. If both are outputs, write grad=False."
-            )
+def _refuse_gradient_or_cache(result: Any, args: list[Value]) -> None:
+    """To check the engine on such a result would pass the user's own gradient unseen."""
+    outputs = trees.leaves(trees.with_arrays(result if isinstance(result, dict) else (*result,)))
+    sizes = Counter(np.size(y) for y in outputs)
+    has_scalar_gradient = 2 <= sizes[1] <= len(args) + 1
+    if sizes[1] and any(sizes[x.size] if x.size > 1 else has_scalar_gradient for x in args):
+        raise TypeError(
+            "gradcheck: f returned a number and an array shaped like its argument. If that is "
+            "(loss, gradient), write grad=True. If both are outputs, write grad=False."
+        )
+    if any(y is x for y in outputs[1:] for x in args):
+        raise TypeError(
+            "gradcheck: f returned its own argument too. If that is (out, cache), write "
+            "backward=backward. If both are outputs, write grad=False."
+        )
 
 
 def _check_call(f: Any, args: Any, grad: Any, backward: Any, wrt: Any, order: Any) -> None:

@@ -4,8 +4,6 @@ Every activation and slope is written out again here on purpose, in plain NumPy,
 agreement with autograd means something.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +16,7 @@ from ..conversion import as_floats
 from ..engine import Value, no_grad
 from ..ops.op import numbers_of
 from ..transforms import grad
+from .report import aligned
 
 Floats = NDArray[Any]
 MOST_ROWS = 12  # printed for each layer
@@ -49,8 +48,7 @@ class DeltaTable(list[LayerDeltas]):
                 rows.append([str(number), f"{layer.delta.size - MOST_ROWS} more", *["..."] * 4])
         if self and self[0].delta.ndim > 1:
             rows[0][1] = "example,unit"
-        widths = [max(map(len, column)) for column in zip(*rows)]
-        return "\n".join("  ".join(map(str.rjust, row, widths)) for row in rows)
+        return "\n".join(aligned(rows))
 
     def _repr_html_(self) -> str:
         return f"<pre>{self}</pre>"

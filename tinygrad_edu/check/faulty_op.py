@@ -1,13 +1,14 @@
 """Which op is at fault. A graph recorded each op's inputs, so each can be checked on its own."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
+from functools import partial
+from itertools import chain, count
 
 import numpy as np
 
-from ..engine import Node, Value
+from ..engine import Value
 from ..ops.op import Op
 from .graphs import Graph
 from .report import Report
@@ -26,15 +27,15 @@ KINKS = (
 
 
 def with_faulty_op(
-    report: Report, judge: Judge, graph: Graph, undifferentiated: Graph | None = None
+    report: Report, judge: Judge, graph: Graph, original: Graph | None = None
 ) -> Report:
-    """`report` on `graph`, which may be the gradient of another, with the faulty op named."""
+    """`report` with the faulty op named. For order=2, `graph` is the gradient of `original`."""
     if report.verdict != "wrong" or report.op:
         return report
-    # A rule may also give the right numbers by a route that has no gradient.
-    rules = _calls(undifferentiated, judge.rng) if undifferentiated else ()
+    # A rule may give the right numbers and yet spoil the second derivative, as by using .data.
+    rules = _each_op(original, judge.rng) if original else ()
     derivatives = ((op, alone.derivative(judge.rng)) for op, alone in rules)
-    for op, alone in chain(_calls(graph, judge.rng), derivatives):
+    for op, alone in chain(_each_op(graph, judge.rng), derivatives):
         own = judge(alone, allow_nan=True)  # np.where may have left those entries out
         if own.verdict == "wrong":
             cause = "It does not multiply by g." if alone.ignores_seed() else own.findings[0]
@@ -45,20 +46,15 @@ def with_faulty_op(
     return replace(report, findings=(*report.findings, NO_OP))
 
 
-def _calls(graph: Graph, rng: np.random.Generator) -> Iterator[tuple[Op, Graph]]:
+def _each_op(graph: Graph, rng: np.random.Generator) -> Iterator[tuple[Op, Graph]]:
     """Each op alone: the first call of each, then the second of each, and so on."""
-    seen, ranks, moving = Counter[Op](), {}, set(graph.nodes)
-    for node in graph.nodes:
-        if node.inputs and node.y.size:
-            seen[node.op] += 1
-            ranks[node] = seen[node.op]
-    for node in sorted(ranks, key=ranks.__getitem__)[:MOST_CALLS]:
-        yield node.op, _alone(node, moving, rng)
-
-
-def _alone(node: Node, moving: set[Node], rng: np.random.Generator) -> Graph:
-    inputs = [
-        Value(x.y) if x in moving and node.op.rules[i] else x.y for i, x in enumerate(node.inputs)
-    ]
-    named = [(f"Its input {i}", x) for i, x in enumerate(inputs) if isinstance(x, Value)]
-    return Graph(lambda: node.op(*inputs, **node.options), named, rng)
+    counters = defaultdict[Op, Iterator[int]](count)
+    calls = [node for node in graph.nodes if node.inputs and node.y.size]
+    varying = set(graph.nodes)
+    for node in sorted(calls, key=lambda node: next(counters[node.op]))[:MOST_CALLS]:
+        rules = node.op.rules
+        inputs = [
+            Value(x.y) if x in varying and rules[i] else x.y for i, x in enumerate(node.inputs)
+        ]
+        named = [(f"Its input {i}", x) for i, x in enumerate(inputs) if isinstance(x, Value)]
+        yield node.op, Graph(partial(node.op, *inputs, **node.options), named, rng)

@@ -1,4 +1,4 @@
-"""A function of Values as a problem for the checker."""
+"""The engine's gradient of a function of Values, as a `Problem`."""
 
 from __future__ import annotations
 
@@ -47,9 +47,7 @@ class Graph(Problem):
                 "gradcheck: f uses a Value that was computed from the parameters before the check, "
                 "so it cannot follow them as they move. Compute that Value inside f."
             )
-        self.weigh(joined([output.node.y]), rng)
-        if self.y.size == 1 and self._is_linear_in_seed(output):
-            self.weigh(self.y, None)  # so that the report shows the gradient that the user knows
+        self.choose_weights(joined([output.node.y]), rng if output.size != 1 else None)
         if not self.nodes:
             self.remarks = [UNCONNECTED]
 
@@ -64,10 +62,16 @@ class Graph(Problem):
         return np.ravel(self.output(x).node.y)
 
     def gradient(self, x: Array) -> Array:
-        return self._pull_back(self.output(x), self.weights)
+        # A rule that forgets to multiply by g is right for the seed 1, and for no other.
+        return self._seeded(x, 2) / 2
 
-    def _pull_back(self, y: Value, weights: Array) -> Array:
-        return joined(self._gradients(y, read_only(weights.reshape(y.shape).astype(y.dtype))))
+    def ignores_seed(self) -> bool:
+        return bool(np.nan_to_num(self._seeded(self.x, 0)).any())
+
+    def _seeded(self, x: Array, factor: float) -> Array:
+        y = self.output(x)
+        seed = read_only((factor * self.weights).reshape(y.shape).astype(y.dtype))
+        return joined(self._gradients(y, seed))
 
     def _between(self, y: Value) -> list[Node]:
         """The Nodes on the way from the leaves to `y`."""
@@ -75,7 +79,7 @@ class Graph(Problem):
         return descendants([node for node in order if node.leaf in wanted], order)
 
     def _gradients(self, y: Value, seed: Array, run: Any = backpropagate) -> list[Array]:
-        """Backpropagation that leaves every `.grad` alone. A NaN is for the report to tell of."""
+        """Backpropagation that leaves every `.grad` alone. It gives no warning at a NaN."""
         order, found = self._between(y), dict[Any, Array]()
         ends = [node for node in order if node.leaf]
         if order:
@@ -83,17 +87,6 @@ class Graph(Problem):
             for node, g in grads.items():
                 found[node.leaf] = found.get(node.leaf, 0) + g
         return [found.get(leaf.node.leaf, np.zeros(leaf.shape)) for leaf in self.leaves]
-
-    def _is_linear_in_seed(self, y: Value) -> bool:
-        """A rule that forgets to multiply by g is right for the seed 1, and for no other."""
-        try:
-            once, twice = (self._pull_back(y, np.array([seed])) / seed for seed in (1.0, -2.0))
-        except WrongShape:
-            return True
-        return np.allclose(once, twice, atol=1e-300, equal_nan=True)
-
-    def ignores_seed(self) -> bool:
-        return bool(np.nan_to_num(self._pull_back(self.output(self.x), 0 * self.weights)).any())
 
     def derivative(self, rng: np.random.Generator) -> Graph:
         """The problem of checking the gradient of this one's gradient."""

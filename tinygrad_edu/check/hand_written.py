@@ -22,9 +22,11 @@ class HandWritten(Problem):
     ) -> None:
         super().__init__(args.arrays())
         self.f, self.args, self.grad, self.backward = f, args, grad, backward
-        self.in_place, self.may_vanish = args.in_place, not args.in_place
-        self.order = list(range(len(self.parts)))  # in which the gradients are returned
-        self.takes = parameters_of(backward) if backward else []
+        self.in_place = args.in_place
+        self.swaps: dict[int, int] = {}  # {0: 1} takes gradient 1 for part 0
+        parameters = parameters_of(backward) if backward else []
+        self.takes = [p.name for p in parameters]  # the names of backward's arguments
+        self.needs = [p.name for p in parameters if p.default is p.empty]
         y = self.outputs(self.x)
         if y.size != 1 and not backward:
             raise ValueError(
@@ -32,8 +34,9 @@ class HandWritten(Problem):
                 "a layer, write gradcheck(forward, x, backward=backward)."
             )
         # A backward that forgets to multiply by dout is right for dout = 1, and for no other.
-        needs_dout = any(p.default is p.empty and p.name != "cache" for p in self.takes)
-        self.weigh(y, rng if y.size != 1 or needs_dout else None)
+        self.choose_weights(y, rng if y.size != 1 or set(self.needs) - {"cache"} else None)
+        if hasattr(backward, "__self__") and not self.in_place:
+            self.remarks.append("A layer's own weights are not checked. For those, use wrt=.")
 
     def call(self, function: Callable[..., Any], x: Array) -> Any:
         """Each call gets copies, which it may overwrite."""
@@ -65,23 +68,24 @@ class HandWritten(Problem):
         grads = self.gradients(x, *self.forward(x))  # a layer needs f first
         for g, part in zip(grads, self.parts):
             if g.shape != part.shape:
-                raise WrongShape(wrong_shape(part.name, part.shape, g.shape))
+                raise WrongShape(wrong_shape(part.name, part.shape, g.shape), None)
         self.is_float32 |= any(g.dtype == np.float32 for g in grads)
         return joined(grads)
 
     def gradients(self, x: Array, outputs: list[Any], rest: list[Any]) -> list[Array]:
         if self.backward:
-            result = self.backward(*self._for_backward(outputs, rest))
+            result = self.backward(*self._arguments_of_backward(outputs, rest))
         elif self.grad is True:
             result = rest[0] if len(rest) == 1 else tuple(rest)
         else:
             result = self.call(self.grad, x)
         found = zip(self._one_per_part(result), self.parts)
         grads = [numbers(g, f"the gradient for {part.name}") for g, part in found]
-        return [grads[i] for i in self.order]
+        return [grads[self.swaps.get(i, i)] for i in range(len(grads))]
 
-    def _for_backward(self, outputs: list[Any], cache: list[Any]) -> list[Any]:
-        ys, names = trees.leaves(outputs), [p.name for p in self.takes]
+    def _arguments_of_backward(self, outputs: list[Any], cache: list[Any]) -> list[Any]:
+        """A random dout for each output, and the cache, as the user's backward takes them."""
+        ys, names = trees.leaves(outputs), self.takes
         pieces = np.split(self.weights.copy(), np.cumsum([np.size(y) for y in ys])[:-1])
         douts = trees.rebuild(outputs, [w.reshape(np.shape(y))[()] for w, y in zip(pieces, ys)])
         is_cache_first = names[:1] == ["cache"]
@@ -91,7 +95,7 @@ class HandWritten(Problem):
         is_unclear = any(x[0] == "d" for x in last) and isinstance(given[-1], np.ndarray)
         is_unclear |= len(douts) > 1 and sum(x[0] in "dg" for x in names) < len(douts)
         lacks_dout = self.y.size > 1 and names == ["cache"]
-        if is_unclear or lacks_dout or any(p.default is p.empty for p in self.takes[len(given) :]):
+        if is_unclear or lacks_dout or len(self.needs) > len(given):
             raise TypeError(
                 f"gradcheck: backward({', '.join(names)}) does not fit what forward returns. Write "
                 "backward(dout) for out, backward(dout, cache) for (out, cache), or "
@@ -141,6 +145,6 @@ def _matched(grads: Any, like: Any) -> list[Any]:
         return [grads]
     raise TypeError(
         f"gradcheck: expected {wanted}, one for each array that is checked, but got "
-        f"{list(grads) if isinstance(grads, dict) else type(grads).__name__}. If some arguments "
-        "are data, say which to check, as in argnums=0."
+        f"the shapes {trees.apply(np.shape, grads)!s:.200}. If some arguments are data, say which "
+        "to check, as in argnums=0."
     )

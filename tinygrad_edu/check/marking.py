@@ -3,23 +3,25 @@
 A student gets the gradient at `net` wrong, and multiplies it correctly by `x`. So backpropagate
 once more, with each claim put in place of the true gradient. What then arrives at `w` is what the
 student should have found, and a claim that agrees with it only "follows" from the earlier slip.
+
+On paper, one student writes 0.945 and goes on from there, and one keeps 0.94454. So with `digits`,
+that pass is repeated with each number moved up or down by half its last digit, the most that
+rounding can do. An answer may lie anywhere among the results.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..engine import Node, Value, backpropagate, fit_to_input, gradients, read_only
-from ..ops.op import Array
+from ..ops.op import Array, Selection
 from .hand_written import gradient_name
 from .patterns import wrong_shape
 from .problem import numbers
-from .rounding import Student, last_digit
 
-STUDENTS = 40  # whose answers, each rounded in other places, span what counts as derived
+ROUNDINGS = 40  # passes, each with other signs for its rounding errors
 MOST_SHARES = 12  # to keep for one step, when looking for the one that is missing
 
 
@@ -38,7 +40,7 @@ def paired(forward: Mapping[Any, Any], backward: Any) -> Iterator[tuple[str, Val
             yield name, x, d
 
 
-def step(node: Node, name: str, claim: Array) -> Step:
+def as_step(node: Node, name: str, claim: Array) -> Step:
     """Axes of length 1 do not matter here, so neither does keepdims."""
     claim = numbers(claim, f"the gradient for {name}", "check_steps")
     fits = claim.squeeze().shape == node.y.squeeze().shape
@@ -50,9 +52,11 @@ class Marker:
 
     def __init__(self, order: list[Node], seed: Array, digits: int | None = None) -> None:
         self.order, self.seed, self.digits = order, seed, digits
+        self.rng = np.random.default_rng(0)
         found = gradients(order, seed, order, lambda node: True, warn=lambda text: None)
         self.true = {x: read_only(found.get(x, np.zeros_like(x.y))) for x in order}
-        # Terms of size 1 that cancel leave 1e-16, so each gradient is rounded as its terms are.
+        # Terms of size 1 that cancel leave 1e-16. So `scale` holds the size of the gradients that
+        # went into each Node's, looking further up wherever those had cancelled too.
         self.scale = defaultdict[Node, float](float)
         for node in reversed(order):
             size, above = np.abs(np.nan_to_num(self.true[node])).max(initial=0), self.scale[node]
@@ -67,21 +71,47 @@ class Marker:
         low, high = np.fmin.reduce(expected), np.fmax.reduce(expected)
         size, noise = np.fmax(np.abs(low), np.abs(high)), max(_noise(claim), _noise(node.y))
         slack = np.nan_to_num(tolerance(claim, node.y) * size, posinf=0) + noise * self.scale[node]
-        if self.digits:
-            slack = slack + last_digit(size, self.digits) / 2
+        slack = slack + self._half_digit(size)
         return bool(np.all((low - slack <= claim) & (claim <= high + slack)))
 
-    def carry(
-        self, steps: Steps, only: Node | None = None, student: Any = None
+    def _half_digit(self, x: Array) -> Array:
+        """0.0005 for 0.765 and three digits."""
+        exponent = np.floor(np.log10(np.abs(x))) + 1 - (self.digits or np.inf)
+        return np.nan_to_num(10.0**exponent / 2, posinf=0)
+
+    def _off_by_half(self, x: Array) -> Array:
+        signs = np.where(self.rng.random(np.shape(x)) < 0.5, -1, 1)
+        return (x + signs * self._half_digit(x)).astype(x.dtype)
+
+    def _rounded(self, x: Array) -> Array:
+        is_exact = np.abs((x / self._half_digit(x) + 1) % 2 - 1) < 1e-6  # as 0.25 is
+        return np.asarray(np.where(is_exact, x, self._off_by_half(x)))[()]
+
+    def carry_forward(
+        self, steps: Steps, only: Node | None = None, rounding: bool = False
     ) -> dict[Node, list[Array]]:
-        """What reaches each step from the claims above it (or `only` one): the sum, then shares."""
+        """Backpropagate with the claims (or `only` one) in place of the true gradients.
+
+        For each step, the result lists the total that arrives there, and then its shares.
+        """
+        ys = {node: node.y for node in self.order}
+        for node in (node for node in self.order if rounding and node.inputs):
+            y = np.asarray(node.op.forward(*(ys.get(x, x.y) for x in node.inputs), **node.options))
+            # A maximum must stay equal to the entry that it chose.
+            ys[node] = y[()] if isinstance(node.op, Selection) else self._rounded(y)
         used = [x for x in steps if only in (x, None) and steps[x].claim.shape == x.y.shape]
         claims = {x: steps[x].claim.astype(x.y.dtype) for x in used}
+        if rounding:  # the calculator may have held more digits than were written down
+            claims = {x: self._off_by_half(claim) for x, claim in claims.items()}
         arrived, root = dict[Node, list[Array]](), self.order[-1]
 
         def send(node: Node, i: int, share: Array) -> Array:
             x, share = node.inputs[i], fit_to_input(node, i, share)
-            share = student.share(read_only(g), read_only(share)) if student else share
+            if rounding:
+                share = read_only(share)
+                if g.shape == share.shape and np.all(g):  # the local derivative is rounded too
+                    share = g * self._rounded(share / g)
+                share = self._rounded(share)
             if x not in steps:
                 return share
             share = read_only(share)
@@ -91,8 +121,8 @@ class Marker:
                 return share
             return np.zeros_like(share) if shares else claims[x]  # the claim stands for them all
 
-        view = student.forward(self.order) if student else attrgetter("y")
-        for _, g in backpropagate(self.order, claims.get(root, self.seed), send, view):  # noqa: B007
+        seed = claims.get(root, self.seed)
+        for _, g in backpropagate(self.order, seed, send, lambda x: ys.get(x, x.y)):  # noqa: B007
             pass  # `send` reads this g
         for x in steps:  # 0 * NaN, where np.where left an entry out
             total, *shares = arrived.get(x, [self.true[x]])
@@ -101,18 +131,18 @@ class Marker:
 
     def marks(self, steps: Steps) -> dict[Node, str]:
         """Each step's mark, in backward order: "right", "wrong" or "follows"."""
-        students = [Student(self.digits, seed) for seed in range(STUDENTS)] if self.digits else []
-        ways = [self.carry(steps, student=student) for student in (None, *students)]
-        marks, spoiled = dict[Node, str](), set[Node]()  # by a claim above that is not right
+        passes = ROUNDINGS if self.digits else 1
+        ways = [self.carry_forward(steps, rounding=i > 0) for i in range(passes)]
+        marks, affected = dict[Node, str](), set[Node]()  # what lies below a wrong claim
         for node in reversed(self.order):
             if node in steps:
                 claim, marks[node] = steps[node].claim, "wrong"
                 if self.agrees(node, claim, self.true[node]):
                     marks[node] = "right"
                 elif self.agrees(node, claim, *(way[node][0] for way in ways)):
-                    marks[node] = "follows" if node in spoiled else "right"  # but for rounding
-            if marks.get(node, "wrong" if node in spoiled else "right") != "right":
-                spoiled.update(node.inputs)
+                    marks[node] = "follows" if node in affected else "right"  # only rounded
+            if marks.get(node, "wrong" if node in affected else "right") != "right":
+                affected.update(node.inputs)
         return marks
 
     def factor(self, node: Node, claim: Array, expected: Array) -> float:

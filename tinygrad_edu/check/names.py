@@ -1,7 +1,5 @@
 """What each Node of a graph is called: in a derivation, a picture, and a student's answers."""
 
-from __future__ import annotations
-
 import itertools
 from collections import Counter, defaultdict
 from typing import Any

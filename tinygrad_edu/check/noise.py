@@ -26,7 +26,7 @@ def off_cubic(values: Array) -> Array:
 def roughness(line: Callable[[float], Array], width: float, away: float = 0) -> tuple[Array, Array]:
     """The residual about a cubic, and the range, of a stretch on each side of 0.
 
-    Rounding is much the same on both sides. A kink or a jump is not, so the quieter side rules.
+    Rounding is much the same on both sides. A kink or a jump is not, so the quieter side counts.
     """
     sides = [np.array([line(side * (away + width * t)) for t in POINTS]) for side in (-1, 1)]
     left, right = map(off_cubic, sides)
@@ -42,7 +42,7 @@ def noise_of(line: Line, magnitude: float, widest: float) -> float:
     ripples and kinks, so they count only if they are not much rougher, or if they hold jumps.
     """
     fine, has_moved = roughness(line, TINY)
-    noise = max(float(fine), _last_digit(magnitude, bool(has_moved)))
+    noise = max(float(fine), _rounding_of(magnitude, bool(has_moved)))
     for width in (1e-11, 1e-8, 1e-5, 1e-3):
         if not has_moved and width >= 1e-5:  # x may be far smaller than what it is added to
             width = max(width, widest)
@@ -57,20 +57,21 @@ def noise_of(line: Line, magnitude: float, widest: float) -> float:
     return noise if has_moved else noise or math.ulp(1)
 
 
-def _last_digit(y: float, has_moved: bool) -> float:
-    """The rounding of the result itself. One that stands still may be a float32 in disguise."""
+def _rounding_of(y: float, has_moved: bool) -> float:
+    """The rounding of the result itself. If tiny steps do not move it, it may be a float32."""
     is_float32 = not has_moved and y == float(np.float32(y)) and (y * 256) % 1 != 0
     return y * (2.0**-24 if is_float32 else 2.0**-53)
 
 
 def _has_stairs(line: Line, width: float, noise: float, rough: float) -> bool:
+    """Whether jumps, rather than bends, make this stretch `rough`."""
     step = width / 1e5
     slope = np.median([line(t + step) - line(t) for t in width * POINTS[:5]]) / step
     return stair_height(line, float(slope), noise, TINY, width) > rough / 100
 
 
 def noise_of_gradient(line: Callable[[float], Array], largest_entry: float) -> Array:
-    """The same for each entry of a gradient, which has its own rounding and real jumps too."""
+    """The noise of each entry of a gradient. A gradient has real jumps too, hence the caps."""
     fine, extent = roughness(line, TINY)
     float32, _ = roughness(line, 4e-6, away=1e-4)
     # sigmoid(x) - 1 may be tiny, but it is rounded as 1 is: it stands still, and then jumps.
@@ -94,7 +95,7 @@ def stair_height(line: Line, slope: float, noise: float, smallest: float, widest
 
 
 def _jump(line: Line, slope: float, noise: float, reach: float, smallest: float) -> float:
-    """Halve the way to `reach` again and again. A bend vanishes, and a jump stays as it is."""
+    """The height of a jump before `reach`, by bisection: a bend shrinks, and a jump does not."""
 
     def level(t: float) -> float:
         return line(t) - slope * t
@@ -113,12 +114,11 @@ def _jump(line: Line, slope: float, noise: float, reach: float, smallest: float)
 
 
 def _is_stair(line: Line, a: float, b: float) -> bool:
-    """Whether the jump from `a` to `b` tells how f is rounded at 0."""
+    """Whether the jump from `a` to `b` is a rounding error like those at 0."""
     at_a, at_b = line(a), line(b)
     slight = abs(at_b - at_a) / 4
     # A steep rise is as steep next door, and a stair is not.
     is_sudden = abs(line(2 * b - a) - at_b) < slight
-    # The stairs up a pole are real, but f is far steeper there than on the way, and so they are
-    # far higher than those at 0.
+    # Near a pole f is far steeper than at 0, and so its stairs are far higher.
     flanks = abs(at_a - line(0.999 * a)) + abs(line(1.001 * b) - at_b)
     return is_sudden and flanks < slight + abs(at_a) / 100

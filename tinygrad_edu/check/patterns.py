@@ -21,7 +21,7 @@ class Pattern(NamedTuple):
 
 
 def pattern_of(part: Part, sampling: Sampling, batch_sizes: set[int]) -> Pattern:
-    """The first pattern that fits."""
+    """The first pattern that fits the wrong gradient of `part`."""
     probes = [probe for probe in sampling.probes if probe.part is part]
     claims = sampling.prober.claims[part.span].reshape(part.shape)
     for other in (x for x in sampling.prober.problem.parts if x.shape == part.shape):
@@ -39,17 +39,14 @@ def pattern_of(part: Part, sampling: Sampling, batch_sizes: set[int]) -> Pattern
 
     sample = [probe for probe in sampling.sample if probe.part is part]
     wrong = sum(not probe.fits for probe in sample)
-    proven_wrong = [probe for probe in probes if probe.is_proven_wrong]
-    hint = _block(part, sampling) + _hint(proven_wrong)
+    where = _filled_block(part, sampling)
     if 2 * wrong < len(sample):
-        count = f"{len(proven_wrong)} found among {claims.size:,}"
-        return Pattern("entries", f"only some entries are wrong ({count}).{hint}")
+        count = f"{sum(probe.is_proven_wrong for probe in probes)} found among {claims.size:,}"
+        return Pattern("entries", f"only some entries are wrong ({count}).{where}")
     if not claims.any():
         return Pattern("other", "the gradient is zero throughout, and should not be.")
     count = f"{wrong} of {len(sample)}" + (" sampled" if len(sample) < claims.size else "")
-    return Pattern(
-        "other", f"entries are wrong ({count}){'.' if hint else ', by no common factor.'}{hint}"
-    )
+    return Pattern("other", f"entries are wrong ({count}).{where}")
 
 
 def _fits(guess: Array, probes: list[Probe]) -> bool:
@@ -92,7 +89,8 @@ def _penalty(probes: list[Probe], x: Array, batch_sizes: set[int]) -> Pattern | 
         return None  # if true is itself a multiple of x, a and b cannot be told apart
     # The error bars belong to the slopes, so solve true - claimed = u * x + v * claimed.
     gaps = slopes - claims
-    u, v, *_ = *(_solve([xs], gaps, errors) or _solve([xs, claims], gaps, errors)), 0, 0
+    u_alone = _solve([xs], gaps, errors)
+    u, v = (*u_alone, 0) if u_alone else _solve([xs, claims], gaps, errors) or (0, 0)
     if np.sum(np.abs(u * xs) > 3 * errors) < 4:
         return None
     a, extra = 1 / (1 + v), f"an extra {-u / (1 + v):.4g} times the argument"
@@ -110,7 +108,7 @@ def _solve(columns: list[Array], target: Array, errors: Array) -> list[float]:
     return list(factors) if np.all(np.abs(basis @ factors - target / errors) <= 2) else []
 
 
-def _block(part: Part, sampling: Sampling) -> str:
+def _filled_block(part: Part, sampling: Sampling) -> str:
     """A sentence on the row, column or stretch that the wrong entries fill, if they fill one."""
     known = {int(p.entries[0]): p.fits for p in sampling.probes if p.part is part and p.is_single}
     if sum(not fits for fits in known.values()) < 2 or all(not fits for fits in known.values()):
@@ -136,30 +134,17 @@ def _block(part: Part, sampling: Sampling) -> str:
 
 
 def _scaled(low: float, high: float, batch_sizes: set[int]) -> str:
+    """A sentence on the roundest factor between `low` and `high`."""
     middle = (low + high) / 2
     roundings = (float(f"{middle:.{digits}g}") for digits in range(1, 10))
     factor = next((k for k in roundings if low <= k <= high), middle)
     text = f"the gradient is {factor:.9g} times the true one."
-    ratio = max(abs(middle), 1 / abs(middle))
-    n = round(min(ratio, 1e18))
-    if n < 2 or abs(ratio - n) > n * max(abs((high - low) / middle), 1e-6) or middle < 0:
-        return text
-    if n == 2:
-        return f"{text} Is the 2 from a square, or the 1/2 before it, on one side only?"
-    if n not in batch_sizes:
+    n = round(min(max(abs(middle), 1 / abs(middle)), 1e18))
+    is_whole = any(low * (1 - 1e-6) <= k <= high * (1 + 1e-6) for k in (n, 1 / n))
+    if n < 3 or n not in batch_sizes or not is_whole:  # a 2 more often comes from a square
         return text
     of_f, of_gradient = ("mean", "sum") if middle > 1 else ("sum", "mean")
     return f"{text} Is {n} the batch size? f may take a {of_f}, and the gradient a {of_gradient}."
-
-
-def _hint(wrong: list[Probe]) -> str:
-    if not any(math.isfinite(probe.claim) for probe in wrong):
-        return " They are not finite: look for 0/0 or 0 * inf."
-    if not any(probe.claim for probe in wrong):
-        return " They are zero: is a mask too strict, or a loop too short?"
-    if not any(probe.slope.distance(0.0) > probe.error for probe in wrong):
-        return " They should be zero: is a mask missing, or does f ignore this argument?"
-    return ""
 
 
 def wrong_shape(name: str, wanted: Shape, shape: Shape) -> str:

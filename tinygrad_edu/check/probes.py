@@ -1,7 +1,5 @@
 """One comparison: the claimed slope along a direction, beside the measured one."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from functools import cached_property
@@ -32,6 +30,11 @@ class Probe:
     size: float  # of its entries of the gradient, or of a typical one if that is larger
 
     @property
+    def name(self) -> str:
+        index = np.unravel_index(self.entries[0] - self.part.span.start, self.part.shape)
+        return self.part.name + (str([*map(int, index)]) if index and self.is_single else "")
+
+    @property
     def is_single(self) -> bool:
         return len(self.entries) == 1
 
@@ -59,7 +62,7 @@ class Probe:
 
     @property
     def is_proven_wrong(self) -> bool:
-        """Only one entry alone can: in a group, kinks could add up to any slope."""
+        """A group is never proof: its entries may sit on kinks, which add up to any slope."""
         is_finite_slope = self.slope.error < max(0.1 * self.size, 1e-12)
         return self.is_single and not self.fits and (math.isfinite(self.claim) or is_finite_slope)
 
@@ -69,35 +72,43 @@ class Prober:
 
     def __init__(self, problem: Problem, rng: np.random.Generator, progress: Progress) -> None:
         self.problem, self.progress, self.calls = problem, progress, 0
-        self.origin, self.claims = problem.value(problem.x), problem.gradient(problem.x)
+        self.origin, self.claims = problem.change(problem.x), problem.gradient(problem.x)
         self.typical = _length(self.claims) / math.sqrt(self.claims.size)
         self.tolerance = FLOAT32_TOLERANCE if problem.is_float32 else TOLERANCE
 
-        own = np.abs(np.nan_to_num(problem.x, posinf=0, neginf=0))
-        usual = np.concatenate([_usual_size(own[part.span]) for part in problem.parts])
-        self.own = np.where(own > 1e-290, own, usual)  # the scale on which an entry is rounded
-        self.size = np.maximum(own, usual)  # and that on which f probably bends
-        self.jitter = rng.uniform(1, 2, own.size)
-        self.signs = rng.choice([-1.0, 1.0], own.size)
-        # Away from zero, since zero is often the edge of the domain.
-        self.outward = np.copysign(self.own, problem.x) * self.jitter
+        sizes = np.abs(np.nan_to_num(problem.x, posinf=0, neginf=0))
+        usual = np.concatenate([_usual_size(sizes[part.span]) for part in problem.parts])
+        # An entry of 1e-9 among others near 1 is rounded as 1e-9 is, but f probably bends near 1.
+        self.rounding_scale = np.where(sizes > 1e-290, sizes, usual)
+        self.bending_scale = np.maximum(sizes, usual)
+        self.jitter = rng.uniform(1, 2, sizes.size)  # so that no two entries move alike
+        self.signs = rng.choice([-1.0, 1.0], sizes.size)
+        # A direction that leads away from zero, since zero is often the edge of the domain.
+        self.outward = np.copysign(self.rounding_scale, problem.x) * self.jitter
 
     def line(self, entries: Array, direction: Array) -> Line:
+        """The change in f, as a function of how far `entries` are moved along `direction`."""
+
         def change(t: float) -> float:
             x = self.problem.x.copy()
             x[entries] += t * direction
             self.calls += 1
             self.progress.advance()
             try:
-                return self.problem.value(x) - self.origin
+                return self.problem.change(x) - self.origin
             except Exception:  # f works at x, so this step has left its domain
                 return math.nan
 
         return change
 
+    def is_random(self, calls: int) -> bool:
+        """Whether f differs from call to call, by more than a change in the order of a sum."""
+        values = [self.problem.change(self.problem.x) for _ in range(calls)]
+        return np.ptp([self.origin, *values]) > 1e-14 * self.problem.magnitude
+
     @cached_property
     def noise(self) -> float:
-        widest = 1e-5 / min(self.own.max(), 1.0)
+        widest = 1e-5 / min(self.rounding_scale.max(), 1.0)
         return noise_of(self.line(slice(None), self.outward), self.problem.magnitude, widest)
 
     def gradient_at(self, entries: Array, shift: Array) -> Array:
@@ -118,7 +129,7 @@ class Prober:
         return 5 * noise_of_gradient(self.gradient_along, sizes.max())
 
     def probe(self, part: Part, entries: Array) -> Probe:
-        size, weights = self.size[entries], np.ones(1)
+        size, weights = self.bending_scale[entries], np.ones(1)
         if len(entries) > 1:
             weights = self.signs[entries] * self.jitter[entries] * size / size.min()
         claims = self.claims[entries]
@@ -127,43 +138,45 @@ class Prober:
         # The signs are random, so the rounding errors of the terms add as squares do.
         spread = _length(terms) * min(math.sqrt(len(terms)), 3)
 
-        slope = _confirmed(line, claim, TOLERANCE * spread, USUAL_STEP * float(size.min()))
-        smallest = TINY * float(np.min(self.own[entries] / np.abs(weights)))
+        slope = _quick_slope(line, claim, TOLERANCE * spread, USUAL_STEP * float(size.min()))
+        smallest = TINY * float(np.min(self.rounding_scale[entries] / np.abs(weights)))
         if slope is None:
             slope = slope_of(line, self.noise, smallest, 2 * max(float(size.min()), 1.0))
         own = abs(slope.value) + slope.kink if len(entries) == 1 else np.abs(claims).min()
-        probe = Probe(
-            part, entries, weights, claim, slope, TOLERANCE * spread, max(own, self.typical)
-        )
+        scale = max(own, self.typical)
+        probe = Probe(part, entries, weights, claim, slope, TOLERANCE * spread, scale)
         if not probe.fits:
             probe.allowance = self.tolerance * spread + _length(self.claim_noise[entries] * weights)
-        while probe.is_proven_wrong and self._is_blurred(probe):
+        while probe.is_proven_wrong and self._stepped_over_kink(probe):
             probe.slope = slope_of(line, self.noise, smallest, probe.slope.step / 2)
         return probe
 
-    def _is_blurred(self, probe: Probe) -> bool:
-        """Whether a step reached over a kink or peak that noise hides and the gradient shows."""
+    def _stepped_over_kink(self, probe: Probe) -> bool:
+        """Whether the gradient shows a kink or a peak within the step. Noise may hide it in f."""
         (entry,) = probe.entries
         slight = (probe.slope.distance(probe.claim) - probe.error) / 10 + probe.allowance
         for step in (-probe.slope.step, probe.slope.step):
             if abs(self.gradient_at(entry, step)[entry] - probe.claim) < slight:
                 continue
-            shifts = [math.copysign(TINY * self.own[entry], step), *(step * POINTS[1:])]
+            shifts = [math.copysign(TINY * self.rounding_scale[entry], step), *(step * POINTS[1:])]
             claims = np.array([self.gradient_at(entry, shift)[entry] for shift in shifts])
             if off_cubic(claims) > slight:
                 return True
         return False
 
     def finds_stairs(self, probe: Probe) -> bool:
-        """Whether f rounds more coarsely along `probe` than was thought. If so, that is noted."""
-        line, own = self.line(probe.entries, probe.weights), float(self.own[probe.entries[0]])
+        """Whether f rounds more coarsely along `probe` than was thought. If so, raise `noise`."""
+        line, own = (
+            self.line(probe.entries, probe.weights),
+            float(self.rounding_scale[probe.entries[0]]),
+        )
         height = stair_height(line, probe.slope.value, self.noise, TINY * own, max(own, 1) / 50)
         self.noise = max(self.noise, height)
         return height > 0
 
 
-def _confirmed(line: Line, claim: float, tolerance: float, step: float) -> Slope | None:
-    """A short cut. The usual difference may fail a right claim, but it will not hit a wrong one."""
+def _quick_slope(line: Line, claim: float, tolerance: float, step: float) -> Slope | None:
+    """The plain checker's slope, if it agrees with the claim. Seven digits are no accident."""
     right, left = line(step) / step, line(-step) / -step
     central = (left + right) / 2
     is_smooth = abs(right - left) < 1e4 * tolerance

@@ -1,7 +1,5 @@
 """What every check comes down to: a scalar function of one vector, and a claimed gradient."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,17 +19,9 @@ class Part:
     shape: Shape
     span: slice
 
-    def entry(self, position: int) -> str:
-        index = np.unravel_index(position - self.span.start, self.shape)
-        return f"{self.name}[{', '.join(map(str, index))}]" if self.shape else self.name
-
 
 class WrongShape(Exception):
-    """A gradient has the wrong shape, so there is nothing to measure."""
-
-    def __init__(self, text: str, op: str | None = None) -> None:
-        super().__init__(text)
-        self.op = op
+    """A gradient has the wrong shape. The arguments are a sentence, and the op's name or None."""
 
 
 class Problem:
@@ -42,8 +32,7 @@ class Problem:
 
     subject = "engine's gradient"
     in_place = False  # whether the user's own arrays are moved, rather than copies
-    probes: Sequence[Any] = ()  # the measurements that proved it wrong, and those beside them
-    may_vanish = False  # whether it is enough that a lone gradient is as good as zero
+    probes: Sequence[Any] = ()  # all the measurements, once the gradient is proven wrong
 
     def __init__(self, named: Sequence[tuple[str, Array]]) -> None:
         ends = np.cumsum([0, *(x.size for _, x in named)]).tolist()
@@ -64,11 +53,11 @@ class Problem:
         raise NotImplementedError
 
     def gradient(self, x: Array) -> Array:
-        """The claimed gradient of `value`."""
+        """The claimed gradient of `change`."""
         raise NotImplementedError
 
-    def weigh(self, y: Array, rng: np.random.Generator | None) -> None:
-        """Choose a weight for each of the outputs `y`. With no `rng` there is one, weighted 1."""
+    def choose_weights(self, y: Array, rng: np.random.Generator | None) -> None:
+        """Weight each of the outputs `y` at random. With no `rng`, `y` is one number."""
         self.y, self.counted = y, np.isfinite(y)
         self.weights, self.remarks = np.ones(1), list[str]()
         if rng:
@@ -77,19 +66,16 @@ class Problem:
         if not self.counted.all():
             self.remarks.append(f"Outputs not finite, left out: {sum(~self.counted)}.")
         terms = np.abs(self.weights * y)[self.counted]
-        # The size of the numbers that f rounds last.
+        # The size of f, and so of its rounding error.
         self.magnitude = float(np.hypot.reduce(terms)) if terms.size else math.nan
 
-    def value(self, x: Array) -> float:
+    def change(self, x: Array) -> float:
+        """How much the weighted sum of the outputs has changed, from `self.x` to `x`."""
         # Subtracting first makes the outputs that did not move add no rounding error.
         return float(self.weights @ np.where(self.counted, self.outputs(x) - self.y, 0))
 
     def split(self, x: Array) -> list[Array]:
         return [x[part.span].reshape(part.shape)[()] for part in self.parts]
-
-    def is_random(self, calls: int) -> bool:
-        """Whether f differs from call to call, by more than a change in the order of a sum."""
-        return np.ptp([self.value(self.x) for _ in range(calls)]) > 1e-14 * self.magnitude
 
 
 def _weights(y: Array, rng: np.random.Generator) -> Array:

@@ -1,11 +1,9 @@
 """The outcome of a gradient check, as a terminal, a failed test and a notebook show it."""
 
-from __future__ import annotations
-
 import html
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 Verdict = Literal["right", "wrong", "undecided"]
 _COLOURS = {"right": "#2e9e5b", "wrong": "#d64545", "undecided": "#d99a1e"}
@@ -47,26 +45,15 @@ class Report:
         return self.verdict == "right"
 
     def __repr__(self) -> str:
-        rows = list(self._rows())
-        widths = [max(map(len, column)) for column in zip(*rows)]
-        table = [
-            "  ".join(["", name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
-            for name, *cells in rows
-        ]
+        rows = [("entry", "claimed", "measured", "±")] if self.entries else []
+        for name, claimed, measured, error, _ in self.entries:
+            rows.append((name, f"{claimed:.8g}", f"{measured:.8g}", f"{error:.0e}"))
+        table = ["  " + line for line in aligned(rows)]
         return "\n".join([self._headline(), *self.findings, *table, *self.notes])
 
     def _repr_html_(self) -> str:
-        def each(tag: str, texts: Any) -> str:
-            return "".join(f"<{tag}>{html.escape(text)}</{tag}>" for text in texts)
-
-        rows = [each("td" if i else "th", row) for i, row in enumerate(self._rows())]
-        table = "".join(f"<tr>{row}</tr>" for row in rows)
-        return (
-            f'<div style="border-left: 4px solid {_COLOURS[self.verdict]}; padding-left: 1em">'
-            f"<p>{each('b', [self._headline()])}</p>{each('p', self.findings)}"
-            f'<table cellpadding="4" style="text-align: right">{table}</table>'
-            f"<small>{each('p', self.notes)}</small></div>"
-        )
+        style = f"border-left: 4px solid {_COLOURS[self.verdict]}; padding-left: 1em"
+        return f'<pre style="{style}; white-space: pre-wrap">{html.escape(repr(self))}</pre>'
 
     def _headline(self) -> str:
         if self.verdict == "undecided":
@@ -75,12 +62,6 @@ class Report:
             return f"The {self.subject} is wrong."
         return f"The {self.subject} is right, to a relative {self.precision:.0e}."
 
-    def _rows(self) -> Iterator[tuple[str, ...]]:
-        if self.entries:
-            yield "entry", "claimed", "measured", "±"
-        for name, claimed, measured, error, _ in self.entries:
-            yield name, f"{claimed:.8g}", f"{measured:.8g}", f"{error:.0e}"
-
 
 class GradientError(AssertionError):
     """A gradient is wrong, or could not be checked. `.report` says which, and why."""
@@ -88,3 +69,8 @@ class GradientError(AssertionError):
     def __init__(self, report: Report) -> None:
         super().__init__(report)
         self.report = report
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    return ["  ".join(map(str.rjust, row, widths)) for row in rows]

@@ -1,8 +1,8 @@
 """The slope of a function of one number, with a bound on its error, and no step size to choose.
 
-Small steps drown in rounding, and large ones see the curve bend. The first error is known, so we
-climb: each larger step gives a tighter bar, until a bar disagrees with those before it. Descending
-would not do, since large steps agree with each other, falsely, across kinks, ripples and tails.
+Small steps drown in rounding, and large ones see the curve bend. The rounding error is known, so
+start small: each larger step gives a tighter error bar, until one disagrees with those before it.
+Starting large would not do, since large steps agree with each other across kinks and ripples.
 """
 
 from __future__ import annotations
@@ -35,7 +35,7 @@ class Slope(NamedTuple):
         return abs(self.value - other.value) <= self.error + other.error
 
 
-class _Climb:
+class _Extrapolation:
     """Difference quotients at growing steps, extrapolated to a step of zero (Richardson)."""
 
     def __init__(self, powers: tuple[int, ...], gain: float) -> None:
@@ -44,11 +44,11 @@ class _Climb:
         self.row: list[float] = []
         self.low, self.high = -math.inf, math.inf  # where all bars so far overlap
         self.last = 0.0  # so that the first estimate, which nothing confirms, is wholly uncertain
-        self.best, self.is_open = Slope(0.0, math.inf), True
+        self.best, self.is_improving = Slope(0.0, math.inf), True
 
     def add(self, quotient: float, step: float, noise: float, past_edge: int) -> None:
-        self.is_open &= math.isfinite(quotient)
-        if not self.is_open:
+        self.is_improving &= math.isfinite(quotient)
+        if not self.is_improving:
             return
         row = [quotient]
         for finer, power in zip(self.row, self.powers):
@@ -56,17 +56,17 @@ class _Climb:
         self.row = row
         if len(row) > len(self.powers):
             rounding = SAFETY * self.gain * noise / step * RATIO ** len(self.powers)
-            self._weigh(step, rounding, past_edge - len(row))
+            self._update_best(step, rounding, past_edge - len(row))
 
-    def _weigh(self, step: float, rounding: float, unseen: int) -> None:
+    def _update_best(self, step: float, rounding: float, unseen: int) -> None:
         estimate = self.row[-1]
         bar = rounding + SHARP / 1000 * abs(estimate)
         self.low, self.high = max(self.low, estimate - bar), min(self.high, estimate + bar)
-        self.is_open = self.low <= self.high
-        if self.is_open:
-            # Bending may hide within the bars. A shorter step and a lower order show how much.
-            # Near the edge of its domain f may bend on every scale, as x log x does, so it may
-            # drift as much again for each `unseen` step between that edge and this row's shortest.
+        self.is_improving = self.low <= self.high
+        if self.is_improving:
+            # Bending adds an error too: compare with a shorter step, and with a lower order.
+            # Near 0, the slope of x log x drifts as much at every scale. So count the drift once
+            # for each `unseen` step, between the edge of the domain and the shortest one used.
             drift = abs(estimate - self.last) * max(unseen, 1)
             bending = drift + abs(estimate - self.row[-2])
             self.best = min(self.best, Slope(estimate, bar + bending, step=step), key=_ERROR)
@@ -80,10 +80,11 @@ def slope_of(line: Line, noise: float, smallest: float, largest: float) -> Slope
     >>> round(slope.value, 6), round(slope.kink, 6)
     (2.0, 1.0)
     """
-    left, right, central = _Climb((1, 2), 4), _Climb((1, 2), 4), _Climb((2, 4), 1.5)
-    step, secant = _first_step(line, noise, smallest, largest), 0.0
+    left, right = _Extrapolation((1, 2), gain=4), _Extrapolation((1, 2), gain=4)
+    central = _Extrapolation((2, 4), gain=1.5)
+    step, secant = _first_useful_step(line, noise, smallest, largest), 0.0
     past_edge = 0  # how many steps have left the domain of f on one side
-    while step <= largest and (left.is_open or right.is_open or central.is_open):
+    while step <= largest and (left.is_improving or right.is_improving or central.is_improving):
         below, above = line(-step), line(step)
         past_edge += not math.isfinite(above - below)
         left.add(-below / step, step, noise, past_edge)
@@ -96,7 +97,7 @@ def slope_of(line: Line, noise: float, smallest: float, largest: float) -> Slope
     return _combined(left.best, right.best, central.best)._replace(secant=secant)
 
 
-def _first_step(line: Line, noise: float, step: float, largest: float) -> float:
+def _first_useful_step(line: Line, noise: float, step: float, largest: float) -> float:
     """Skip the steps that are far too small to move f."""
     while (ahead := 1e5 * step) < largest and abs(line(ahead)) + abs(line(-ahead)) <= noise:
         step *= 1000

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..engine import Node, Value, ancestors, checked_seed
-from .marking import Marker, Steps, paired, step, summary, tolerance
+from .marking import Marker, Steps, as_step, paired, summary, tolerance
 from .names import names_of
 from .report import GradientError, Report
 
@@ -59,7 +59,7 @@ def check_steps(
     marker = Marker(order, checked_seed(y.node.y, None, "check_steps"), digits)
     if odd := [steps[x].name for x in steps if not np.isfinite(marker.true[x]).all()]:
         raise ValueError(f"check_steps: the gradient at {odd[0]} is not finite. Use other numbers.")
-    marks, carried = marker.marks(steps), marker.carry(steps)
+    marks, carried = marker.marks(steps), marker.carry_forward(steps)
     wrong = [node for node in marks if marks[node] == "wrong"]
     named = {steps[node].name: mark for node, mark in marks.items()}
     findings = [
@@ -85,7 +85,7 @@ def _steps(y: Value, order: list[Node], claimed: Mapping[Any, Any]) -> Steps:
     pairs = list(paired(claimed, claimed))
     if pairs or any(x is y for x in claimed.values()):  # it is locals()
         found = {in_graph.get(x.node.leaf or x.node): (name, claimed[d]) for name, x, d in pairs}
-        return {node: step(node, *pair) for node, pair in found.items() if node}
+        return {node: as_step(node, *pair) for node, pair in found.items() if node}
 
     names, steps = names_of(y), Steps()
     by_name = {names[node]: node for node in order if node in names}
@@ -99,5 +99,5 @@ def _steps(y: Value, order: list[Node], claimed: Mapping[Any, Any]) -> Steps:
                 f"check_steps: {key!r:.60} must name one Value that y has a gradient for, once. "
                 f"The names are {', '.join(reversed(by_name)):.300}. tg.label(locals()) gives more."
             )
-        steps[node] = step(node, names.get(node, repr(key)), claim)
+        steps[node] = as_step(node, names.get(node, repr(key)), claim)
     return steps

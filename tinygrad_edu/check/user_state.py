@@ -1,58 +1,65 @@
 """A check calls f hundreds of times. This puts back whatever f can reach, and so may change."""
 
+import random
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
-from types import FunctionType, MethodType, SimpleNamespace
+from contextlib import ExitStack, contextmanager
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from ..compiler.conditions import Conditions
+from ..compiler.reach import Reach
+from ..compiler.trust import is_trusted
 from ..engine import Value, set_aside
 from ..nn import Module
-from ..nn.holders import children
-from ..nn.named import globals_of, is_library
+from ..nn.named import is_library
 from ..training.snapshot import Snapshot
 
 
+class _UserState(Reach):
+    """The compiler's walk, which here steps over what it cannot see into, such as `print`."""
+
+    opaque: Any = property(lambda self: [], lambda self, paths: None)
+
+    def __init__(self, *roots: Any) -> None:
+        super().__init__(Conditions())
+        self.found: dict[int, Any] = {}
+        self.names.add("parameters")  # so that it looks in every attribute, as parameters() does
+        self.add(roots, "f")
+        self.walk()
+
+    def add(self, x: Any, path: str) -> None:
+        self.found[id(x)] = x
+        if isinstance(x, (Module, SimpleNamespace)) or not is_library(type(x).__module__):
+            attributes = getattr(x, "__dict__", None)
+            self.found[id(attributes)] = attributes
+        home = x.__name__ if isinstance(x, ModuleType) else getattr(x, "__module__", None)
+        if not isinstance(x, (np.ndarray, Value)) and (is_trusted(home) or not is_library(home)):
+            super().add(x, path)
+
+
 @contextmanager
-def restoring(things: list[Any]) -> Iterator[None]:
-    values = [x for x in things if isinstance(x, Value)]
+def restoring(*roots: Any) -> Iterator[list[Any]]:
+    """Yield all that `roots` can reach, and put it back afterwards."""
+    state = _UserState(*roots)
+    things = [*state.found.values()]
     arrays = [x for x in things if type(x) is np.ndarray and x.flags.writeable]
-    others = [x for x in things if isinstance(x, (dict, list, np.random.Generator))]
-    snapshot = Snapshot([*values, *arrays, *others])
-    with set_aside(values):
-        try:
-            yield
-        finally:
-            snapshot.restore()
+    others = [x for x in things if isinstance(x, (Value, dict, list, np.random.Generator))]
+    generators = [x for x in things if type(x) in (np.random.RandomState, random.Random)]
+    with set_aside(x for x in things if isinstance(x, Value)), ExitStack() as undo:
+        undo.callback(state.conditions.first_broken, (), {}, restore=True)  # rebound variables
+        undo.callback(Snapshot(arrays + others).restore)
+        undo.callback(np.random.set_state, np.random.get_state(legacy=False))  # noqa: NPY002
+        undo.callback(random.setstate, random.getstate())
+        for cls in (x for x in things if isinstance(x, type) and not is_library(x.__module__)):
+            undo.callback(_restore_class, cls, dict(vars(cls)))
+        for rng in generators:
+            undo.callback(rng.__setstate__, rng.__getstate__())
+        yield things
 
 
-def reachable(*things: Any) -> list[Any]:
-    """`things` and all that they hold, with the attributes of each object as a dict."""
-    found, stack = dict[int, Any](), list(things)
-    while stack:
-        x = stack.pop()
-        if id(x) not in found and not isinstance(x, (int, float, str, type)):
-            found[id(x)] = x
-            stack += _held_by(x)
-    return list(found.values())
-
-
-def named_by(x: Any) -> list[tuple[Any, Any]]:
-    """The items of a list or a dict, or the outer variables that the user's function reads."""
-    if isinstance(x, FunctionType):
-        return [*children(x), *({} if is_library(x.__module__) else globals_of(x)).items()]
-    return list(children(x)) if isinstance(x, (dict, list)) else []
-
-
-def _held_by(x: Any) -> list[Any]:
-    if isinstance(x, FunctionType):
-        # A list that f names, as in `losses.append(loss)`, is a log: only its items are restored.
-        return [tuple(item) if isinstance(item, list) else item for _, item in named_by(x)]
-    if isinstance(x, MethodType):
-        return [x.__self__, x.__func__]
-    is_open = isinstance(x, (dict, list, tuple, partial, Module, SimpleNamespace))
-    if is_open or not is_library(type(x).__module__):
-        return [getattr(x, "__dict__", None), *(child for _, child in children(x))]
-    return []
+def _restore_class(cls: type, saved: dict[str, Any]) -> None:
+    for name, x in saved.items():
+        if vars(cls).get(name) is not x:
+            setattr(cls, name, x)
