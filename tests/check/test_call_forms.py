@@ -160,6 +160,7 @@ def test_a_point_that_is_also_a_constant_of_f_still_gets_its_verdict():
         ((loss, W, X, LABELS), {}, "argnums"),
         ((lambda w, mode: loss(w), W, "train"), {"grad": gradient}, "argnums"),
         ((lambda p: loss(p["W"]), {"W": W}), {"grad": lambda p: {"V": V}}, r"keys \['W'\]"),
+        ((lambda x, w: loss(w), X, W), {"grad": lambda x, w: w, "argnums": 0}, "picks x"),
         ((loss, W), {"argnums": 1}, "argnums is 1"),
         ((loss, W), {"argnums": (0, 0)}, "once"),
         ((np.exp, W), {"backward": lambda dout, x: dout}, "does not fit"),

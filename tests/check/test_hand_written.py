@@ -181,10 +181,11 @@ def test_the_pattern_is_named(spoil, fault, hint):
     assert report.fault == fault and hint in str(report)
 
 
-def test_a_gradient_that_is_never_cleared_is_wrong():
-    total = np.zeros(X.shape)
+def test_a_gradient_that_is_never_cleared_is_undecided_and_a_random_one_is_wrong():
+    total, rng = np.zeros(X.shape), np.random.default_rng(0)
     report = check(*summed(np.sin, lambda x: np.add(total, np.cos(x), out=total), X))
-    assert report.verdict == "wrong" and "never cleared" in str(report)
+    assert report.verdict == "undecided" and "Clear its buffer" in str(report)
+    assert check(*summed(np.sin, lambda x: np.cos(x) * rng.random(6), X)).verdict == "wrong"
 
 
 def test_the_wrong_argument_is_named():

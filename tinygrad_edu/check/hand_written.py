@@ -1,5 +1,6 @@
 """A NumPy function and its NumPy gradient, in each of the forms that courses use."""
 
+import math
 from collections.abc import Callable, Container
 from typing import Any
 
@@ -66,7 +67,13 @@ class HandWritten(Problem):
 
     def gradient(self, x: Array) -> Array:
         grads = self.gradients(x, *self.forward(x))  # a layer needs f first
+        data = [x for i, x in enumerate(self.args.all) if i not in self.args.positions]
         for g, part in zip(grads, self.parts):
+            if g.size < math.prod(part.shape) and g.shape in [getattr(x, "shape", 0) for x in data]:
+                raise TypeError(
+                    f"gradcheck: argnums picks {part.name}, but the gradient has the shape "
+                    f"{g.shape} of another argument. Give that one's position."
+                )
             if g.shape != part.shape:
                 raise WrongShape(wrong_shape(part.name, part.shape, g.shape), None)
         self.is_float32 |= any(g.dtype == np.float32 for g in grads)

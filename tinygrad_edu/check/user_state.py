@@ -1,9 +1,10 @@
 """A check calls f hundreds of times. This puts back whatever f can reach, and so may change."""
 
 import random
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from types import ModuleType, SimpleNamespace
+from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -34,9 +35,17 @@ class _UserState(Reach):
         if isinstance(x, (Module, SimpleNamespace)) or not is_library(type(x).__module__):
             attributes = getattr(x, "__dict__", None)
             self.found[id(attributes)] = attributes
-        home = x.__name__ if isinstance(x, ModuleType) else getattr(x, "__module__", None)
-        if not isinstance(x, (np.ndarray, Value)) and (is_trusted(home) or not is_library(home)):
+        is_row = type(x) in (list, tuple) and set(map(type, x)) <= {int, float, str}
+        if not (is_row or isinstance(x, (np.ndarray, Value)) or _belongs_to_a_library(x)):
             super().add(x, path)
+
+
+def _belongs_to_a_library(x: Any) -> bool:
+    """A library's own state, such as a cache or an open log, must not be put back."""
+    home = x.__name__ if isinstance(x, ModuleType) else str(getattr(x, "__module__", "builtins"))
+    is_code = isinstance(x, (ModuleType, FunctionType, type)) and home != "__main__"
+    is_installed = "site-packages" in str(getattr(sys.modules.get(home), "__file__", ""))
+    return not is_trusted(home) and (is_library(home) or is_code and is_installed)
 
 
 @contextmanager
@@ -48,7 +57,7 @@ def restoring(*roots: Any) -> Iterator[list[Any]]:
     others = [x for x in things if isinstance(x, (Value, dict, list, np.random.Generator))]
     generators = [x for x in things if type(x) in (np.random.RandomState, random.Random)]
     with set_aside(x for x in things if isinstance(x, Value)), ExitStack() as undo:
-        undo.callback(state.conditions.first_broken, (), {}, restore=True)  # rebound variables
+        undo.callback(state.conditions.first_changed, (), {}, restore=True)  # rebound variables
         undo.callback(Snapshot(arrays + others).restore)
         undo.callback(np.random.set_state, np.random.get_state(legacy=False))  # noqa: NPY002
         undo.callback(random.setstate, random.getstate())

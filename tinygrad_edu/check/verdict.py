@@ -21,10 +21,8 @@ RANDOM = (
     "off. Inside f, seed any random generator and reset any recurrent state. Let the backward pass "
     "update no weights."
 )
-UNSTEADY = (
-    "The gradient differs from call to call, though f does not. Does it add to a buffer that is "
-    "never cleared, or draw a mask of its own?"
-)
+UNSTEADY = "The gradient differs from call to call, though f does not. Does it draw its own mask?"
+ADDS_UP = "The gradient grows by the same amount at each call. Clear its buffer before each one."
 CONSTANT = (
     "f is constant: it does not change with {}, though the gradient says that it should. If f "
     "reads its model's own arrays, pass those very arrays as wrt=. If rounding may have swallowed "
@@ -57,7 +55,10 @@ class Judge:
             return Report("wrong", (sentence,), "shape", op)
         if prober.is_random(3):
             return Report("undecided", (RANDOM,))
-        if np.any(np.abs(prober.gradient_along(0) - prober.claims) > 1e-5 * prober.typical + 1e-12):
+        growth, slight = prober.gradient_along(0) - prober.claims, 1e-5 * prober.typical + 1e-12
+        if np.any(np.abs(growth) > slight):
+            if np.allclose(prober.gradient_along(0), prober.claims + 2 * growth, atol=slight):
+                return Report("undecided", (ADDS_UP,))
             return Report("wrong", (UNSTEADY,), "other")
 
         sampling = Sampling(prober, self.rng)
