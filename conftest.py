@@ -2,7 +2,9 @@
 
 import doctest
 import importlib.util
+import inspect
 import os
+import re
 
 os.environ.setdefault("MPLBACKEND", "agg")
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests run side by side, a process to a core
@@ -25,6 +27,17 @@ settings.load_profile("seeded")  # for the other: pytest --hypothesis-profile=th
 
 if not importlib.util.find_spec("llvmlite"):
     collect_ignore = ["tinygrad_edu/compiler/native"]  # its docstrings' examples
+
+
+def defines(finder, module, x, by_name=doctest.DocTestFinder._from_module):
+    """A public name's __module__ is its public home, so look in the source for its examples."""
+    name = getattr(x, "__name__", None)
+    if not module or not str(getattr(x, "__module__", "")).startswith("tinygrad_edu"):
+        return by_name(finder, module, x)
+    return bool(re.search(rf"(class|def) {re.escape(str(name))}\b", inspect.getsource(module)))
+
+
+doctest.DocTestFinder._from_module = defines
 
 
 def pytest_runtest_setup(item):

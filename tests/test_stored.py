@@ -1,5 +1,6 @@
 """What a release stored still opens, and a stored run goes on as if it had never stopped."""
 
+import io
 import pickle
 
 import numpy as np
@@ -79,3 +80,20 @@ def test_a_file_loads_without_the_numbers_that_its_release_left_out(thawed):
     expected.layer = LeftOut(2.0).layer
     assert_array_equal(model(X).data, expected(X).data)
     assert_array_equal(unpickled(RELEASE / "left_out.pickle")(X).data, LeftOut(2.0)(X).data)
+
+
+def test_a_new_pickle_names_only_public_classes_and_functions():
+    layers = [nn.MLP([2, 2, 2], "gaussian", "relu"), nn.BatchNorm1d(2), nn.Dropout(), nn.gelu]
+    model = nn.Sequential(*layers, tg.Value.tanh, nn.Conv2d(1, 1, 1), nn.GRUCell(1, 1))
+    things = model, optim.Adam(model.parameters()), tg.History(), tg.compile(nn.mse), tg.jit(model)
+    named = []
+
+    class Noting(pickle.Unpickler):
+        def find_class(self, module, name):
+            named.append((module, name.partition(".")[0]))
+            return super().find_class(module, name)
+
+    Noting(io.BytesIO(pickle.dumps(things))).load()
+    public = {(home.__name__, name) for home in (tg, nn, optim) for name in home.__all__}
+    assert ("tinygrad_edu", "Value") in named
+    assert {x for x in named if x[0].startswith("tinygrad_edu")} - public == set()

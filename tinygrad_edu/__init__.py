@@ -1,5 +1,7 @@
 """A small autograd framework on NumPy. To learn how it works, start at `engine/graph.py`."""
 
+import sys as _sys
+
 import numpy as _np
 
 from . import nn, optim
@@ -58,6 +60,13 @@ __all__ = [
     "vmap",
     "watch",
 ]
+
+# A pickle names a class or function by its __module__. With the public one there, files can move.
+for _home in (_sys.modules[__name__], nn, optim):
+    for _name in set(_home.__all__) - {"nn", "optim"}:
+        getattr(_home, _name).__module__ = _home.__name__
+for _method in (Value.tanh, Value.sigmoid, Value.relu):
+    _method.__module__, _method.__qualname__ = __name__, f"Value.{_method.__name__}"
 
 # glibc keeps freed blocks as large as the largest that it has seen freed, up to 32 MB. Without this
 # untouched one, each step of a conv net would give its memory back, and fault it in again.

@@ -161,7 +161,7 @@ class Jitted:
         name = getattr(self, "__qualname__", "")
         if getattr(sys.modules.get(self.__module__), name, None) is self:  # as after `@tg.jit`
             return name
-        return type(self), (self.function, self.native)
+        return compile if isinstance(self, Compiled) else jit, (self.function, self.native)
 
 
 class Compiled(Jitted):

@@ -48,7 +48,7 @@ def is_library(module: str | None) -> bool:
 
 def is_ours(cls: Any) -> bool:
     """Whether it is one of this package's layers."""
-    return str(cls.__module__).startswith("tinygrad_edu.nn.")
+    return str(cls.__module__).startswith("tinygrad_edu.nn")
 
 
 @lru_cache(256)

@@ -148,7 +148,7 @@ def is_inside_transform() -> bool:
         return False
     frame: FrameType | None = sys._getframe()
     while frame and frame.f_code is not Linearization.__init__.__code__:
-        if frame.f_code.co_name == "_record" and frame.f_globals["__name__"] == Value.__module__:
+        if frame.f_code is vars(Value)["_record"].__code__:
             return False
         frame = frame.f_back
     return True
