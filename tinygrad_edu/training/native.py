@@ -91,6 +91,6 @@ class NativeRun(Run):
         if self.last_stretch and self.last_finite is self.last_stretch[0]:
             start, loop = self.last_stretch  # go back one step, and not the whole stretch
             start.restore()
-            loop.store(loop.last_but_one)
+            loop.one_step_back()
             self.last_finite = start.retaken()
         return super().diverged(symptom)

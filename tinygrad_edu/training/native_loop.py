@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import trees
 from ..compiler.guard import Guard
-from ..compiler.native import compiled, replayed
+from ..compiler.native import compiled, substituted
 from ..compiler.simplify import simplify
 from ..compiler.trace import Trace
 from ..engine import Node, Value, read_only
@@ -86,7 +86,7 @@ class TrainingLoop:
         def run(trace: Trace, *arguments: Any) -> list[Value]:
             new = {node: slices.get(node.leaf, node) for node in trace.inputs}
             new |= zip(trace.inputs, (v.node for v in trees.leaves(arguments)))
-            return list(map(Value.naming, replayed(new, trace.outputs)))
+            return list(map(Value.naming, substituted(new, trace.outputs)))
 
         value, *found = run(loss, x[batches[step]], y[batches[step]])
         gradient = dict(zip(trained, found))
@@ -99,7 +99,7 @@ class TrainingLoop:
 
         inputs = [*(v.node for v in (*old, step, total, x, y, batches, lr)), *others]
         outputs = simplify(inputs, [v.node for v in (*new, *grads)])
-        self.program = compiled(inputs, outputs[: len(new)], checked=outputs)
+        self.program = compiled(inputs, outputs[: len(new)], checked=outputs, finite=True)
 
     def is_current(self) -> bool:
         self.arguments = self.update.arguments(self.packs)
@@ -112,12 +112,10 @@ class TrainingLoop:
         weights, states, _, lr = self.arguments
         state = [*trees.leaves((weights, states)), np.int64(step), np.float64(total)]
         rest = [*data, lr, *(v.node.y for v in self.others)]
-        done, last, before = self.program.repeat(count, state, rest)
-        if 0 < done < count:  # the step that failed has written over the last state but one
-            done, last, before = self.program.repeat(done, state, rest)
+        done, last = self.program.repeat(count, state, rest)
         if done:
             self.store(last)
-            self.last_but_one = before
+            self.one_step_back = lambda: self.store(self.program.repeat(done - 1, state, rest)[1])
         return done, float(last[-1])
 
     def store(self, state: list[Array]) -> None:

@@ -25,11 +25,15 @@ def test_series_are_right_to_the_last_digits(dtype, each_processor):
     sizes = np.exp(rng.uniform(np.log(float(info.smallest_subnormal)), np.log(info.max / 2), 2000))
     x = np.concatenate([*(rng.random(1000) * n for n in (2, 30, 800)), sizes, edges]).astype(dtype)
     x = np.concatenate([x, -x])
-    results = lowered(lambda x: [function(x) for function in functions], x)(x)
+    pieces = np.split(x, 32)  # a longer logarithm would be left to NumPy
+    program = lowered(lambda x: [function(x) for function in functions], pieces[0])
+    assert program.is_all_native
+    results = np.concatenate([program(piece) for piece in pieces], axis=1)
     for f, ours in zip(functions, results):
         with np.errstate(all="ignore"):
             expected = f(x.astype(np.longdouble)).astype(dtype)
         assert_allclose(ours, expected, rtol=4 * info.eps, atol=info.smallest_subnormal)
+        assert_array_equal(np.signbit(ours[x == 0]), np.signbit(expected[x == 0]))
 
 
 @each_dtype
@@ -58,22 +62,23 @@ def test_a_large_product_is_left_to_blas():
 
 
 @pytest.mark.parametrize(
-    "index",
+    "index, arrays_come_first",
     [
-        lambda i, j: (i, slice(None), j),
-        lambda i, j: (slice(None), i, j),
-        lambda i, j: (..., i, None, 1),
-        lambda i, j: (0, slice(None, None, -2), i),
-        lambda i, j: (None, i, ..., j, slice(1, 3)),
-        lambda i, j: (slice(None), i[0, 0], j[0]),
+        (lambda i, j: (i, j), True),
+        (lambda i, j: (i, ..., None, 1), True),
+        (lambda i, j: (j, 0, slice(None, None, -2)), True),
+        (lambda i, j: (i[0, 0], j[0]), True),
+        (lambda i, j: (i, slice(None), j), False),
+        (lambda i, j: (slice(None), i, j), False),
+        (lambda i, j: (0, slice(None, None, -2), i), False),
     ],
 )
-def test_index_arrays_land_where_numpy_puts_them(index):
+def test_index_arrays_land_where_numpy_puts_them(index, arrays_come_first):
     def f(x, i, j):
         return [x[index(i, j)], tg.grad(lambda x: np.sum(x[index(i, j)] ** 2))(x)]
 
     arrays = [RNG.normal(size=(3, 4, 5)), np.array([[0], [-1], [0]]), np.array([1, 2], np.uint8)]
-    assert assert_native_is_eager(f, arrays).is_all_native
+    assert assert_native_is_eager(f, arrays).is_all_native == arrays_come_first
 
 
 def test_overlapping_slices_are_not_read_before_they_are_written():
@@ -144,8 +149,8 @@ def test_a_row_that_does_not_fill_a_register_is_not_read_past_its_end(dtype, eac
 
 
 def test_results_are_new_arrays_that_later_calls_leave_alone():
-    f, x = tg.jit(lambda x: (x, x[1:], x * 2, x * 2), native=True), np.arange(3.0)
-    f(x)
+    x = np.arange(3.0)
+    f = lowered(lambda x: (x, x[1:], x * 2, x * 2), x)
     results = [*f(x), *f(x + 5)]
     assert not any(np.shares_memory(a, b) for i, a in enumerate(results) for b in [x, *results[:i]])
     assert_array_equal(results[2], [0, 2, 4])

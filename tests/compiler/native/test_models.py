@@ -15,7 +15,7 @@ RNG = np.random.default_rng(0)
 
 
 @pytest.fixture
-def replays(monkeypatch):
+def replays(machine, monkeypatch):
     """For each call that machine code finishes, whether it needed no NumPy."""
     from tinygrad_edu.compiler.native.program import Program
 
@@ -95,16 +95,25 @@ def test_a_program_of_scalars(replays):
 
 def test_a_convolution_runs_between_native_stretches(replays):
     model = nn.Sequential(nn.Conv2d(1, 2, 3, rng=0), nn.relu, nn.MaxPool2d(2))
-    x = RNG.normal(size=(2, 1, 6, 6))
+    x = RNG.normal(size=(32, 1, 20, 20))
     assert_same_gradients(lambda x: nn.mse(model(x), 1), model.parameters(), x)
     assert replays == [False]
 
 
-def test_a_nan_that_the_eager_pass_masks_is_masked():
+def test_only_a_function_that_would_gain_becomes_machine_code(replays):
+    double, slope = (tg.jit(f, native=True) for f in (lambda x: 2 * x.T, lambda y: y * (1 - y * y)))
+    for f, size, expected in [(double, 300, []), (slope, 2, []), (slope, 300, [True])]:
+        x = RNG.normal(size=(size, size))
+        assert_allclose(f(x), f(x))
+        assert replays == expected
+
+
+def test_a_nan_that_the_eager_pass_masks_is_masked(replays):
     slope = tg.jit(tg.grad(lambda x: np.sum(np.where(x > 0, np.sqrt(x), 0))), native=True)
-    slope(np.array([1.0, 4.0]))
+    slope(np.ones(10_000)), slope(np.ones(10_000))
+    assert replays == [True]
     with np.errstate(invalid="ignore"):
-        assert slope(np.array([-1.0, 4.0])).tolist() == [0, 0.25]
+        assert slope(np.tile([-1.0, 4.0], 5000))[:2].tolist() == [0, 0.25]
 
 
 @pytest.mark.parametrize(

@@ -25,8 +25,6 @@ class Function:
 
     def __init__(self) -> None:
         self.lines: list[str] = []
-        self.variables: list[str] = []
-        self.declarations: set[str] = set()
 
     def emit(self, instruction: str) -> str:
         """Append an instruction, and return the name of its result."""
@@ -48,7 +46,7 @@ class Function:
         more = self.emit(f"icmp ne i64 %{i}.next, {count}")
         self.lines += [f"br i1 {more}, label %{i}.body, label %{i}.done", f"{i}.done:"]
 
-    def moved(self, pointer: str, index: str | int, stride: int) -> str:
+    def offset(self, pointer: str, index: str | int, stride: int = 1) -> str:
         """The address `pointer + index * stride`, in bytes."""
         if not stride or index in (0, "0"):
             return pointer
@@ -60,34 +58,31 @@ class Function:
         return Vector(self, f"splat ({TYPES[dtype]} {text or int(number)})", dtype, lanes)
 
     def load(self, pointer: str, dtype: Any, stride: int, count: int) -> Vector:
-        """`count` numbers that lie `stride` bytes apart. Registers hold a power of two, so the
-        last number is repeated to fill one: 3 numbers take 4 lanes."""
+        """`count` numbers that lie `stride` bytes apart. A Vector has a power of two of lanes, so
+        3 numbers take 4, and the last is repeated."""
         if dtype == BOOL:  # a byte in memory, and a bit in a register
             return self.load(pointer, np.dtype("u1"), stride, count).astype(BOOL)
-        lanes, scalar = padded(count), TYPES[dtype]
+        lanes, scalar = next_power_of_two(count), TYPES[dtype]
+        count = count if stride else 1
+        vector, name = f"<{count} x {scalar}>", "poison"  # LLVM's word for "not yet filled"
         if stride in (0, dtype.itemsize):
-            count = count if stride else 1
-            name = self.emit(f"load <{count} x {scalar}>, ptr {pointer}, align 1")
+            name = self.emit(f"load {vector}, ptr {pointer}, align 1")
         else:
-            name = "poison"
             for i in range(count):
-                x = self.emit(f"load {scalar}, ptr {self.moved(pointer, i, stride)}, align 1")
-                name = self.emit(
-                    f"insertelement <{count} x {scalar}> {name}, {scalar} {x}, i32 {i}"
-                )
-        return Vector(self, name, dtype, count).pick([min(i, count - 1) for i in range(lanes)])
+                x = self.emit(f"load {scalar}, ptr {self.offset(pointer, i, stride)}, align 1")
+                name = self.emit(f"insertelement {vector} {name}, {scalar} {x}, i32 {i}")
+        return Vector(self, name, dtype, count).shuffle([min(i, count - 1) for i in range(lanes)])
 
     def store(self, x: Vector, pointer: str, stride: int, count: int) -> None:
         x = x.astype(np.dtype("u1")) if x.dtype == BOOL else x
         if stride == x.dtype.itemsize or count == 1:
-            self.lines.append(f"store {x.pick(range(count))}, ptr {pointer}, align 1")
+            self.lines.append(f"store {x.shuffle(range(count))}, ptr {pointer}, align 1")
         else:
             for i in range(count):
-                self.store(x.pick([i]), self.moved(pointer, i, stride), stride, 1)
+                self.store(x.shuffle([i]), self.offset(pointer, i, stride), stride, 1)
 
 
-def padded(count: int) -> int:
-    """The next power of two."""
+def next_power_of_two(count: int) -> int:
     return 1 << (count - 1).bit_length()
 
 
@@ -95,8 +90,8 @@ class Variable:
     """A Vector that can be assigned to, such as a running sum. LLVM keeps it in a register."""
 
     def __init__(self, first: Vector) -> None:
-        self.first, self.name = first, f"%variable{len(first.code.variables)}"
-        first.code.variables.append(f"{self.name} = alloca {first.type}")
+        self.first, self.name = first, f"%variable{len(first.code.lines)}"
+        first.code.lines.insert(0, f"{self.name} = alloca {first.type}")  # LLVM wants these first
         self.set(first)
 
     def get(self) -> Vector:
@@ -108,6 +103,8 @@ class Variable:
 
 @dataclass(eq=False)
 class Vector:
+    """A few numbers of one dtype, which each instruction works on together. Each is a *lane*."""
+
     code: Function
     name: str
     dtype: np.dtype[Any]
@@ -123,15 +120,15 @@ class Vector:
     def result(self, instruction: str, dtype: Any = None) -> Vector:
         return Vector(self.code, self.code.emit(instruction), dtype or self.dtype, self.lanes)
 
-    def like(self, x: Vector | float) -> Vector:
+    def as_vector(self, x: Vector | float) -> Vector:
         return x if isinstance(x, Vector) else self.code.constant(x, self.dtype, self.lanes)
 
     def binary(self, on_floats: str, on_integers: str, other: Vector | float) -> Vector:
         instruction = on_floats if self.dtype.kind == "f" else on_integers
-        return self.result(f"{instruction} {self}, {self.like(other).name}")
+        return self.result(f"{instruction} {self}, {self.as_vector(other).name}")
 
     def compare(self, on_floats: str, on_integers: str, other: Vector | float) -> Vector:
-        on_integers = on_integers.replace("?", "s" if self.dtype.kind == "i" else "u")  # signed?
+        on_integers = on_integers.format("s" if self.dtype.kind == "i" else "u")  # signed, or not
         answer = self.binary(f"fcmp {on_floats}", f"icmp {on_integers}", other)
         return Vector(self.code, answer.name, BOOL, self.lanes)
 
@@ -143,26 +140,25 @@ class Vector:
     __or__ = partialmethod(binary, "", "or")
     __xor__ = partialmethod(binary, "", "xor")
     __lshift__ = partialmethod(binary, "", "shl")
-    __rshift__ = partialmethod(binary, "", "lshr")
-    __lt__ = partialmethod(compare, "olt", "?lt")
-    __le__ = partialmethod(compare, "ole", "?le")
-    __gt__ = partialmethod(compare, "ogt", "?gt")
-    __ge__ = partialmethod(compare, "oge", "?ge")
+    # With a NaN, a comparison that starts with "o" is false, and one with "u" is true.
+    __lt__ = partialmethod(compare, "olt", "{}lt")
+    __le__ = partialmethod(compare, "ole", "{}le")
+    __gt__ = partialmethod(compare, "ogt", "{}gt")
+    __ge__ = partialmethod(compare, "oge", "{}ge")
     equals = partialmethod(compare, "oeq", "eq")
     differs = partialmethod(compare, "une", "ne")
 
     def where(self, a: Vector, b: Vector | float) -> Vector:
         """`a` in the lanes where this Vector is true, and `b` in the others."""
-        return a.result(f"select {self}, {a}, {a.like(b)}")
+        return a.result(f"select {self}, {a}, {a.as_vector(b)}")
 
     def call(self, intrinsic: str, *others: Vector | float) -> Vector:
         """One of LLVM's own functions, such as sqrt. `fmuladd` is a * b + c in one instruction."""
-        function = f"{self.type} @llvm.{intrinsic}.v{self.lanes}f{8 * self.dtype.itemsize}"
-        arguments = [self, *map(self.like, others)]
-        self.code.declarations.add(f"declare {function}({', '.join(x.type for x in arguments)})")
-        return self.result(f"call {function}({', '.join(map(str, arguments))})")
+        function = f"@llvm.{intrinsic}.v{self.lanes}f{8 * self.dtype.itemsize}"
+        arguments = ", ".join(str(self.as_vector(x)) for x in (self, *others))
+        return self.result(f"call {self.type} {function}({arguments})")
 
-    def pick(self, lanes: Sequence[int], other: Vector | None = None) -> Vector:
+    def shuffle(self, lanes: Sequence[int], other: Vector | None = None) -> Vector:
         """A Vector of these lanes. Those of `other` are numbered after this one's."""
         if list(lanes) == list(range(self.lanes)):
             return self

@@ -1,4 +1,4 @@
-"""The two kinds of loop that all native code is made of: over entries, and over tiles of a product.
+"""A loop over the entries of some arrays, in LLVM's assembly language.
 
 Every shape and stride is known in advance, and is written into the loop as a number.
 """
@@ -7,12 +7,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from ...ops.op import Shape
 from . import machine
-from .ir import Function, Variable, Vector, padded
+from .ir import Function, Variable, Vector, next_power_of_two
 from .tensors import Tensor
 
 Pointers = dict[Tensor, str]
@@ -21,13 +21,16 @@ Pointers = dict[Tensor, str]
 class Store(NamedTuple):
     """`target[...] = value`, or with `combine`, `target[...] = combine(target, value)`.
 
-    A target that is broadcast meets many values, and so this is also a sum or a maximum.
+    To sum the rows of a matrix, broadcast one row to its shape, and add the matrix to that.
     """
 
     target: Tensor
     value: Tensor
     combine: Callable[[Vector, Vector], Vector] | None = None
-    neutral: float = 0  # what `combine` may be given to no effect
+    neutral: float = 0  # what changes nothing when it is combined: 0 for a sum
+
+
+Totals = dict[Store, Variable]
 
 
 @dataclass(eq=False)
@@ -35,27 +38,27 @@ class Loop:
     """One pass over the entries of `shape`. Between its formulas, numbers stay in registers."""
 
     shape: Shape
-    formulas: list[Tensor] = field(default_factory=list)
-    stores: list[Store] = field(default_factory=list)
+    formulas: list[Tensor]
+    stores: list[Store]
 
     def reads(self) -> list[Tensor]:
         used = [x for y in self.formulas for x in y.inputs] + [s.value for s in self.stores]
-        shifts = [x.shift for x in (*used, *self.writes()) if x.shift]
-        return [x for x in dict.fromkeys(used + shifts) if x not in self.formulas]
+        jumps = [x.jumps for x in (*used, *self.writes()) if x.jumps]
+        return [x for x in dict.fromkeys(used + jumps) if x not in self.formulas]
 
     def writes(self) -> list[Tensor]:
         return [store.target for store in self.stores]
 
     def emit(self, code: Function, pointers: Pointers) -> None:
-        (*outer, length), strides = merged_axes(self.shape, list(pointers))
+        (*outer, length), strides = _merged_axes(self.shape, list(pointers))
         steps = {x: strides[x][-1] for x in pointers}  # along the last axis
         # Two registers at a time, so that one can be worked on while the other waits for a result.
         widest = max(x.dtype.itemsize for x in (*pointers, *self.formulas))
-        lanes = min(2 * machine.processor().register_bytes // widest, padded(length))
-        if any(x.shift and steps[x.shift] for x in pointers):
+        lanes = min(2 * machine.processor().register_bytes // widest, next_power_of_two(length))
+        if any(x.jumps and steps[x.jumps] for x in pointers):
             lanes = 1  # each entry has an index of its own
         with nested_loops(code, outer, strides, pointers) as row:
-            totals = {
+            totals = {  # a sum along the row stays in a register, with a part of it in each lane
                 store: Variable(code.constant(store.neutral, store.target.dtype, lanes))
                 for store in self.stores
                 if store.combine and not steps[store.target] and lanes > 1
@@ -63,33 +66,21 @@ class Loop:
             whole, rest = divmod(length, lanes)
             if whole:
                 with code.loop(whole) as i:
-                    at = {x: code.moved(row[x], i, lanes * steps[x]) for x in row}
+                    at = {x: code.offset(row[x], i, lanes * steps[x]) for x in row}
                     self._emit_entries(code, at, steps, lanes, totals)
             if rest:
-                at = {x: code.moved(row[x], whole * lanes, steps[x]) for x in row}
+                at = {x: code.offset(row[x], whole * lanes, steps[x]) for x in row}
                 self._emit_entries(code, at, steps, rest, totals)
-            for store, variable in totals.items():
-                assert store.combine
-                total, pointer = variable.get(), shifted(code, row, store.target)
-                while half := total.lanes // 2:
-                    total = store.combine(
-                        total.pick(range(half)), total.pick(range(half, 2 * half))
-                    )
-                total = store.combine(code.load(pointer, total.dtype, 0, 1), total)
-                code.store(total, pointer, 0, 1)
+            for store, total in totals.items():
+                _store_total(code, store, total.get(), _address(code, row, store.target))
 
     def _emit_entries(
-        self,
-        code: Function,
-        at: Pointers,
-        steps: dict[Tensor, int],
-        count: int,
-        totals: dict[Store, Variable],
+        self, code: Function, at: Pointers, steps: dict[Tensor, int], count: int, totals: Totals
     ) -> None:
         """The body of the loop: load `count` entries of each input, work, and store."""
 
         def load(x: Tensor) -> Vector:
-            return code.load(shifted(code, at, x), x.dtype, steps[x], count)
+            return code.load(_address(code, at, x), x.dtype, steps[x], count)
 
         registers = {x: load(x) for x in self.reads()}
         for y in self.formulas:
@@ -99,56 +90,20 @@ class Loop:
             target, value = store.target, registers[store.value].astype(store.target.dtype)
             if store.combine and store in totals:
                 total = totals[store].get()
-                lanes = [min(i, count) if i < count else value.lanes for i in range(total.lanes)]
-                totals[store].set(
-                    store.combine(total, value.pick(lanes, value.like(store.neutral)))
-                )
+                lanes = [i if i < count else value.lanes for i in range(total.lanes)]
+                value = value.shuffle(lanes, value.as_vector(store.neutral))  # in the spare lanes
+                totals[store].set(store.combine(total, value))
             else:
                 value = store.combine(load(target), value) if store.combine else value
-                code.store(value, shifted(code, at, target), steps[target], count)
+                code.store(value, _address(code, at, target), steps[target], count)
 
 
-@dataclass(eq=False)
-class Tiles:
-    """`out = start + a @ b` for a stack of products, each so small that `out` fits in registers.
-
-    A tile of 4 x 8 does 32 multiplications for each 12 numbers that it loads.
-    """
-
-    out: Tensor
-    start: Tensor
-    a: Tensor
-    b: Tensor
-
-    def reads(self) -> list[Tensor]:
-        return [self.start, self.a, self.b]
-
-    def writes(self) -> list[Tensor]:
-        return [self.out]
-
-    def emit(self, code: Function, pointers: Pointers) -> None:
-        *stack, rows, columns = self.out.shape
-        lanes = machine.processor().register_bytes // self.out.dtype.itemsize
-        cuts = {j: min(lanes, columns - j) for j in range(0, columns, lanes)}
-        strides = {x: x.layout.strides for x in pointers}
-        with nested_loops(code, stack, strides, pointers) as at:
-
-            def address(x: Tensor, i: int | str, j: int | str) -> str:
-                return code.moved(code.moved(at[x], i, strides[x][-2]), j, strides[x][-1])
-
-            def load(x: Tensor, i: int | str, j: int) -> Vector:
-                return code.load(address(x, i, j), x.dtype, strides[x][-1], cuts[j])
-
-            sums = {(i, j): Variable(load(self.start, i, j)) for i in range(rows) for j in cuts}
-            with code.loop(self.a.shape[-1]) as k:
-                row_of_b = {j: load(self.b, k, j) for j in cuts}
-                for i in range(rows):
-                    factor = code.load(address(self.a, i, k), self.a.dtype, 0, lanes)
-                    for j, b in row_of_b.items():
-                        total = factor.pick(range(b.lanes)).call("fmuladd", b, sums[i, j].get())
-                        sums[i, j].set(total)
-            for (i, j), variable in sums.items():
-                code.store(variable.get(), address(self.out, i, j), strides[self.out][-1], cuts[j])
+def _store_total(code: Function, store: Store, total: Vector, pointer: str) -> None:
+    """Fold the lanes of `total` in half until one is left, and combine that with the target."""
+    assert store.combine
+    while half := total.lanes // 2:
+        total = store.combine(total.shuffle(range(half)), total.shuffle(range(half, 2 * half)))
+    code.store(store.combine(code.load(pointer, total.dtype, 0, 1), total), pointer, 0, 1)
 
 
 @contextmanager
@@ -159,11 +114,11 @@ def nested_loops(
     with ExitStack() as loops:
         for axis, size in enumerate(sizes):
             i = loops.enter_context(code.loop(size))
-            at = {x: code.moved(pointer, i, strides[x][axis]) for x, pointer in at.items()}
+            at = {x: code.offset(pointer, i, strides[x][axis]) for x, pointer in at.items()}
         yield at
 
 
-def merged_axes(shape: Shape, tensors: list[Tensor]) -> tuple[Shape, dict[Tensor, Shape]]:
+def _merged_axes(shape: Shape, tensors: list[Tensor]) -> tuple[Shape, dict[Tensor, Shape]]:
     """The fewest loops that visit `shape`. If every row follows the last, two axes are one."""
     sizes, axes = [1], [[0] * len(tensors)]
     for axis, size in enumerate(shape):
@@ -177,7 +132,7 @@ def merged_axes(shape: Shape, tensors: list[Tensor]) -> tuple[Shape, dict[Tensor
     return tuple(sizes), dict(zip(tensors, zip(*axes)))
 
 
-def shifted(code: Function, at: Pointers, x: Tensor) -> str:
-    if not x.shift:
+def _address(code: Function, at: Pointers, x: Tensor) -> str:
+    if not x.jumps:
         return at[x]
-    return code.moved(at[x], code.emit(f"load i64, ptr {at[x.shift]}, align 1"), 1)
+    return code.offset(at[x], code.emit(f"load i64, ptr {at[x.jumps]}, align 1"))

@@ -5,17 +5,20 @@ There is no derivative here. By now the rules have run on Values, and are ops li
 
 import operator
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
-from ...ops import elementwise, indexing, joining, patches, reductions, shape, writing
+from ...engine import Node
+from ...ops import elementwise, indexing, joining, patches, reductions, shape
+from ...ops.op import Array, Op, is_ours
 from . import elementary
-from .indexing import gather, put, scatter
-from .ir import BOOL, FLOAT64, INT64, Vector
+from .indexing import gather, scatter
+from .ir import BOOL, FLOAT64, TYPES, Vector
 from .products import matmul
-from .schedule import NotNative, Schedule
+from .schedule import NotNative, NumPyCall, Schedule
 from .tensors import Tensor, constant, empty
 
 # A lowering takes (plan, y, *inputs, **options) and adds steps to the plan. It returns a Tensor
@@ -24,23 +27,43 @@ Lowering = Callable[..., Tensor]
 FEW = 512  # entries, for which a call of NumPy costs more than calling C on each
 
 
-def _formula(function: Callable[..., Vector], kinds: str) -> Lowering:
+def lowering_of(op: Op) -> Lowering | None:
+    return LOWERINGS.get(op.forward) or (CHECKS.get(op.name) if is_ours(op.forward) else None)
+
+
+def lowered(plan: Schedule, node: Node, inputs: list[Tensor]) -> Tensor:
+    """Add the steps for one Node. What has no lowering is left to NumPy."""
+    if node.op is None:
+        return constant(node.y)
+    y, name, forward, options = node.y, node.op.name, node.op.forward, node.options
+    if (lowering := lowering_of(node.op)) and all(x.dtype in TYPES for x in (y, *inputs)):
+        with suppress(NotNative):
+            return lowering(plan, y, *inputs, **options)
+    # A user's op may keep its inputs, so it gets copies: this memory will be used again.
+    is_ufunc, is_users = isinstance(forward, np.ufunc) and not options, not is_ours(forward)
+
+    def call(*arrays: Array) -> None:
+        *given, out = arrays
+        result = forward(*[x.copy()[()] if is_users else x[()] for x in given], **options)
+        if np.shape(result) != out.shape:
+            raise ValueError(f"native: the shape that {name!r} gives depends on the numbers.")
+        out[...] = result
+
+    # A ufunc, such as np.sin, writes to `out` by itself.
+    plan.append(NumPyCall(inputs, out := empty(y.shape, y.dtype), forward if is_ufunc else call))
+    return out
+
+
+def _formula(function: Callable[..., Vector], kinds: str = "f", most: float = np.inf) -> Lowering:
+    """For an elementwise `function` of these `kinds` of dtype, up to `most` entries."""
+
     def lowering(plan: Schedule, y: Any, *inputs: Tensor, **options: Any) -> Tensor:
         dtype = np.result_type(*(x.dtype for x in inputs)) if y.dtype == BOOL else y.dtype
-        if options or dtype.kind not in kinds:
+        if options or dtype.kind not in kinds or y.size > most:
             raise NotNative
         return plan.map(lambda *x: function(*(v.astype(dtype) for v in x)), y.dtype, *inputs)
 
     return lowering
-
-
-def _if_few(lowering: Lowering) -> Lowering:
-    def choose(plan: Schedule, y: Any, *inputs: Tensor) -> Tensor:
-        if y.size > FEW:
-            raise NotNative
-        return lowering(plan, y, *inputs)
-
-    return choose
 
 
 def _where(plan: Schedule, y: Any, *inputs: Tensor) -> Tensor:
@@ -58,7 +81,7 @@ def _cast(plan: Schedule, y: Any, x: Tensor, dtype: Any = None) -> Tensor:
 
 def _fixed_power(plan: Schedule, y: Any, x: Tensor, n: float) -> Tensor:
     if n in range(1, 7):
-        return _formula(lambda v: reduce(operator.mul, [v] * int(n)), "f")(plan, y, x)
+        return _formula(lambda v: reduce(operator.mul, [v] * int(n)))(plan, y, x)
     if n == -1 or n == 0.5 and x.shape:  # as in NumPy
         return LOWERINGS[np.reciprocal if n == -1 else np.sqrt](plan, y, x)
     return LOWERINGS[np.power](plan, y, x, constant(n, y.dtype))
@@ -87,22 +110,21 @@ def _mean(plan: Schedule, y: Any, x: Tensor, axis: Any = None, keepdims: bool = 
 
 
 def _vdot(plan: Schedule, y: Any, a: Tensor, b: Tensor) -> Tensor:
-    terms = LOWERINGS[np.multiply](plan, y, a, _reshape(plan, a, b))
-    return _sum(plan, y, terms)
+    return _sum(plan, y, LOWERINGS[np.multiply](plan, y, a, _reshape(plan, a, b)))
 
 
-def product(plan: Schedule, y: Any, a: Tensor, b: Tensor, start: Tensor | None = None) -> Tensor:
+def _product(plan: Schedule, y: Any, a: Tensor, b: Tensor) -> Tensor:
     if y.dtype.kind != "f":
         raise NotNative
     a, b = _cast(plan, y, a), _cast(plan, y, b)
     a, b = a[None] if a.layout.ndim == 1 else a, b[:, None] if b.layout.ndim == 1 else b
-    return _reshape(plan, y, matmul(plan, a, b, start))
+    return _reshape(plan, y, matmul(plan, a, b))
 
 
 def _reshape(plan: Schedule, y: Any, x: Tensor, shape: Any = None) -> Tensor:
     if x.shape == y.shape:
         return x
-    if not np.may_share_memory(x.layout.reshape(y.shape), x.layout):  # no strides can say it
+    if not np.may_share_memory(x.layout.reshape(y.shape), x.layout):  # so NumPy had to copy
         x = plan.copy(x)
     return x.view(x.layout.reshape(y.shape))
 
@@ -116,25 +138,19 @@ def _concatenate(plan: Schedule, y: Any, *parts: Tensor, axis: int) -> Tensor:
 
 
 def _stack(plan: Schedule, y: Any, *parts: Tensor, axis: int) -> Tensor:
-    whole = empty(y.shape, y.dtype)
-    for i, part in enumerate(parts):
-        plan.assign(whole.view(np.moveaxis(whole.layout, axis, 0)[i, ...]), part)
-    return whole
+    return _concatenate(
+        plan, y, *(x.view(np.expand_dims(x.layout, axis)) for x in parts), axis=axis
+    )
 
 
 def _checking(condition: Callable[..., Vector]) -> Lowering:
-    """For an op that passes its input on, or raises. Python raises the error, if there is one."""
+    """For an op that passes its input on, or raises. The error itself comes from the eager call."""
 
     def lowering(plan: Schedule, y: Any, x: Tensor, *limits: Tensor) -> Tensor:
         plan.check(lambda *v: condition(*(each.astype(FLOAT64) for each in v)), x, *limits)
-        is_whole_float = x.dtype.kind == "f" and y.dtype == INT64  # as in the label 2.0
-        return plan.map(_as_integer, INT64, x) if is_whole_float else _cast(plan, y, x)
+        return _cast(plan, y, x)
 
     return lowering
-
-
-def _as_integer(x: Vector) -> Vector:
-    return (x.call("fabs") < 1e18).where(x, 0).converted("fptosi", INT64)  # defined even for NaN
 
 
 _OPERATORS = {
@@ -144,12 +160,11 @@ _OPERATORS = {
     operator.truediv: np.divide,
     operator.pow: np.power,
     operator.neg: np.negative,
-    operator.pos: np.positive,
 }
 # By an op's forward function.
 LOWERINGS: dict[Any, Lowering] = {
     **{f: _formula(*row) for f, row in elementary.FUNCTIONS.items()},
-    **{f: _if_few(_formula(g, "f")) for f, g in elementary.ONE_BY_ONE.items()},
+    **{f: _formula(g, most=FEW) for f, g in elementary.ONE_BY_ONE.items()},
     np.where: _where,
     shape.cast.forward: _cast,
     elementwise.fixed_power.forward: _fixed_power,
@@ -158,7 +173,7 @@ LOWERINGS: dict[Any, Lowering] = {
     reductions.greatest.forward: _reduction(elementary.maximum, -np.inf),
     reductions.least.forward: _reduction(elementary.minimum, np.inf),
     np.vdot: _vdot,
-    operator.matmul: product,
+    operator.matmul: _product,
     shape.reshaped.forward: _reshape,
     shape.transposed.forward: lambda plan, y, x, axes: x.view(x.layout.transpose(axes)),
     np.broadcast_to: lambda plan, y, x, shape: x.broadcast_to(y.shape),
@@ -166,16 +181,15 @@ LOWERINGS: dict[Any, Lowering] = {
     joining.stacked.forward: _stack,
     indexing.pick.forward: gather,
     patches.scattered.forward: scatter,
-    writing.overwritten.forward: put,
     np.copy: lambda plan, y, x, order="K": x,
 }
 LOWERINGS |= {symbol: LOWERINGS[ufunc] for symbol, ufunc in _OPERATORS.items()}
 
 # The package's own checks of labels and ids, by name, since they live in the layers above.
-_below = _checking(lambda x, n: (x >= 0) & (x < n) & x.equals(x.call("floor")))
+_in_range = _checking(lambda x, n: (x >= 0) & (x < n))
 CHECKS: dict[str, Lowering] = {
-    "class_indices": _below,
-    "row_numbers": _below,
+    "class_indices": _in_range,
+    "row_numbers": _in_range,
     "check_probabilities": _checking(lambda x: ((x < 0) | (x > 1)) ^ 1),
     "without_nan": _checking(lambda x: x.equals(x)),
 }

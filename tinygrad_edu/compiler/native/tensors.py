@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -19,34 +19,30 @@ class Tensor:
 
     layout: Array
     parent: Tensor | None = None  # of a view: the Tensor that owns the memory
-    shift: Tensor | None = None  # of x[indices]: how many bytes further on each entry lies
+    jumps: Tensor | None = None  # of x[indices]: how many bytes further on each entry lies
     is_constant: bool = False  # if so, `layout` does hold its numbers
 
-    # An elementwise result waits as a formula, until some step needs its numbers.
+    # An elementwise result is only a formula of its inputs, until some step needs its numbers.
     formula: Callable[..., Vector] | None = None
-    inputs: list[Tensor] = field(default_factory=list)
-    is_waiting: bool = False
+    inputs: tuple[Tensor, ...] = ()
+    is_pending: bool = False
 
-    # Its place at run time: in which array of the call, and how many bytes in.
-    slot: int = 0
+    # Its place at run time: in which of the call's arrays, and how many bytes in.
+    slot: int | None = None
     start: int = 0
 
-    @property
-    def shape(self) -> Shape:
-        return self.layout.shape
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self.layout.dtype
+    def __post_init__(self) -> None:
+        self.shape, self.dtype = self.layout.shape, self.layout.dtype
 
     @property
     def owner(self) -> Tensor:
         return self.parent or self
 
     @property
-    def place(self) -> tuple[int, int]:
-        offset = self.layout.ctypes.data - self.parent.layout.ctypes.data if self.parent else 0
-        return self.owner.slot, self.owner.start + (offset if self.layout.size else 0)
+    def offset(self) -> int:
+        """How many bytes into its owner's slot it starts."""
+        within = self.layout.ctypes.data - self.parent.layout.ctypes.data if self.parent else 0
+        return self.owner.start + (within if self.layout.size else 0)
 
     def view(self, layout: Array) -> Tensor:
         """The Tensor for `layout`, which NumPy has cut from this one's."""
@@ -63,16 +59,11 @@ class Tensor:
         return self.view(self.layout.mT)
 
 
-def empty(shape: Shape, dtype: Any, order: Literal["C", "F"] = "C") -> Tensor:
+def empty(shape: Shape, dtype: Any, order: Any = "C") -> Tensor:
     if np.dtype(dtype).kind not in "biuf":  # an object is a pointer, which it is unsafe to move
         raise TypeError(f"native: arrays of {dtype} have no machine code. Leave out native=True.")
     return Tensor(np.empty(shape, dtype, order))
 
 
-def like(x: Array) -> Tensor:
-    """For an input. A DataFrame's numbers, or `x.T`, lie column by column, and are read so."""
-    return empty(x.shape, x.dtype, "F" if x.flags.fnc else "C")
-
-
 def constant(numbers: Any, dtype: Any = None) -> Tensor:
-    return Tensor(np.asarray(numbers, dtype, order="C"), is_constant=True)
+    return Tensor(np.array(numbers, dtype, order="C"), is_constant=True)
