@@ -155,6 +155,22 @@ def scalars():
     return transforms.contest({"native": make(True), "NumPy program": make(False)})
 
 
+def short_functions():
+    """Those that would not gain stay NumPy programs, so no ratio here should be far below 1."""
+    functions = {
+        "2 * A.T": lambda A, v: 2 * A.T,
+        "cumsum": lambda A, v: np.cumsum(v * v) + 1,
+        "solve": lambda A, v: 2 * np.linalg.solve(A, v),
+        "softmax": lambda A, v: nn.softmax(A),
+    }
+    rng, rows = np.random.default_rng(0), {}
+    A, v = rng.normal(size=(60, 60)), rng.normal(size=60)
+    for name, f in functions.items():
+        runs = {"native": tg.jit(f, native=True), "NumPy program": tg.jit(f)}
+        rows[name] = race({side: partial(g, A, v) for side, g in runs.items()}, seconds=0.3)
+    return rows
+
+
 def against_numpy():
     """With all cores, which BLAS uses and our own loops do not."""
     makers, rows = {"native": steps.native, "NumPy program": steps.compiled}, {}
@@ -176,6 +192,7 @@ def main():
     cases = [(np.float32, 1), (np.float64, 1), (np.float32, 0), (np.float32, 2)]
     print_ratios("one SGD step", dict(architecture(*case) for case in cases))
     print_ratios("one gradient", {"337 scalar weights": scalars()})
+    print_ratios("short functions, 60 x 60", short_functions())
     with threadpool_limits(os.cpu_count()):
         print_ratios("one SGD step, all cores", against_numpy())
 

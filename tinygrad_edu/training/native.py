@@ -29,7 +29,7 @@ class NativeRun(Run):
     def __init__(self, model: nn.Module, loss: Loss, optimizer: Optimizer) -> None:
         super().__init__(model, loss, optimizer, compile=True)
         self.loop: TrainingLoop | None = None
-        self.traces, self.next_trace, self.stretch = 0, 1.0, 1  # the last two are in steps
+        self.traces, self.trace_at_step, self.steps_per_call = 0, 1.0, 1
         self.last_stretch: tuple[Snapshot, TrainingLoop] | None = None  # its start, and its code
 
     def run_steps(self, x: Array, y: Array, order: Array, size: int, bar: Progress) -> float:
@@ -37,14 +37,14 @@ class NativeRun(Run):
         batches = order[: len(x) // size * size].reshape(-1, size)
         data, done, total = [x, y, batches], 0, 0.0
         while done * size < len(x):
-            count, is_whole = 0, done < len(batches)
-            if is_whole and self.loop:
+            count, is_full = 0, done < len(batches)
+            if is_full and self.loop:
                 count, total = self.native_steps(self.loop, data, done, total)
             if not count:
                 rows = order[done * size : (done + 1) * size]
                 batch = x.take(rows, axis=0), y.take(rows, axis=0)
-                is_time = is_whole and not self.loop and self.steps >= self.next_trace
-                loss = self.step_and_trace(batch, data) if is_time else self.step(*batch)
+                must_trace = is_full and not self.loop and self.steps >= self.trace_at_step
+                loss = self.step_and_trace(batch, data) if must_trace else self.step(*batch)
                 count, total = 1, total + self.share(rows, x) * loss
             done += count
             bar.advance(count)
@@ -58,9 +58,10 @@ class NativeRun(Run):
             self.loop = None
             return 0, total
         began = time.perf_counter()
-        count, total = loop.run(data, done, min(self.stretch, len(data[2]) - done), total)
+        count, total = loop.run(data, done, min(self.steps_per_call, len(data[2]) - done), total)
         if count:
-            self.stretch = 1 + int(count * STRETCH_SECONDS / (time.perf_counter() - began + 1e-6))
+            seconds = time.perf_counter() - began + 1e-6
+            self.steps_per_call = 1 + int(count * STRETCH_SECONDS / seconds)
             self.steps += count
             self.last_finite, self.last_stretch = self.latest, (self.latest, loop)
             self.save()
@@ -71,7 +72,7 @@ class NativeRun(Run):
         guard, update = Guard(self.objective, batch, {}), Update(self.optimizer)
         loss = self.step(*batch, eagerly=True)
         # A callback that changes the loss after every epoch must not cost a compilation each time.
-        self.next_trace = self.steps + STEPS_PER_TRACE * (2**self.traces - 1)
+        self.trace_at_step = self.steps + STEPS_PER_TRACE * (2**self.traces - 1)
         self.traces += 1
         try:
             guard.refuse_changes()
@@ -84,13 +85,13 @@ class NativeRun(Run):
         try:
             self.loop = TrainingLoop(trace, update, data, self.share(batch[0], data[0]))
         except TraceError:  # an optimizer that needs real arrays takes its steps in Python
-            self.backprop, self.next_trace = CompiledStep(self.objective, native=True), np.inf
+            self.backprop, self.trace_at_step = CompiledStep(self.objective, native=True), np.inf
         return loss
 
     def diverged(self, symptom: str) -> Diverged:
         if self.last_stretch and self.last_finite is self.last_stretch[0]:
             start, loop = self.last_stretch  # go back one step, and not the whole stretch
             start.restore()
-            loop.one_step_back()
+            loop.store(loop.all_but_the_last_step()[1])
             self.last_finite = start.retaken()
         return super().diverged(symptom)

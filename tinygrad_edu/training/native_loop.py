@@ -5,6 +5,7 @@ Its outputs are its next inputs, so machine code can repeat it without coming ba
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,27 +18,27 @@ from ..compiler.trace import Trace
 from ..engine import Node, Value, read_only
 from ..ops.op import Array, TraceError
 from ..optim import Optimizer, copied_state
+from ..optim.packing import Pack
 
 
 class Update:
-    """An optimizer's `update` as a pure function, in which the learning rate is data."""
+    """An optimizer's `update` as a pure function of the weights, state, gradients and rate."""
 
     def __init__(self, optimizer: Optimizer) -> None:
         self.optimizer = optimizer
-        self.settings = settings = object.__new__(type(optimizer))  # all that a guard should watch
+        # A copy without the rate and the state. Those are data, and a guard must not watch them.
+        self.settings = settings = object.__new__(type(optimizer))
 
         def function(weights: list[Array], states: Any, grads: list[Array], lr: Array) -> Any:
-            twin, states = object.__new__(type(settings)), list(map(copied_state, states))
-            vars(twin).update(vars(settings), _lr=lr)
-            new = [
-                twin.update(*each).reshape(each[0].shape) for each in zip(weights, grads, states)
-            ]
-            return new, states
+            with_rate, states = object.__new__(type(settings)), list(map(copied_state, states))
+            vars(with_rate).update(vars(settings), _lr=lr)
+            new = map(with_rate.update, weights, grads, states)
+            return [w.reshape(old.shape) for w, old in zip(new, weights)], states
 
         self.function = function
         self.guard = Guard(function, self.arguments([]), {})
 
-    def arguments(self, packs: list[Any]) -> tuple[Any, ...]:
+    def arguments(self, packs: list[Pack]) -> tuple[Any, ...]:
         """For `function`, as things stand now. The weights stand in for their gradients."""
         optimizer = self.optimizer
         vars(self.settings).update(vars(optimizer), _lr=None, _states=None)
@@ -46,7 +47,7 @@ class Update:
         return weights, states, weights, np.float64(optimizer.lr)
 
     @np.errstate(all="ignore")
-    def traced(self, packs: list[Any]) -> Trace:
+    def traced(self, packs: list[Pack]) -> Trace:
         """Call this after a real step, by which time any side effect has shown itself."""
         kind, arguments = type(self.optimizer), self.arguments(packs)
         for name in ("step", "zero_grad"):
@@ -60,7 +61,11 @@ class Update:
 
 
 class TrainingLoop:
-    """`data` is x, y and a table with a row of example numbers for each batch."""
+    """The traces of the loss and of the update, joined and compiled.
+
+    `data` is x, y, and a table with a row of example numbers for each batch. `share` is how much
+    one batch's loss counts in the epoch's.
+    """
 
     @np.errstate(all="ignore")
     def __init__(self, loss: Trace, update: Update, data: list[Array], share: float) -> None:
@@ -71,7 +76,7 @@ class TrainingLoop:
         weights, states, _, lr = trees.apply(_stand_in, update.guard.args)
         x, y, batches, step, total = map(_stand_in, [*data, np.int64(0), np.float64(0)])
 
-        # Each parameter is a slice of its pack. Any other Value that is read is an input.
+        # Each parameter becomes a slice of its pack. Any other Value, if frozen say, is an input.
         slices = {
             p.node.leaf: vector.reshape(-1)[end - p.size : end].reshape(p.shape).node
             for pack, vector in zip(self.packs, weights)
@@ -83,15 +88,16 @@ class TrainingLoop:
         others = {n: v for n, v in read.items() if isinstance(v, Value) and n.leaf not in slices}
         self.others = list(others.values())
 
-        def run(trace: Trace, *arguments: Any) -> list[Value]:
+        def applied(trace: Trace, *arguments: Any) -> list[Value]:
             new = {node: slices.get(node.leaf, node) for node in trace.inputs}
             new |= zip(trace.inputs, (v.node for v in trees.leaves(arguments)))
             return list(map(Value.naming, substituted(new, trace.outputs)))
 
-        value, *found = run(loss, x[batches[step]], y[batches[step]])
+        value, *found = applied(loss, x[batches[step]], y[batches[step]])
         gradient = dict(zip(trained, found))
-        grads = [_joined([gradient[p.node.leaf] for p in pack.params]) for pack in self.packs]
-        old, new = trees.leaves((weights, states)), run(equations, weights, states, grads, lr)
+        parts = [[gradient[p.node.leaf] for p in pack.params] for pack in self.packs]
+        grads: list[Any] = [np.concatenate(g, axis=None) if len(g) > 1 else g[0] for g in parts]
+        old, new = trees.leaves((weights, states)), applied(equations, weights, states, grads, lr)
         if [(v.shape, v.dtype.kind) for v in old] != [(v.shape, v.dtype.kind) for v in new]:
             raise TraceError("The optimizer's state changes its form from step to step.")
         new = [v.astype(like.dtype) for v, like in zip(new, old)]
@@ -102,6 +108,7 @@ class TrainingLoop:
         self.program = compiled(inputs, outputs[: len(new)], checked=outputs, finite=True)
 
     def is_current(self) -> bool:
+        """Whether the code still does what an eager step would. A callback can change that."""
         self.arguments = self.update.arguments(self.packs)
         return bool(
             self.guard.check(self.guard.args, {}) and self.update.guard.check(self.arguments, {})
@@ -115,10 +122,11 @@ class TrainingLoop:
         done, last = self.program.repeat(count, state, rest)
         if done:
             self.store(last)
-            self.one_step_back = lambda: self.store(self.program.repeat(done - 1, state, rest)[1])
+            self.all_but_the_last_step = partial(self.program.repeat, done - 1, state, rest)
         return done, float(last[-1])
 
     def store(self, state: list[Array]) -> None:
+        """Give the model and the optimizer the program's numbers. A count is a Python int again."""
         supply, states = map(read_only, state), self.optimizer._states.copy()
 
         def renewed(old: Any) -> Any:
@@ -135,7 +143,3 @@ def _as_numpy(x: Any) -> Any:
 
 def _stand_in(x: Array) -> Value:
     return Value.naming(Node(read_only(np.asarray(x, order="C").view()), traced=True))
-
-
-def _joined(parts: list[Value]) -> Array:
-    return np.concatenate(parts, axis=None) if len(parts) > 1 else parts[0]

@@ -58,7 +58,7 @@ def exp(x: Vector) -> Vector:
 
 
 def tanh(x: Vector) -> Vector:
-    """tanh(a + b) = (tanh a + tanh b) / (1 + tanh a tanh b), with a = n log(2) / 2 and b = r / 2."""
+    """tanh(a + b) = (tanh a + tanh b) / (1 + tanh a tanh b), for 2a = n log(2) and 2b = r."""
     n, r = split_by_log_2(clamped(x + x, -40, 40))
     power, square = two_to_the(n), r * r
     a_top, a_bottom = power - 1, power + 1  # tanh a is exactly their ratio
@@ -94,11 +94,12 @@ def intrinsic(name: str) -> Callable[..., Vector]:
 # Each function, and the kinds of dtype that it takes: floats, signed, unsigned and booleans.
 # Any other call is left to NumPy.
 FUNCTIONS: dict[Any, tuple[Callable[..., Vector], str]] = {
-    np.add: (operator.add, "fiu"),
-    np.subtract: (operator.sub, "fiu"),
-    np.multiply: (operator.mul, "fiub"),
-    np.divide: (operator.truediv, "f"),
-    np.negative: (lambda x: x * -1, "fi"),
+    operator.add: (operator.add, "fiu"),
+    operator.sub: (operator.sub, "fiu"),
+    operator.mul: (operator.mul, "fiub"),
+    operator.truediv: (operator.truediv, "f"),
+    operator.neg: (lambda x: x * -1, "fi"),
+    np.square: (lambda x: x * x, "fiu"),
     np.reciprocal: (lambda x: x.as_vector(1) / x, "f"),
     np.sign: (lambda x: (x > 0).where(x.as_vector(1), (x < 0).where(x.as_vector(-1), x + 0)), "fi"),
     np.maximum: (maximum, "fiub"),
@@ -123,6 +124,5 @@ FUNCTIONS: dict[Any, tuple[Callable[..., Vector], str]] = {
     np.tanh: (tanh, "f"),
 }
 # For these LLVM calls the C library, a number at a time. On a large array NumPy is quicker.
-ONE_BY_ONE = {np.log1p: log1p, np.logaddexp: logaddexp, np.power: intrinsic("pow")} | {
-    f: intrinsic(f.__name__) for f in (np.log, np.sin, np.cos)
-}
+ONE_BY_ONE: dict[Any, Any] = {f: intrinsic(f.__name__) for f in (np.log, np.sin, np.cos)}
+ONE_BY_ONE |= {np.log1p: log1p, np.logaddexp: logaddexp, operator.pow: intrinsic("pow")}

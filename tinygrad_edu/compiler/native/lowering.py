@@ -84,7 +84,7 @@ def _fixed_power(plan: Schedule, y: Any, x: Tensor, n: float) -> Tensor:
         return _formula(lambda v: reduce(operator.mul, [v] * int(n)))(plan, y, x)
     if n == -1 or n == 0.5 and x.shape:  # as in NumPy
         return LOWERINGS[np.reciprocal if n == -1 else np.sqrt](plan, y, x)
-    return LOWERINGS[np.power](plan, y, x, constant(n, y.dtype))
+    return LOWERINGS[operator.pow](plan, y, x, constant(n, y.dtype))
 
 
 def _reduction(combine: Any, neutral: float, kinds: str = "f") -> Lowering:
@@ -110,7 +110,7 @@ def _mean(plan: Schedule, y: Any, x: Tensor, axis: Any = None, keepdims: bool = 
 
 
 def _vdot(plan: Schedule, y: Any, a: Tensor, b: Tensor) -> Tensor:
-    return _sum(plan, y, LOWERINGS[np.multiply](plan, y, a, _reshape(plan, a, b)))
+    return _sum(plan, y, LOWERINGS[operator.mul](plan, y, a, _reshape(plan, a, b)))
 
 
 def _product(plan: Schedule, y: Any, a: Tensor, b: Tensor) -> Tensor:
@@ -138,9 +138,10 @@ def _concatenate(plan: Schedule, y: Any, *parts: Tensor, axis: int) -> Tensor:
 
 
 def _stack(plan: Schedule, y: Any, *parts: Tensor, axis: int) -> Tensor:
-    return _concatenate(
-        plan, y, *(x.view(np.expand_dims(x.layout, axis)) for x in parts), axis=axis
-    )
+    whole = empty(y.shape, y.dtype)
+    for i, part in enumerate(parts):
+        plan.assign(whole.view(np.moveaxis(whole.layout, axis, 0)[i, ...]), part)
+    return whole
 
 
 def _checking(condition: Callable[..., Vector]) -> Lowering:
@@ -153,14 +154,6 @@ def _checking(condition: Callable[..., Vector]) -> Lowering:
     return lowering
 
 
-_OPERATORS = {
-    operator.add: np.add,
-    operator.sub: np.subtract,
-    operator.mul: np.multiply,
-    operator.truediv: np.divide,
-    operator.pow: np.power,
-    operator.neg: np.negative,
-}
 # By an op's forward function.
 LOWERINGS: dict[Any, Lowering] = {
     **{f: _formula(*row) for f, row in elementary.FUNCTIONS.items()},
@@ -183,7 +176,6 @@ LOWERINGS: dict[Any, Lowering] = {
     patches.scattered.forward: scatter,
     np.copy: lambda plan, y, x, order="K": x,
 }
-LOWERINGS |= {symbol: LOWERINGS[ufunc] for symbol, ufunc in _OPERATORS.items()}
 
 # The package's own checks of labels and ids, by name, since they live in the layers above.
 _in_range = _checking(lambda x, n: (x >= 0) & (x < n))

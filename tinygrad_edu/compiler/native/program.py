@@ -71,10 +71,12 @@ class Program:
         Returns how many runs passed, and the state after them.
         """
         assert self._outputs == [x[1::2] for x in self._layouts[: len(state)]]
-        scratch, inputs = self._scratch(), self._checked((*state, *data))
         # A step reads one copy of the state and writes the other, so a failure spoils nothing.
-        even, given = [x.copy() for x in inputs[: len(state)]], inputs[len(state) :]
-        odd = [*starmap(np.empty, self._outputs)]
+        even, odd = [np.array(x, order="C") for x in state], [*starmap(np.empty, self._outputs)]
+        scratch, given = (
+            self._scratch(),
+            self._checked([*even, *map(np.asarray, data)])[len(even) :],
+        )
         turns, done = [(scratch, *even, *given, *odd), (scratch, *odd, *given, *even)], 0
         if self.is_all_native and count > 0:
             done = self._stretches[0](*turns, count)
