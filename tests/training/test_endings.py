@@ -62,7 +62,7 @@ def fit(pair, **options):
         (13, "training optim"),
         *(
             pytest.param(*case, marks=pytest.mark.slow)
-            for case in [(2, "training optim"), (37, "")]
+            for case in [(1, "training optim"), (37, "")]
         ),
     ],
 )
