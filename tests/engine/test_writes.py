@@ -131,7 +131,8 @@ TestSideBySide.settings = settings(
     "part", [lambda x: x[::2, 3], lambda x: x[:2, :2], lambda x: x[:2].T, lambda x: x[:2].T * 1]
 )
 @pytest.mark.parametrize("flat", [np.ravel, lambda x: x.reshape(-1), lambda x: x.T.reshape(-1)])
-def test_a_small_write_does_not_change_what_is_a_view(part, flat):
+@pytest.mark.parametrize("order", "CF")
+def test_a_small_write_does_not_change_what_is_a_view(part, flat, order):
     def f(x):
         x[9, 9] = 0.5
         piece = part(x)
@@ -139,7 +140,8 @@ def test_a_small_write_does_not_change_what_is_a_view(part, flat):
         flat(piece)[:] = 0
         return x.sum() + piece.sum() * before
 
-    assert tg.value_and_grad(f)(np.ones((40, 40)))[0] == f(np.ones((40, 40)))
+    x = np.ones((40, 40), order=order)
+    assert tg.value_and_grad(f)(x)[0] == f(x)
 
 
 @pytest.mark.parametrize(

@@ -187,3 +187,9 @@ def test_a_trace_is_not_trusted_if_f_caught_its_refusal():
 def test_draws_that_no_guard_sees_are_refused_too():
     with pytest.raises(TypeError, match="random"):
         tg.vmap(lambda x: x + np.random.default_rng().normal())(np.ones(3))
+
+
+def test_a_shared_input_of_an_op_with_no_rule_of_its_own_gets_the_sum_of_its_gradients():
+    targets, predictions = Value([1.0, 2.0]), np.array([[0.0, 0.0], [3.0, 5.0]])
+    tg.vmap(lambda a: nn.half_squared_error(a, targets))(predictions).sum().backward()
+    assert targets.grad.tolist() == [1 - 2, 2 - 3]
