@@ -26,7 +26,7 @@ settings.register_profile(
 settings.load_profile("seeded")  # for the other: pytest --hypothesis-profile=thorough
 
 if not importlib.util.find_spec("llvmlite"):
-    collect_ignore = ["tinygrad_edu/compiler/native"]  # its docstrings' examples
+    collect_ignore_glob = ["tinygrad_edu/*/native*"]  # which the search for examples would import
 
 
 def defines(finder, module, x, by_name=doctest.DocTestFinder._from_module):
