@@ -45,6 +45,7 @@ def test_float64_targets_do_not_widen_a_float32_model():
         (nn.half_squared_error, (2,), [[1], [2]], r"targets\[..., 0\]"),
         (bce, (2, 1), [0, 1], r"targets\[:, None\]"),
         (bce, (2,), [-1, 1], "targets > 0"),
+        (bce, (3,), [np.nan, 0, 5], "from 0.0 to 5.0"),
         (nn.mse, (0, 1), np.zeros((0, 1)), "no examples"),
         (nn.cross_entropy, (2, 3), [0, 3], "label 3 is out of range"),
         (nn.cross_entropy, (2, 3), [0, -1], "label -1 is out of range"),

@@ -112,10 +112,11 @@ def class_indices(labels: Array, classes: int) -> Array:
 
 
 def check_probabilities(targets: Array) -> Array:
-    if targets.min() < 0 or targets.max() > 1:
+    low, high = np.fmin.reduce(targets, None), np.fmax.reduce(targets, None)  # these skip NaN
+    if low < 0 or high > 1:
         raise ValueError(
-            f"binary_cross_entropy_with_logits: targets run from {targets.min()} to "
-            f"{targets.max()}, out of the range 0 to 1. For labels -1 and +1, pass targets > 0."
+            f"binary_cross_entropy_with_logits: targets run from {low} to "
+            f"{high}, out of the range 0 to 1. For labels -1 and +1, pass targets > 0."
         )
     return targets
 
