@@ -347,6 +347,14 @@ def test_a_convolution_and_a_pooling_are_one_step_each(pool, kind):
         np.testing.assert_allclose(final_gradients(text)[name], parameter.grad, rtol=1e-3)
 
 
+@pytest.mark.parametrize("shape", [(1, 3, 3), (2, 1, 3, 3)])
+def test_a_detached_image_keeps_its_label_in_a_convolution(shape):
+    image = Value(np.ones(shape)).detach()
+    image.label = "image"
+    text = str(tg.explain(nn.Conv2d(1, 1, 2, rng=0)(image).sum()))
+    assert "Conv2d(image, weight, bias)" in text and f"shape {shape}" in text
+
+
 def two_two_two():
     """A network of scalars, its weights, and its hidden units."""
     w = [Value(0.1 * n, f"w{n}") for n in range(1, 9)]

@@ -79,7 +79,10 @@ class _Sliding(Module):
 
 
 def _batch_last(x: Array) -> Array:
-    return x[..., None] if x.ndim == 3 else x.transpose(1, 2, 3, 0)
+    moved = x[..., None] if x.ndim == 3 else x.transpose(1, 2, 3, 0)
+    if isinstance(x, Value) and x.label and moved.op is None:
+        moved.label = x.label  # a detached image leaves no graph, so `explain` sees only this
+    return moved
 
 
 def _laid_out_like(x: Array, y: Array) -> Array:
