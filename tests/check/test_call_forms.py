@@ -167,6 +167,7 @@ def test_a_point_that_is_also_a_constant_of_f_still_gets_its_verdict():
         ((lambda x: (x, x), W), {"backward": lambda cache: W}, "does not fit"),
         ((lambda x: (x, x), W), {"backward": lambda dh, dc: dh + dc}, "does not fit"),
         ((lambda x: (x, x, V), W), {"backward": lambda dout, x, v: dout}, "does not fit"),
+        ((lambda x: ((x,), x**2), W), {"backward": lambda d, c: 2 * d * c[0]}, "cache, out"),
         ((loss, W), {"backward": np.exp, "grad": gradient}, "in place of grad="),
         ((lambda: 0,), {"wrt": [np.arange(3)], "grad": lambda: 0}, "hold floats"),
         ((lambda: 0,), {"wrt": [W, W.T], "grad": lambda: 0}, "share memory"),
@@ -271,3 +272,11 @@ def test_only_a_long_check_shows_progress(monkeypatch, capsys):
     monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
     check(loss, W, grad=gradient)
     assert "call" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("factor, verdict", [(2, "right"), (3, "wrong")])
+def test_a_tuple_of_outputs_before_the_cache_is_not_taken_for_the_cache(factor, verdict):
+    def backward(grads, cache):
+        return grads[0] + factor * cache * grads[1]
+
+    assert check(lambda x: ((x, x**2), x), W, backward=backward).verdict == verdict

@@ -85,6 +85,8 @@ def gradcheck(
 
 def _check_by_hand(f: Any, args: Arguments, grad: Any, backward: Any, judge: Judge) -> Report:
     problem = HandWritten(f, args, grad, backward, judge.rng)
+    if backward and _returns_cache_first(problem, judge):
+        raise TypeError("gradcheck: forward returns (cache, out). Return (out, cache).")
     report = judge(problem)
     if report.fault == "shape":
         report = _or_swapped(report, problem, judge)
@@ -95,6 +97,21 @@ def _check_by_hand(f: Any, args: Arguments, grad: Any, backward: Any, judge: Jud
         problem.in_place = False
         problem.args.move_originals(problem.split(problem.x))
     return with_faulty_line(report, problem) if report.fault not in (None, "swapped") else report
+
+
+def _returns_cache_first(problem: HandWritten, judge: Judge) -> bool:
+    """Whether forward returns a container and then an array, and is right the other way round."""
+    outputs, rest = problem.forward(problem.x)
+    if [isinstance(x, (tuple, list, dict)) for x in (*outputs, *rest)] != [True, False]:
+        return False
+
+    def turned(*args: Any) -> Any:
+        return problem.f(*args)[::-1]
+
+    try:
+        return bool(judge(HandWritten(turned, problem.args, None, problem.backward, judge.rng)))
+    except Exception:  # backward cannot take them that way round
+        return False
 
 
 def _or_swapped(report: Report, problem: HandWritten, judge: Judge) -> Report:
