@@ -26,20 +26,22 @@ MAKERS = """
     np.where(v > 0.5, [a, b, 0], 1); np.shape([a, b])[0] * a
     np.full(3, 2.0, like=v) * v; np.array([a, b], like=v)
     np.isscalar(a) * a + np.isscalar(v) * b; np.select([v > 0.5], [[a, b, 1]])
+    np.select([X[0] > 0.5], [1.0], a); np.ascontiguousarray(x.T); np.add.reduce([v, x[1]])
+    np.multiply.outer([a, b], v); np.linalg.lstsq(np.r_[x, X], np.arange(6))[0]
 """
 SPECIAL = """
     special.logsumexp(x); special.logsumexp([a, b]); special.logsumexp(x, (0, 1), keepdims=True)
     special.logsumexp(x, 1, v); special.logsumexp([1e4, 1, 2], b=[0 * a, a, b]); special.expit([a])
     special.logsumexp(x, b=[1, 0, 2], axis=-1, keepdims=True); special.polygamma([0, 1, 2], v)
     special.softmax(x); special.softmax(x, axis=0); special.log_softmax(x); special.psi(v)
-    special.multigammaln(v + 2, 3)
+    special.multigammaln(v + 2, 3); np.stack(special.logsumexp(v, b=[1, -3, 0], return_sign=True))
 """
 LINALG = """
     linalg.solve_triangular(c, v); linalg.solve_triangular(c, x, lower=True, check_finite=False)
     linalg.solve_triangular(x, v, "T", unit_diagonal=True); linalg.solve_triangular(X, x, 1, True)
     linalg.cholesky(c); linalg.cho_solve(linalg.cho_factor(c), v); linalg.solve(c, v)
     linalg.cho_solve((linalg.cholesky(c, lower=True), True), x); linalg.inv(c); linalg.det(c)
-    linalg.norm(x)
+    linalg.norm(x); linalg.solve(c + x, v, assume_a="pos"); linalg.solve(x, v, True, assume_a="sym")
 """
 STATS = """
     stats.norm.logpdf(x, v, a); stats.norm.pdf([0, 1], scale=a); stats.norm.cdf(v, loc=[a, b, 0])
@@ -54,6 +56,7 @@ STATS = """
     stats.dirichlet.pdf(x / x.sum(0), [1, 2, 3]); stats.dirichlet.logpdf(v[:2] / 2, x[1])
     mvn.logpdf(x, v, c); mvn.pdf(v, cov=c); mvn.logpdf(x[:, None] * x, v, x[1]); mvn.pdf(v, a, b)
     mvn.logpdf(v, x[1], a); mvn(v, c).logpdf([1, 2, 3]); mvn.logpdf(a); mvn.logpdf(v[None], v, c)
+    mvn(v, c, seed=0).pdf(X); stats.poisson(a).pmf(k=2); stats.norm.cdf([-np.inf, 0, np.inf], a, b)
 """
 
 
@@ -81,6 +84,40 @@ def test_code_has_the_librarys_result_and_its_first_two_slopes(code):
     assert_allclose(numpy.sum(gradient(X) * step), change, rtol=1e-6, atol=1e-13)
     change = (gradient(X + step) - gradient(X - step)) / 2
     assert_allclose(tg.jvp(gradient, (X,), (step,))[1], change, rtol=1e-5, atol=1e-12)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: sp.stats.dirichlet.logpdf(x[0] / x[0].sum(), x[1]),
+        lambda x: sp.special.multigammaln(x + 2, 3).sum(),
+        lambda x: sp.special.logsumexp([1.0, 2, 3], b=x),
+        lambda x: np.linalg.lstsq(x[:, :2], [1.0, 2, 4])[1].sum(),
+        lambda x: np.exp([x[0, 0], 1]).sum(),
+    ],
+)
+def test_code_that_looks_at_its_data_is_replayed(f):
+    gradient = tg.grad(f)
+    jitted, points = tg.jit(gradient), [X, X.T.copy(), X**2]
+    assert_allclose([jitted(x) for x in points], [gradient(x) for x in points])
+    assert_allclose(tg.vmap(gradient)(numpy.stack(points)), [gradient(x) for x in points])
+
+
+def test_a_replay_checks_its_data_as_an_eager_call_does():
+    density = tg.jit(lambda x: sp.stats.dirichlet.logpdf(x, [1, 2]))
+    residuals = tg.jit(lambda a: np.linalg.lstsq(a, [1.0, 2, 4])[1])
+    for _ in range(3):
+        density(numpy.array([0.5, 0.5]))
+        assert residuals(X[:, :2].copy()).shape == (1,)
+    assert residuals(numpy.ones((3, 2))).shape == (0,)
+    with pytest.raises(ValueError):
+        density(numpy.array([0.5, 0.6]))
+
+
+def test_a_list_of_float32_values_and_numbers_has_numpys_dtype():
+    a = numpy.float32(1)
+    assert np.array([tg.Value(a), 0.1]).dtype == numpy.array([a, 0.1]).dtype
 
 
 @pytest.mark.parametrize(
@@ -123,6 +160,18 @@ def test_every_other_name_is_the_librarys_own():
     assert sp.stats.uniform is scipy.stats.uniform and sp.optimize is scipy.optimize
     assert sp.stats.norm(1, 2).ppf(0.5) == sp.stats.norm.mean(1) == 1
     assert pickle.loads(pickle.dumps(np.tanh)) is np.tanh
+    assert pickle.loads(pickle.dumps(sp.stats.norm(1, 2))).cdf(1) == 0.5
+    assert dir(np) == dir(numpy)
+
+
+def test_a_ufunc_passes_for_numpys_own():
+    class Layer:
+        activation = np.tanh  # a function would become a method here
+
+    assert Layer().activation(0) == 0
+    assert np.add == numpy.add != np.subtract and np.add in {numpy.add}
+    assert isinstance(np.add, numpy.ufunc) and repr(np.add) == repr(numpy.add)
+    assert (np.add.nin, np.add.__name__, np.add.at) == (2, "add", numpy.add.at)
 
 
 @each("stats.norm.logpdf(1, 0, -a); stats.gamma.pdf(a, -1); stats.poisson.logpmf(1, -a)")
@@ -145,6 +194,7 @@ def test_what_scipy_rejects_is_rejected_by_name(code):
         ("stats.norm.logpdf(v)", scipy, "norm.logpdf.*tinygrad_edu.scipy import stats"),
         ("linalg.solve_triangular(c, v)", scipy, "solve_triangular.*tinygrad_edu.scipy import"),
         ("linalg.logm(c)", sp, "logm.*tg.Op"),
+        ("stats.multivariate_normal.entropy(v)", sp, "multivariate_normal.entropy"),
         ("stats.skew(v)", sp, "skew.*tg.Op"),
         ("special.airy(v)", sp, "scipy.special.airy.*tg.Op"),
     ],

@@ -17,7 +17,7 @@ from tinygrad_edu.nn.linear import linear, unbiased
 from tinygrad_edu.ops.cumulative import product_of_others, recurrence
 from tinygrad_edu.ops.determinants import cofactors
 from tinygrad_edu.ops.special import polygamma
-from tinygrad_edu.ops.undefined import multiply_no_nan, norm_gradient
+from tinygrad_edu.ops.undefined import checked, multiply_no_nan, norm_gradient
 
 
 class Case(NamedTuple):
@@ -88,7 +88,7 @@ def probability(d):
     return call(d.array(low=0.1, high=0.9))
 
 
-@row("special.beta special.betaln special.xlogy special.xlog1py special.rel_entr float_power")
+@row("special.beta special.betaln special.xlogy special.xlog1py special.rel_entr")
 def positive_pair(d):
     return call(*d.arrays(2, low=0.5))
 
@@ -129,6 +129,11 @@ def factors(d):
     return call(*d.arrays(2))
 
 
+@row(checked=(lambda x: checked(x, x > 2, message="too large"), np.positive))
+def within_bounds(d):
+    return call(d.array())
+
+
 @row("divide mod fmod floor_divide")
 def quotient(d):
     a, b = d.shapes(2)
@@ -144,7 +149,8 @@ def any_exponent(d):
 @row("power")
 def whole_exponent(d):
     a, b = d.shapes(2)
-    return call(d.numbers(*a, high=-0.3), d.one(d.integer(-2, 3), d.positions(3, b)))
+    powers = d.positions(3, b).astype(np.int8)  # with int64, NumPy 2.0's ** and power differ
+    return call(d.numbers(*a, high=-0.3), d.one(d.integer(-2, 3), powers))
 
 
 # Selection and indexing
@@ -161,17 +167,6 @@ def conditions(d):
     first, second, *shapes = d.shapes(5)
     a, b, default = (d.numbers(*shape) for shape in shapes)
     return call([d.mask(first), d.mask(second)], [a, b], d.one(default.astype(np.float32), 0))
-
-
-@row("choose")
-def numbered_choices(d):
-    which, *shapes = d.shapes(3)
-    return call(d.rng.integers(2, size=which), [d.numbers(*shape) for shape in shapes])
-
-
-@row("nancumsum")
-def with_a_gap(d):
-    return call(np.where(np.eye(3), np.nan, d.numbers(3, 3)), d.one(0, None))
 
 
 @row("fmax fmin")
@@ -279,13 +274,6 @@ def inserted(d):
     return call(x, *d.one((1, d.numbers(2), 0), ([0, 2, 2], d.numbers()), (-1, d.numbers(3), 1)))
 
 
-@row("compress")
-def compressed(d):
-    x = d.array(ndim=(2, 1))
-    axis = d.axis_or_none(x)
-    return call(d.mask(np.size(x, axis)), x, axis)
-
-
 @row("lib.stride_tricks.sliding_window_view")
 def windows(d):
     return call(d.numbers(3, 4), *d.one((2, -1), ((2, 3),)))
@@ -372,11 +360,6 @@ def grid(d):
 @row("astype")
 def to_float64(d):
     return call(d.array(ndim=(2, 1)), np.float64)
-
-
-@row("resize")
-def resized(d):
-    return call(d.array(least=1), d.shape())
 
 
 @row("tile")
@@ -516,6 +499,12 @@ def observations(d):
     return call(d.numbers(*shape), d.one(None, d.numbers(*shape)), d.flag())
 
 
+@row("cov")
+def weighted_observations(d):
+    weights = {"fweights": d.one([1, 3, 2, 1], None), "aweights": d.numbers(4, low=0.5)}
+    return call(d.numbers(2, 4), ddof=d.one(None, 0), **weights)
+
+
 @row("bincount")
 def bins(d):
     n = d.size(1)
@@ -523,6 +512,7 @@ def bins(d):
 
 
 @row("add.reduce multiply.reduce maximum.reduce minimum.reduce add.accumulate multiply.accumulate")
+@row("logaddexp.reduce fmax.reduce subtract.reduce logaddexp.accumulate maximum.accumulate")
 def first_axis(d):
     return call(d.array(ndim=(2, 1), least=1), *d.one((), (-1,)))
 
@@ -560,11 +550,6 @@ def differences(d):
     x = d.array(ndim=(2, 1, 3))
     ends = d.one({}, {"prepend": d.numbers()}, {"append": d.numbers(*x.shape)})
     return call(x, d.one(1, 2, 1 if ends else 0), d.axis(x), **ends)  # order 0 ignores the ends
-
-
-@row("ediff1d")
-def flat_differences(d):
-    return call(d.array(), d.one(None, d.numbers(2)), d.one(d.numbers(), None))
 
 
 def rising(d, size):
@@ -683,8 +668,8 @@ def fitted(d):
 
 @row("interp")
 def between_points(d):
-    n = d.size(1)
-    return call(d.array(low=0, high=3), rising(d, n), d.numbers(n), d.one(None, -1))
+    n, period = d.size(1), d.one(None, 2)
+    return call(d.array(low=0, high=3), rising(d, n), d.numbers(n), d.one(None, -1), period=period)
 
 
 @row("linspace logspace")

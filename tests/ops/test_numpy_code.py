@@ -34,7 +34,9 @@ SPELLINGS = """
     np.stack(m, 1); np.concatenate(t, -1); np.hstack([s, v, 1]); np.vstack([v, [1, 2, 3]])
     np.stack([v * i for i in range(70)], -1); np.concatenate([m * i for i in range(40)], 1)
     np.block([[s, 0], [1, s * s]]); np.append([], s); np.zeros_like(v) + v; np.diff(v, prepend=0)
-    np.full_like(v, s)
+    np.full_like(v, s); m @ [s, v[0], 1]; np.linspace(v, 2, 4, axis=1); np.logaddexp.reduce(t, 1)
+    np.linalg.pinv(t[0, :, :3], hermitian=True); np.pad(np.ones_like(v), 1, "mean")[2:] * v
+    np.divide(v, v * mask, out=np.zeros_like(v), where=mask) * v
     [1, 2, 3] * v; (1, 2, 3) - v; [1, 2, 3] @ v; v ** [1, 2, 3]; 2**v; 5 % s; np.float32(2) * s
     np.where([1, 0, 1], v, [1, 2, 3]); np.where(v > 1, 1, v); np.clip(1.2, v, m); np.outer(s, 2)
     np.einsum("ij,kj", m, m, optimize=True); np.einsum(",i", 2, v); np.einsum("i...j,...", t, v)
@@ -43,7 +45,7 @@ SPELLINGS = """
 """
 REFUSED = """
     np.i0(v); np.linalg.eig(m @ m.T); np.linalg.qr(m, "raw"); np.pad(m, 1, "mean"); m.ravel("K")
-    np.subtract.reduce(v); np.add(v, 1, where=mask); np.sum(m, 0, None, None, True)
+    np.add.reduceat(v, [0]); np.add(v, 1, where=mask); np.sum(m, 0, None, None, True)
     np.cross(m.T, m.T)
     np.average(m, returned=True); np.pad(m, 1, constant_values=s)
 """

@@ -50,6 +50,12 @@ def test_the_hessian_of_det_is_a_smaller_det(rank, size):
     assert_allclose(tg.hessian(det)(a)[0, 0, 1, 1], det(a[2:, 2:]), rtol=1e-8)
 
 
+def test_a_long_stack_of_dets_has_the_gradient_of_each_alone():
+    stack = np.array([of_rank(3 + i % 2, 4) for i in range(600)])
+    each = [tg.grad(det)(a) for a in stack[:6]]
+    assert_allclose(tg.grad(lambda a: det(a).sum())(stack)[:6], each, atol=1e-10)
+
+
 def test_a_large_det_of_low_rank_has_a_gradient_but_no_hessian():
     a = of_rank(8, 9)
     assert_allclose(tg.grad(det)(a)[0, 0], det(a[1:, 1:]))

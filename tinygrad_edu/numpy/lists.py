@@ -7,34 +7,27 @@ from typing import Any
 import numpy as np
 
 from .. import ops
-from ..engine import Value
+from ..ops.op import holds_value, shaped
 
 Function = Callable[..., Any]
 
 # To these, a list is several arrays, which may differ in shape.
 _TAKE_SEVERAL = {np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack}
-_TAKE_SEVERAL |= {np.select, np.linalg.multi_dot, np.choose}
+_TAKE_SEVERAL |= {np.linalg.multi_dot}
 # Keywords that change nothing once an operand is a Value.
 _IGNORED = {"like", "check_finite", "overwrite_a", "overwrite_b"}
 
 
-def holds_value(x: Any) -> bool:
-    """Whether `x` is a Value, or a list or tuple with one in it at any depth."""
-    if isinstance(x, (list, tuple)):
-        return not set(map(type, x)) <= {int, float} and any(map(holds_value, x))
-    return isinstance(x, Value)
-
-
 def stacked(x: Any) -> Any:
     """A list that holds Values as one Value. Anything else, as it is."""
-    return np.stack(_each_stacked(x)) if isinstance(x, (list, tuple)) and holds_value(x) else x
+    return shaped(x) if holds_value(x) else x
 
 
 def _each_stacked(x: Any) -> Any:
     return [stacked(item) for item in x] if isinstance(x, (list, tuple)) else x
 
 
-def swapped(theirs: Function, ours: Function, takes_several: bool = False) -> Function:
+def overload(theirs: Function, ours: Function, takes_several: bool = False) -> Function:
     """A function that is `theirs`, but runs `ours` if it is given Values or lists of them."""
     prepare = _each_stacked if takes_several else stacked
 
@@ -45,17 +38,43 @@ def swapped(theirs: Function, ours: Function, takes_several: bool = False) -> Fu
             return theirs(*args, **options)
         return ours(*map(prepare, args), **given)
 
-    if isinstance(theirs, np.ufunc):  # so that np.add.at is there
-        vars(function).update({key: getattr(theirs, key) for key in dir(theirs) if key[0] != "_"})
     return function
+
+
+class Ufunc:
+    """A ufunc that also takes lists. It equals NumPy's own, and has its methods and attributes."""
+
+    def __init__(self, ufunc: np.ufunc) -> None:
+        self._ufunc, self._call, self.__doc__ = ufunc, overload(ufunc, ufunc), ufunc.__doc__
+        vars(self).update({name: getattr(ufunc, name) for name in dir(ufunc) if name[0] != "_"})
+        for method in (ufunc.reduce, ufunc.accumulate, ufunc.outer):
+            setattr(self, method.__name__, overload(method, method))
+        self.__name__ = ufunc.__name__
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        return self._call(*args, **options)
+
+    def __eq__(self, other: object) -> bool:
+        return self._ufunc is getattr(other, "_ufunc", other)
+
+    def __hash__(self) -> int:
+        return hash(self._ufunc)
+
+    def __repr__(self) -> str:
+        return repr(self._ufunc)
+
+    def __reduce__(self) -> str:
+        return self.__qualname__  # type: ignore[no-any-return]
+
+    __class__ = property(lambda self: np.ufunc)  # type: ignore[assignment]  # for isinstance
 
 
 def taking_lists(library: Any, module: str) -> dict[str, Function]:
     """Each function of `library` that takes Values, made to take lists of them too."""
-    found = {}
+    found: dict[str, Any] = {}
     for name, f in vars(library).items():
         # NumPy itself finds the Values in the lists of np.block.
         if callable(f) and (ops.lookup(f) or f in ops.ABOUT_LAYOUT) and f is not np.block:
-            found[name] = swapped(f, f, f in _TAKE_SEVERAL)
+            found[name] = Ufunc(f) if type(f) is np.ufunc else overload(f, f, f in _TAKE_SEVERAL)
             found[name].__module__, found[name].__qualname__ = module, name  # for pickle
     return found

@@ -1,20 +1,21 @@
 """The functions that make arrays. NumPy cannot hand these to a Value, so they are replaced."""
 
-import functools
+from functools import partial, wraps
 from typing import Any
 
 import numpy as np
 
 from ..engine import Value, as_value
-from ..ops.op import shaped
+from ..ops import selection
+from ..ops.op import holds_value, shaped
 from ..transforms.linearization import is_inside_transform
-from .lists import Function, holds_value, stacked, swapped
+from .lists import Function, overload, stacked
 
 
 def _writable(make: Function) -> Function:
     """Inside a transform, a new array of floats is a constant Value, which can take Values."""
 
-    @functools.wraps(make)
+    @wraps(make)
     def function(*args: Any, **options: Any) -> Any:
         made = make(*args, **options)
         is_floats = type(made) is np.ndarray and made.dtype in (np.float32, np.float64)
@@ -42,22 +43,24 @@ def _full_like(a: Any, fill_value: Any, dtype: Any = None, **options: Any) -> An
     return np.full_like(as_value(a), fill_value, dtype=dtype or shaped(a).dtype, **options)
 
 
-array, full = _writable(swapped(np.array, _array)), _writable(swapped(np.full, _full))
-asarray, asanyarray = swapped(np.asarray, _asarray), swapped(np.asanyarray, _asarray)
-zeros, ones, empty = _writable(np.zeros), _writable(np.ones), _writable(np.empty)
-eye, identity = _writable(np.eye), _writable(np.identity)
+array, full = _writable(overload(np.array, _array)), _writable(overload(np.full, _full))
+asarray, asanyarray = overload(np.asarray, _asarray), overload(np.asanyarray, _asarray)
+ascontiguousarray = overload(np.ascontiguousarray, partial(_array, order="C", copy=None, ndmin=1))
+zeros, ones, empty = map(_writable, (np.zeros, np.ones, np.empty))
+eye, identity = map(_writable, (np.eye, np.identity))
 zeros_like, ones_like, empty_like = (
-    _writable(swapped(f, f)) for f in (np.zeros_like, np.ones_like, np.empty_like)
+    _writable(overload(f, f)) for f in (np.zeros_like, np.ones_like, np.empty_like)
 )
-full_like = _writable(swapped(np.full_like, _full_like))
+full_like = _writable(overload(np.full_like, _full_like))
+select = overload(np.select, selection.select, takes_several=True)  # NumPy overlooks its default
 
 
 def isscalar(element: Any) -> bool:
     return element.ndim == 0 if isinstance(element, Value) else np.isscalar(element)
 
 
-class _Joiner:
-    """np.r_ or np.c_. NumPy's own joins the entries' positions, which says where each goes."""
+class _Concatenator:
+    """np.r_ or np.c_. NumPy's own is run on the entries' positions, to learn where each goes."""
 
     def __init__(self, numpys: Any) -> None:
         self.numpys = numpys
@@ -69,8 +72,8 @@ class _Joiner:
         directive = [items.pop(0)] if isinstance(items[0], str) else []  # such as "1,2"
         parts = [np.r_[x] if isinstance(x, slice) else stacked(x) for x in items]
         ends = np.cumsum([np.size(x) for x in parts])
-        places = [np.arange(n - np.size(x), n).reshape(np.shape(x)) for n, x in zip(ends, parts)]
-        return np.take(np.concatenate(parts, axis=None), self.numpys[(*directive, *places)])
+        positions = [np.arange(n - np.size(x), n).reshape(np.shape(x)) for n, x in zip(ends, parts)]
+        return np.take(np.concatenate(parts, axis=None), self.numpys[(*directive, *positions)])
 
 
-r_, c_ = _Joiner(np.r_), _Joiner(np.c_)
+r_, c_ = _Concatenator(np.r_), _Concatenator(np.c_)

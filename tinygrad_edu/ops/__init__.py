@@ -1,9 +1,10 @@
 """The mathematics: each op's forward function beside its derivative rules, by family.
 
-Whatever bears the name of a NumPy function in these files is what that function does on a Value.
+A name that NumPy also has replaces NumPy's on a Value: `np.tanh(v)` runs `elementwise.tanh(v)`.
 """
 
 import functools
+import itertools
 import sys
 from collections.abc import Callable
 from types import ModuleType
@@ -27,22 +28,15 @@ from . import (
     shape,
     statistics,
 )
-from .naming import name_of, scipy_advice
+from .errors import scipy_advice
 from .nondifferentiable import ABOUT_LAYOUT, NON_DIFFERENTIABLE
 from .op import Op
 
-__all__ = [
-    "DIFFERENTIABLE",
-    "ABOUT_LAYOUT",
-    "NON_DIFFERENTIABLE",
-    "Op",
-    "lookup",
-    "name_of",
-    "scipy_advice",
-]
+__all__ = ["ABOUT_LAYOUT", "DIFFERENTIABLE", "NON_DIFFERENTIABLE", "Op", "lookup", "scipy_advice"]
 
 
-def _namesakes(namespace: ModuleType, *families: ModuleType) -> dict[Any, Callable[..., Any]]:
+def _paired_by_name(namespace: ModuleType, *families: ModuleType) -> dict[Any, Callable[..., Any]]:
+    """{np.tanh: elementwise.tanh, ...}, for each name that `namespace` and a family share."""
     return {
         getattr(namespace, name): ours
         for family in families
@@ -52,9 +46,9 @@ def _namesakes(namespace: ModuleType, *families: ModuleType) -> dict[Any, Callab
 
 
 DIFFERENTIABLE = {
-    **_namesakes(np, elementwise, selection, indexing, shape, joining, rearranging),
-    **_namesakes(np, reductions, cumulative, statistics, products, polynomials),
-    **_namesakes(np.linalg, linalg, determinants, factorizations),
+    **_paired_by_name(np, elementwise, selection, indexing, shape, joining, rearranging),
+    **_paired_by_name(np, reductions, cumulative, statistics, products, polynomials),
+    **_paired_by_name(np.linalg, linalg, determinants, factorizations),
     np.lib.stride_tricks.sliding_window_view: rearranging.sliding_window_view,
 }
 
@@ -63,7 +57,7 @@ DIFFERENTIABLE = {
 def special_functions() -> dict[Any, Callable[..., Any]]:
     from . import special
 
-    return _namesakes(sys.modules["scipy.special"], special)
+    return _paired_by_name(sys.modules["scipy.special"], special)
 
 
 def lookup(function: Any) -> Callable[..., Any] | None:
@@ -76,12 +70,24 @@ def lookup(function: Any) -> Callable[..., Any] | None:
     return ours
 
 
-def _ufunc_method(ufunc: np.ufunc, method: str) -> Callable[..., Any] | None:
-    if method == "outer":
+_SAME_AS: dict[Any, Callable[..., Any]] = {
+    np.add.reduce: reductions.sum,
+    np.multiply.reduce: reductions.prod,
+    np.maximum.reduce: reductions.max,
+    np.minimum.reduce: reductions.min,
+    np.add.accumulate: cumulative.cumsum,
+    np.multiply.accumulate: cumulative.cumprod,
+}
+
+
+def _ufunc_method(ufunc: np.ufunc, name: str) -> Callable[..., Any] | None:
+    def accumulate(a: Any, axis: int = 0) -> Any:
+        return np.stack(list(itertools.accumulate(np.moveaxis(a, axis, 0), ufunc)), axis)
+
+    if function := _SAME_AS.get(getattr(ufunc, name)):
+        return lambda a, axis=0, **options: function(a, axis, **options)
+    if name == "outer":
         return lambda a, b: ufunc(np.reshape(a, np.shape(a) + (1,) * np.ndim(b)), b)
-    same_as: dict[str, dict[Any, Callable[..., Any]]] = {
-        "reduce": {np.add: np.sum, np.multiply: np.prod, np.maximum: np.max, np.minimum: np.min},
-        "accumulate": {np.add: np.cumsum, np.multiply: np.cumprod},
-    }
-    function = same_as.get(method, {}).get(ufunc)
-    return function and (lambda a, axis=0, **options: function(a, axis, **options))
+    if name == "reduce" and ufunc in DIFFERENTIABLE:
+        return lambda a, axis=0: functools.reduce(ufunc, reductions.merge_axes(a, axis).T).T
+    return accumulate if name == "accumulate" and ufunc in DIFFERENTIABLE else None

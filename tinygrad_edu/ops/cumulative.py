@@ -1,12 +1,12 @@
 """Cumulative sums and products along an axis, and differences, which undo a cumulative sum."""
 
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from .indexing import along, flat_if_none
+from .indexing import along, flat_if_none, flip
 from .op import Array, Op, shaped
 
 
@@ -22,7 +22,8 @@ def shifted(x: Array, fill: float) -> Array:
 def _recurrence(b: Array, a: Array) -> Array:
     """s[i] = b[i] + a[i] * s[i-1] along the last axis, from s[0] = b[0].
 
-    Two steps make one of the same form, so the odd entries are the same problem at half the size.
+    s[i] follows from s[i-2] by a step of that same form. So the odd entries are a recurrence of
+    half the length, and each even entry is one step from an odd one.
     """
     s = np.array(b, np.result_type(a, b))
     if s.shape[-1] > 1:
@@ -32,7 +33,7 @@ def _recurrence(b: Array, a: Array) -> Array:
     return s
 
 
-def _backwards(g: Array, a: Array) -> Array:
+def _reverse_recurrence(g: Array, a: Array) -> Array:
     """s[i] = g[i] + a[i+1] * s[i+1]: backpropagation through a recurrence is one in reverse."""
     return recurrence(g[..., ::-1], shifted(a[..., ::-1], 0))[..., ::-1]
 
@@ -40,61 +41,55 @@ def _backwards(g: Array, a: Array) -> Array:
 recurrence = Op(
     "recurrence",
     _recurrence,
-    lambda g, y, b, a: _backwards(g, a),
-    lambda g, y, b, a: _backwards(g, a) * shifted(y, 0),
+    lambda g, y, b, a: _reverse_recurrence(g, a),
+    lambda g, y, b, a: _reverse_recurrence(g, a) * shifted(y, 0),
 )
 
 
 def _cumprod_rule(g: Array, y: Array, x: Array, axis: int) -> Array:
     # y[i] = x[i] * y[i-1] is such a recurrence. This divides by nothing, so zeros do no harm.
     g, y, x = (array.swapaxes(axis, -1) for array in (g, y, x))
-    later = _backwards(g, x)  # may overflow where the gradient would not, and then it is unknown
+    later = _reverse_recurrence(g, x)
+    # If that overflowed, the gradient may still be finite. It is unknown, so say NaN and not inf.
     return (np.where(np.isinf(later), np.nan, later) * shifted(y, 1)).swapaxes(axis, -1)
 
 
-def _before(x: Array) -> Array:
+def _product_before(x: Array) -> Array:
     return np.cumprod(shifted(x, 1), axis=-1)
 
 
-def _after(x: Array) -> Array:
-    return _before(x[..., ::-1])[..., ::-1]
+def _product_after(x: Array) -> Array:
+    return _product_before(x[..., ::-1])[..., ::-1]
 
 
-def _others(x: Array) -> Array:
+def _product_of_others(x: Array) -> Array:
     """For each entry, the product of the others along the last axis."""
     with np.errstate(all="ignore"):
         total = x.prod(axis=-1, keepdims=True)
         divisible = np.isfinite(total) & (np.abs(total) >= np.finfo(x.dtype).tiny)
         if divisible.all():
             return total / x
-        return np.where(divisible, total / x, _before(x) * _after(x))
+        return np.where(divisible, total / x, _product_before(x) * _product_after(x))
 
 
 def _others_rule(g: Array, y: Array, x: Array) -> Array:
     def from_earlier(g: Array, x: Array) -> Array:
-        return shifted(recurrence(g * _before(x), x), 0) * _after(x)
+        return shifted(recurrence(g * _product_before(x), x), 0) * _product_after(x)
 
     return from_earlier(g, x) + from_earlier(g[..., ::-1], x[..., ::-1])[..., ::-1]
 
 
-product_of_others = Op("product_of_others", _others, _others_rule)
-
-
-def _cumsum_rule(g: Array, y: Array, x: Array, axis: int) -> Array:
-    return np.flip(np.cumsum(np.flip(g, axis), axis), axis)
-
-
-def _accumulating(op: Op) -> Callable[..., Array]:
-    def apply(a: Array, axis: int | None = None, dtype: Any = None) -> Array:
-        a, axis = flat_if_none(in_dtype(a, dtype), axis)
-        return op(a, axis=axis)
-
-    return apply
-
-
-_cumsum = Op("cumsum", np.cumsum, _cumsum_rule)
+product_of_others = Op("product_of_others", _product_of_others, _others_rule)
+_cumsum = Op("cumsum", np.cumsum, lambda g, y, x, axis: flip(flip(g, axis).cumsum(axis), axis))
 _cumprod = Op("cumprod", np.cumprod, _cumprod_rule)
-cumsum, cumprod = _accumulating(_cumsum), _accumulating(_cumprod)
+
+
+def _accumulate(op: Op, a: Array, axis: int | None = None, dtype: Any = None) -> Array:
+    a, axis = flat_if_none(in_dtype(a, dtype), axis)
+    return op(a, axis=axis)
+
+
+cumsum, cumprod = partial(_accumulate, _cumsum), partial(_accumulate, _cumprod)
 
 
 def diff(
@@ -110,11 +105,6 @@ def diff(
     for _ in range(n):
         a = along(a, slice(1, None), axis) - along(a, slice(-1), axis)
     return a
-
-
-def ediff1d(ary: Array, to_end: Array = None, to_begin: Array = None) -> Array:
-    parts = (to_begin, np.diff(np.ravel(ary)), to_end)
-    return np.concatenate([np.ravel(part) for part in parts if part is not None])
 
 
 def gradient(f: Array, *spacings: Array, axis: Any = None, edge_order: int = 1) -> Any:
@@ -140,7 +130,8 @@ def _slopes(f: Array, spacing: Array, edge_order: int) -> Array:
     first, last = chords[..., :1], chords[..., -1:]
     if edge_order == 2:
         first, last = first - bends[..., :1] * steps[0], last + bends[..., -1:] * steps[-1]
-    return np.concatenate([first, chords[..., :-1] + bends * steps[:-1], last], axis=-1)
+    inner = chords[..., :-1] + bends * steps[:-1]
+    return np.concatenate([first, inner, last], axis=-1).astype(np.result_type(f, 1.0))
 
 
 def trapezoid(y: Array, x: Array = None, dx: Array = 1.0, axis: int = -1) -> Array:

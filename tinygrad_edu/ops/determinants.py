@@ -1,5 +1,6 @@
 """Determinants. The gradient of det is the matrix of cofactors."""
 
+import functools
 from collections import namedtuple
 
 import numpy as np
@@ -21,12 +22,24 @@ def _log_det_rule(g: Array, y: Array, a: Array) -> Array:
         ) from None
 
 
+def _minor(entries: Array, rows: list[int], columns: list[int]) -> Array:
+    """The determinant of these rows and columns, by Laplace's expansion along the first row."""
+    if len(rows) == 1:
+        return entries[rows[0], columns[0]]
+    rest = (_minor(entries, rows[1:], [k for k in columns if k != j]) for j in columns)
+    terms = [entries[rows[0], j] * minor for j, minor in zip(columns, rest)]
+    return functools.reduce(lambda later, term: term - later, terms[::-1])  # a - (b - c)
+
+
 def _cofactors(a: Array, determinant: Array) -> Array:
     """The gradient of det, which a singular matrix has too."""
-    if a.shape[-1] == 2:
-        return a[..., ::-1, ::-1] * np.array([[1, -1], [-1, 1]], a.dtype)
-    if a.shape[-1] == 3:  # each row is the cross product of the other two
-        return np.cross(a[..., [1, 2, 0], :], a[..., [2, 0, 1], :])
+    size = a.shape[-1]
+    if size in (2, 3) or size == 4 and a.size > 8192:  # for many small matrices, inv is slower
+        entries = np.moveaxis(a, (-2, -1), (0, 1)).copy()
+        others = [[k for k in range(size) if k != i] for i in range(size)]
+        cells = np.ndindex(size, size)
+        c = [(-1) ** (i + j) * _minor(entries, others[i], others[j]) for i, j in cells]
+        return np.stack(c, axis=-1).reshape(a.shape)
     if (np.isfinite(determinant) & (np.abs(determinant) > np.finfo(a.dtype).tiny)).all():
         return determinant[..., None, None] * np.linalg.inv(a).mT
     finite = np.isfinite(a).all(axis=(-2, -1), keepdims=True)  # svd raises on any other

@@ -8,7 +8,7 @@ import operator
 
 import numpy as np
 
-from .op import Array, Op, shaped
+from .op import Array, Op
 from .undefined import direction, norm_gradient
 
 LOG_2, LOG_10 = math.log(2), math.log(10)
@@ -42,19 +42,19 @@ def _power_rule(g: Array, y: Array, x: Array, n: float) -> Array:
     return g * n * (x if n == 2 else fixed_power(x, n=n - 1))
 
 
-def _as_precise(x: Array, y: Array) -> Array:
+def _in_dtype_of(x: Array, y: Array) -> Array:
     """`x` in the dtype of `y`: the log of a float32 constant has too few digits for float64."""
     return x if x.dtype == y.dtype else x.astype(y.dtype)
 
 
 def _base_rule(g: Array, y: Array, a: Array, b: Array) -> Array:
     # a**0 is constant even at a = 0, where b * a**(b - 1) would be zero times infinity.
-    return g * b * a ** np.where((a == 0) & (b == 0), 1, _as_precise(b, y) - 1)
+    return g * b * a ** np.where((a == 0) & (b == 0), 1, _in_dtype_of(b, y) - 1)
 
 
 def _exponent_rule(g: Array, y: Array, a: Array, b: Array) -> Array:
     # 0**b is constant for b > 0, where y * log(a) would be zero times infinity.
-    return g * y * np.log(np.where(a == 0, 1, _as_precise(a, y)))
+    return g * y * np.log(np.where(a == 0, 1, _in_dtype_of(a, y)))
 
 
 fixed_power: Op = Op("power", _fixed_power, _power_rule)
@@ -63,10 +63,6 @@ any_power = Op("power", operator.pow, _base_rule, _exponent_rule)
 
 def power(a: Array, b: Array) -> Array:
     return fixed_power(a, n=b) if type(b) in (int, float) else any_power(a, b)
-
-
-def float_power(a: Array, b: Array) -> Array:
-    return power(shaped(a).astype(np.float64), shaped(b).astype(np.float64))
 
 
 exp = Op("exp", np.exp, lambda g, y, x: g * y)
@@ -84,7 +80,7 @@ def _sigmoid(x: Array) -> Array:
 
 
 sigmoid = Op("sigmoid", _sigmoid, lambda g, y, x: g * y * (1 - y))
-# Of two impossible events, both get the slope 0, where -inf - -inf would give NaN.
+# If a and b are both -inf, a - b would be NaN. With 0 in place of the other, both slopes are 0.
 logaddexp = Op(
     "logaddexp",
     np.logaddexp,
@@ -133,7 +129,7 @@ hypot = Op(
 )
 
 
-def _turn(x: Array, radius: Array) -> Array:
+def _over_square(x: Array, radius: Array) -> Array:
     """x / radius**2, without the square that would overflow; 0 at the origin."""
     return direction(direction(x, radius), radius)
 
@@ -141,8 +137,8 @@ def _turn(x: Array, radius: Array) -> Array:
 arctan2 = Op(
     "arctan2",
     np.arctan2,
-    lambda g, y, a, b: g * _turn(b, np.hypot(a, b)),
-    lambda g, y, a, b: -g * _turn(a, np.hypot(a, b)),
+    lambda g, y, a, b: g * _over_square(b, np.hypot(a, b)),
+    lambda g, y, a, b: -g * _over_square(a, np.hypot(a, b)),
 )
 
 

@@ -4,6 +4,7 @@ An op has one output, so `eigh` and `svd` pack their factors into one array, whi
 """
 
 from collections import namedtuple
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,13 @@ SVDResult = namedtuple("SVDResult", "U S Vh")
 QRResult = namedtuple("QRResult", "Q R")
 
 
-def _onto_lower(g: Array) -> Array:
-    """NumPy reads the lower triangle alone, so an entry there also stands for its mirror image."""
+def mirror_lower(a: Array) -> Array:
+    """The symmetric matrix that has the lower triangle of `a`."""
+    return np.tril(a) + np.tril(a, -1).mT
+
+
+def _fold_lower(g: Array) -> Array:
+    """The gradient of `mirror_lower`. NumPy's cholesky and eigh read their input that way."""
     return np.tril(g) + np.tril(g.mT, -1)
 
 
@@ -25,7 +31,7 @@ def _cholesky_rule(g: Array, y: Array, a: Array) -> Array:
     size = a.shape[-1]
     lower = np.tri(size, dtype=a.dtype) - np.eye(size, dtype=a.dtype) / 2
     inverse = np.linalg.inv(y)
-    return _onto_lower(inverse.mT @ (y.mT @ g * lower) @ inverse)
+    return _fold_lower(inverse.mT @ (y.mT @ g * lower) @ inverse)
 
 
 _cholesky = Op("cholesky", np.linalg.cholesky, _cholesky_rule)
@@ -35,7 +41,7 @@ def cholesky(a: Array, *, upper: bool = False) -> Array:
     return _cholesky(a.mT).mT if upper else _cholesky(a)
 
 
-def _rounding(values: Array) -> Array:
+def _tolerance(values: Array) -> Array:
     """How far apart rounding alone can put two equal entries along the last axis."""
     largest = np.abs(values).max(axis=-1, keepdims=True, initial=0)
     return largest * (4 * np.finfo(values.dtype).eps * values.shape[-1] ** 0.5)
@@ -43,8 +49,8 @@ def _rounding(values: Array) -> Array:
 
 def _q_rule(g: Array, q: Array, a: Array) -> Array:
     r, m = np.triu(q.mT @ a), -g.mT @ q
-    r = np.where(np.eye(r.shape[-1], dtype=bool) & (r == 0), 1, r)  # `qr` marks such a column
-    return np.linalg.solve(r, (g + q @ (np.tril(m) + np.tril(m, -1).mT)).mT).mT
+    r = np.where(np.eye(r.shape[-1], dtype=bool) & (r == 0), 1, r)  # `qr` gives these slope NaN
+    return np.linalg.solve(r, (g + q @ mirror_lower(m)).mT).mT
 
 
 _q = Op("qr", lambda a: np.linalg.qr(a).Q, _q_rule)
@@ -58,15 +64,15 @@ def qr(a: Array, mode: str = "reduced") -> Any:
     # A column that depends on those before it leaves Q free to point anywhere from there on.
     new_parts = np.abs((q * a[..., :rows]).sum(axis=-2))
     lengths = np.linalg.norm(a[..., :rows], axis=-2)
-    free = np.cumsum(new_parts <= _rounding(lengths[..., None])[..., 0] * rows**0.5, axis=-1) > 0
+    free = np.cumsum(new_parts <= _tolerance(lengths[..., None])[..., 0] * rows**0.5, axis=-1) > 0
     q = qr_of_dependent_columns(q, free[..., None, :])
     r = np.triu(q.mT @ a)
     return r if mode == "r" else QRResult(q, r)
 
 
-def _marked(vectors: Array, values: Array) -> Array:
-    """Where sorted `values` repeat, their `vectors` could be rotated, and so have no slope."""
-    close = np.abs(np.diff(values, prepend=np.inf, append=np.inf)) <= _rounding(values)
+def _mark_ties(vectors: Array, values: Array) -> Array:
+    """`vectors`, with slope NaN where the sorted `values` repeat, since they are not unique."""
+    close = np.abs(np.diff(values, prepend=np.inf, append=np.inf)) <= _tolerance(values)
     repeated = close[..., :-1] | close[..., 1:]
     return vectors_of_repeated_values(vectors, repeated[..., None, : vectors.shape[-1]])
 
@@ -83,13 +89,14 @@ def _packed_eigh(a: Array, UPLO: Any) -> Array:
 
 
 def _eigh_factors(y: Array) -> EighResult:
-    return EighResult(y[..., 0, :], _marked(y[..., 1:, :], y[..., 0, :]))
+    return EighResult(y[..., 0, :], _mark_ties(y[..., 1:, :], y[..., 0, :]))
 
 
 def _eigh_rule(g: Array, y: Array, a: Array, UPLO: str) -> Array:
     # With P = V.T @ dA @ V, value i moves by P[i, i], and vector j towards i by P[i, j] / gap.
     values, v = _eigh_factors(y)
-    share = _onto_lower((v * g[..., :1, :] + v @ _over_gaps(v.mT @ g[..., 1:, :], values)) @ v.mT)
+    moves = v * g[..., :1, :] + v @ _over_gaps(v.mT @ g[..., 1:, :], values)
+    share = _fold_lower(moves @ v.mT)
     return share if UPLO in "Ll" else share.mT
 
 
@@ -109,7 +116,7 @@ def _packed_svd(a: Array, full: bool) -> Array:
     return np.concatenate([x.reshape(*s.shape[:-1], -1) for x in (u, s, vh)], axis=-1)
 
 
-def _cut_svd(y: Array, a: Array, full: bool) -> tuple[Array, Array, Array]:
+def _unpack_svd(y: Array, a: Array, full: bool) -> tuple[Array, Array, Array]:
     *stack, m, n = a.shape
     k = min(m, n)
     columns, rows = (m, n) if full else (k, k)
@@ -123,8 +130,8 @@ def _padded(s: Array, size: int) -> Array:
 
 
 def _svd_factors(y: Array, a: Array, full: bool) -> SVDResult:
-    (u, s, vh), (m, n) = _cut_svd(y, a, full), a.shape[-2:]
-    return SVDResult(_marked(u, _padded(s, m)), s, _marked(vh.mT, _padded(s, n)).mT)
+    (u, s, vh), (m, n) = _unpack_svd(y, a, full), a.shape[-2:]
+    return SVDResult(_mark_ties(u, _padded(s, m)), s, _mark_ties(vh.mT, _padded(s, n)).mT)
 
 
 def _through_vectors(g: Array, u: Array, s: Array) -> Array:
@@ -139,7 +146,7 @@ def _through_vectors(g: Array, u: Array, s: Array) -> Array:
 
 
 def _svd_rule(g: Array, y: Array, a: Array, full: bool) -> Array:
-    (u, s, vh), (g_u, g_s, g_vh) = _svd_factors(y, a, full), _cut_svd(g, a, full)
+    (u, s, vh), (g_u, g_s, g_vh) = _svd_factors(y, a, full), _unpack_svd(g, a, full)
     thin_u, thin_vh = u[..., : s.shape[-1]], vh[..., : s.shape[-1], :]
     left = thin_u * g_s[..., None, :] + _through_vectors(g_u, u, s)
     return left @ thin_vh + thin_u @ _through_vectors(g_vh.mT, vh.mT, s).mT
@@ -154,5 +161,4 @@ def svd(a: Array, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     return factors if compute_uv else factors.S
 
 
-def svdvals(x: Array) -> Array:
-    return svd(x, compute_uv=False)
+svdvals = partial(svd, compute_uv=False)

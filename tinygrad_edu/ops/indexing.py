@@ -1,9 +1,8 @@
 """Indexing picks entries out of an array; its derivative adds them back into an array of zeros."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -98,12 +97,7 @@ def flip(m: Array, axis: int | Sequence[int] | None = None) -> Array:
     return m[tuple(slice(None, None, -1 if i in axes else None) for i in range(m.ndim))]
 
 
-def fliplr(m: Array) -> Array:
-    return flip(m, 1)
-
-
-def flipud(m: Array) -> Array:
-    return flip(m, 0)
+fliplr, flipud = partial(flip, axis=1), partial(flip, axis=0)
 
 
 def _diagonal_rule(g: Array, y: Array, x: Array, offset: int, axis1: int, axis2: int) -> Array:

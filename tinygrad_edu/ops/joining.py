@@ -1,13 +1,14 @@
 """Joining arrays, and splitting them. Each is the other's derivative."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from .indexing import along
-from .op import Array, Op, Rule, only_numbers, operand, shaped
+from .op import Array, Op, Rule, shaped
 
 # Every rule receives all of an op's inputs, so one op over n arrays would take time n**2.
 MOST_INPUTS = 32
@@ -21,14 +22,14 @@ def _concatenate_rule(i: int) -> Rule:
     return rule
 
 
-def _stack_rule(i: int) -> Rule:
-    return lambda g, y, *parts, axis: along(g, i, axis)
-
-
 concatenated = Op(
     "concatenate", lambda *parts, axis: np.concatenate(parts, axis), each=_concatenate_rule
 )
-stacked = Op("stack", lambda *parts, axis: np.stack(parts, axis), each=_stack_rule)
+stacked = Op(
+    "stack",
+    lambda *parts, axis: np.stack(parts, axis),
+    each=lambda i: lambda g, y, *parts, axis: along(g, i, axis),
+)
 
 
 def _join(op: Op, parts: list[Array], axis: int) -> Array:
@@ -38,20 +39,13 @@ def _join(op: Op, parts: list[Array], axis: int) -> Array:
     return _join(concatenated, [op(*parts[i : i + MOST_INPUTS], axis=axis) for i in starts], axis)
 
 
-def _parts(arrays: Iterable[Any]) -> list[Array]:
-    """A part may itself be a list that holds Values, as in np.stack([[a, b], [c, d]])."""
-    parts = map(only_numbers, arrays)
-    return [np.stack(x) if isinstance(x, (list, tuple)) and x else operand(x) for x in parts]
-
-
 def concatenate(arrays: Iterable[Array], axis: int | None = 0) -> Array:
-    if axis is None:
-        return _join(concatenated, [np.ravel(x) for x in _parts(arrays)], 0)
-    return _join(concatenated, _parts(arrays), axis)
+    parts = [shaped(x).ravel() if axis is None else shaped(x) for x in arrays]
+    return _join(concatenated, parts, axis or 0)
 
 
 def stack(arrays: Iterable[Array], axis: int = 0) -> Array:
-    return _join(stacked, _parts(arrays), axis)
+    return _join(stacked, [shaped(x) for x in arrays], axis)
 
 
 def append(arr: Array, values: Array, axis: int | None = None) -> Array:
@@ -59,21 +53,20 @@ def append(arr: Array, values: Array, axis: int | None = None) -> Array:
 
 
 def hstack(tup: Iterable[Array]) -> Array:
-    parts = [np.atleast_1d(x) for x in _parts(tup)]
+    parts = [np.atleast_1d(shaped(x)) for x in tup]
     return concatenate(parts, 0 if parts[0].ndim == 1 else 1)
 
 
 def vstack(tup: Iterable[Array]) -> Array:
-    return concatenate([np.atleast_2d(x) for x in _parts(tup)], 0)
+    return concatenate([np.atleast_2d(shaped(x)) for x in tup], 0)
 
 
 def dstack(tup: Iterable[Array]) -> Array:
-    return concatenate([np.atleast_3d(x) for x in _parts(tup)], 2)
+    return concatenate([np.atleast_3d(shaped(x)) for x in tup], 2)
 
 
 def column_stack(tup: Iterable[Array]) -> Array:
-    parts = map(shaped, _parts(tup))
-    return concatenate([x.reshape(x.size, 1) if x.ndim < 2 else x for x in parts], 1)
+    return concatenate([x.reshape(x.size, 1) if x.ndim < 2 else x for x in map(shaped, tup)], 1)
 
 
 def _blocks(arrays: Any) -> tuple[Array, int]:
@@ -92,31 +85,20 @@ def block(arrays: Any) -> Array:
     return _blocks(arrays)[0]
 
 
-def _splitting(function: Callable[..., Any]) -> Callable[..., list[Array]]:
-    """For a NumPy function that cuts an axis: let it cut the positions, and slice as it did."""
-
-    def apply(ary: Array, indices_or_sections: Any, axis: int = 0) -> list[Array]:
-        positions = np.arange(ary.shape[normalize_axis_index(axis, ary.ndim)])
-        runs = function(positions, indices_or_sections)
-        cuts = [slice(int(run[0]), int(run[-1]) + 1) if len(run) else slice(0) for run in runs]
-        return [along(ary, cut, axis) for cut in cuts]
-
-    return apply
+def _split(function: Any, ary: Array, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+    """Let NumPy's `function` cut the positions along the axis, and slice where it did."""
+    positions = np.arange(ary.shape[normalize_axis_index(axis, ary.ndim)])
+    runs = function(positions, indices_or_sections)
+    cuts = [slice(int(run[0]), int(run[-1]) + 1) if len(run) else slice(0) for run in runs]
+    return [along(ary, cut, axis) for cut in cuts]
 
 
-split, array_split = _splitting(np.split), _splitting(np.array_split)
+split, array_split = partial(_split, np.split), partial(_split, np.array_split)
+vsplit, dsplit = partial(split, axis=0), partial(split, axis=2)
 
 
 def hsplit(ary: Array, indices_or_sections: Any) -> list[Array]:
     return split(ary, indices_or_sections, 0 if ary.ndim == 1 else 1)
-
-
-def vsplit(ary: Array, indices_or_sections: Any) -> list[Array]:
-    return split(ary, indices_or_sections, 0)
-
-
-def dsplit(ary: Array, indices_or_sections: Any) -> list[Array]:
-    return split(ary, indices_or_sections, 2)
 
 
 def unstack(x: Array, *, axis: int = 0) -> tuple[Array, ...]:

@@ -1,7 +1,7 @@
-"""Which results are views, and how their entries lie in memory. A write shows both.
+"""Makes each result a view or a copy just as NumPy's is, so that a write reaches the same entries.
 
 Our np.take is written with indexing, and so may give a view, where NumPy's gives a new array. The
-layout counts too, since it decides whether a later reshape is a view.
+order in memory must match too, since it decides whether a later reshape is a view.
 """
 
 from typing import Any

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from . import products, shape
-from .op import Array, Op, shaped
-from .products import as_rows, is_large_beside
-from .reductions import Axis, aligned, axes_of, in_rows, length
+from .factorizations import mirror_lower
+from .op import Array, Op, Recorder, shaped
+from .products import as_rows, meets_large_stack
+from .reductions import Axis, aligned, axes_of, length, merge_axes
 from .shape import detach, sum_to
-from .undefined import pinv_cut_off_by_rcond
+from .undefined import nan_check, pinv_cut_off_by_rcond
 
 _inv = Op("inv", np.linalg.inv, lambda g, y, a: -y.mT @ g @ y.mT)
 _solve = Op(
@@ -29,7 +30,7 @@ def inv(a: Array) -> Array:
 
 def solve(a: Array, b: Array) -> Array:
     a, b = shaped(a), shaped(b)
-    if is_large_beside(a, b):  # then `a` is factored only once, too
+    if meets_large_stack(a, b):  # then `a` is factored only once, too
         return _solve(a, as_rows(b.mT).T).T.reshape(b.mT.shape).mT
     return _solve(a, b[:, None])[..., 0] if b.ndim == 1 else _solve(a, b)
 
@@ -45,12 +46,12 @@ def _pinv_rule(g: Array, y: Array, a: Array, rcond: Any) -> Array:
 _pinv = Op("pinv", np.linalg.pinv, _pinv_rule)
 
 
-def pinv(a: Array, rcond: Any = None, *, rtol: Any = None) -> Array:
-    a, cutoff = shaped(a), rtol if rcond is None else rcond
+def pinv(a: Array, rcond: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Array:
+    a, cutoff = mirror_lower(a) if hermitian else shaped(a), rtol if rcond is None else rcond
     y = _pinv(a, rcond=cutoff)
     if cutoff is None:
         return y
-    # The rule holds if the singular values that were cut off are 0, but for rounding.
+    # The rule holds only if the singular values that were cut off are 0, to within rounding.
     truncated = np.linalg.matrix_rank(a, rtol=cutoff) < np.linalg.matrix_rank(a)
     return pinv_cut_off_by_rcond(y, truncated[..., None, None])
 
@@ -61,8 +62,11 @@ def lstsq(a: Array, b: Array, rcond: Any = None) -> tuple[Array, Array, Array, A
     if rcond is None or rcond < 0:
         rcond = np.finfo(s.dtype).eps * (max(rows, columns) if rcond is None else 1)
     x, rank = np.linalg.pinv(a, rcond) @ b, np.linalg.matrix_rank(a, rtol=rcond)
+    has_residuals = rows > columns and (isinstance(rank, Recorder) or rank == columns)
+    if has_residuals and isinstance(rank, Recorder):  # traced: at a lower rank, run eagerly instead
+        x = nan_check(np.where(rank == columns, x, np.nan))
     residuals = np.atleast_1d(((a @ x - b) ** 2).sum(axis=0))
-    return x, residuals if rows > columns == rank else residuals[:0], rank.astype(np.intc), s
+    return x, residuals if has_residuals else residuals[:0], rank.astype(np.intc), s
 
 
 def norm(x: Array, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> Array:
@@ -91,15 +95,15 @@ def norm(x: Array, ord: Any = None, axis: Axis = None, keepdims: bool = False) -
 def _p_norm(sizes: Array, p: float, axes: Axis) -> Array:
     # In units of the entry that dominates, no power overflows. The unit cancels, so it is constant.
     unit = norm(detach(sizes), p * np.inf, axes, keepdims=True)
-    # Zeros stay out of the powers, whose slope there may be infinite. So does a settled result.
-    settled, zero = (unit == 0) | (unit == np.inf), sizes == 0
-    scaled = np.where(settled | zero, 1, sizes) / np.where(settled, 1, unit)
+    # A power's slope at 0 may be infinite, so zeros stay out. A unit of 0 or inf is the answer.
+    is_answer, zero = (unit == 0) | (unit == np.inf), sizes == 0
+    scaled = np.where(is_answer | zero, 1, sizes) / np.where(is_answer, 1, unit)
     total = np.where(zero, 0, scaled**p).sum(axis=axes, keepdims=True)
-    return unit * np.where(settled, 1, total) ** (1 / p)
+    return unit * np.where(is_answer, 1, total) ** (1 / p)
 
 
 def vector_norm(x: Array, *, axis: Axis = None, keepdims: bool = False, ord: Any = 2) -> Array:
-    y = norm(in_rows(x, axis), ord, -1)
+    y = norm(merge_axes(x, axis), ord, -1)
     return aligned(y, x, axes_of(x, axis)) if keepdims else y
 
 

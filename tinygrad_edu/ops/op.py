@@ -169,9 +169,18 @@ def operand(x: Any) -> Array:
     return x if isinstance(x, _READY) else np.asarray(x)
 
 
+def holds_value(x: Any) -> bool:
+    """Whether `x` is a Value, or a list or tuple with one in it at any depth."""
+    if isinstance(x, (list, tuple)):
+        return not set(map(type, x)) <= {int, float} and any(map(holds_value, x))
+    return isinstance(x, Recorder)
+
+
 def shaped(x: Any) -> Array:
-    """An operand beside a Value, as something with a `.shape`."""
-    return x if isinstance(x, Recorder) else np.asarray(only_numbers(x))
+    """`x` as something with a `.shape`: a Value if it holds any, as [a, 0] does, else an array."""
+    if isinstance(x, Recorder) or type(x) is np.ndarray:
+        return x
+    return np.stack([shaped(item) for item in x]) if holds_value(x) else np.asarray(only_numbers(x))
 
 
 def only_numbers(x: Any) -> Any:
@@ -214,9 +223,12 @@ def is_ours(x: Any) -> bool:
     return str(getattr(x, "__module__", "")).partition(".")[0] == __name__.partition(".")[0]
 
 
-def no_rule(what: str) -> TypeError:
-    """The error for a NumPy function or keyword that cannot be differentiated here."""
-    return TypeError(
+class NoRuleError(TypeError):
+    """A NumPy function or keyword that cannot be differentiated here."""
+
+
+def no_rule(what: str) -> NoRuleError:
+    return NoRuleError(
         f"{what} has no derivative rule. Write it with other functions, pass v.data if no gradient "
         "should flow, or add a rule: f = tg.Op('f', forward, lambda g, y, x: g * <dy/dx>)."
     )

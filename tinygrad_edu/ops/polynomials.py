@@ -1,7 +1,10 @@
 """Polynomials and interpolation. Convolution, a sliding dot product, multiplies polynomials."""
 
+from typing import Any
+
 import numpy as np
 
+from .cumulative import in_dtype
 from .indexing import getitem
 from .op import Array, Op, operand, shaped
 
@@ -47,11 +50,18 @@ def polyfit(x: Array, y: Array, deg: int) -> Array:
     return ((np.linalg.pinv(powers / scale) @ shaped(y)).T / scale).T
 
 
-def interp(x: Array, xp: Array, fp: Array, left: Array = None, right: Array = None) -> Array:
+def interp(
+    x: Array, xp: Array, fp: Array, left: Array = None, right: Array = None, period: Array = None
+) -> Array:
     """Straight lines between the points. At a point, the slope is that of the line to its right."""
     x, xp, fp = (shaped(v).astype(np.float64) for v in (x, xp, fp))
     if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:
         raise ValueError(f"interp: xp has shape {xp.shape} and fp {fp.shape}. Pass equal vectors.")
+    if period is not None:  # sort the points within one period, and add the next one on either side
+        order = np.pad(np.argsort(xp % abs(period)), 1, "wrap")
+        turns = np.r_[-1, np.zeros(len(xp)), 1]
+        x, xp = x % abs(period), getitem(xp % abs(period), order) + turns * abs(period)
+        fp = getitem(fp, order)
     i = np.clip(np.searchsorted(xp, x, side="right") - 1, 0, max(len(xp) - 2, 0))
     j = np.minimum(i + 1, len(xp) - 1)
     x0, x1, f0, f1 = getitem(xp, i), getitem(xp, j), getitem(fp, i), getitem(fp, j)
@@ -61,12 +71,18 @@ def interp(x: Array, xp: Array, fp: Array, left: Array = None, right: Array = No
 
 
 def linspace(
-    start: Array, stop: Array, num: int = 50, endpoint: bool = True, retstep: bool = False
+    start: Array,
+    stop: Array,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: Any = None,
+    axis: int = 0,
 ) -> Array:
     start, stop = operand(start), operand(stop)
     t, step = np.linspace(0, 1, num, endpoint, retstep=True, dtype=np.result_type(start, stop, 1.0))
     t = t.reshape(-1, *[1] * max(np.ndim(start), np.ndim(stop)))
-    y = np.where(t == 1, stop, start + t * (stop - start))
+    y = np.moveaxis(in_dtype(np.where(t == 1, stop, start + t * (stop - start)), dtype), 0, axis)
     return (y, float(step) * (stop - start)) if retstep else y
 
 

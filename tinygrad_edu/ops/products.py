@@ -38,10 +38,10 @@ def as_rows(x: Array) -> Array:
     return x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
 
 
-def is_large_beside(matrix: Array, stack: Array) -> bool:
-    """Whether `matrix` should meet `stack` in one product, and not get a gradient per member.
+def meets_large_stack(matrix: Array, stack: Array) -> bool:
+    """Whether to treat `stack` as one wide matrix, so that `matrix` gets one gradient, not many.
 
-    A small case stays as it was written, so that `explain` shows the user's formula.
+    A small stack stays as it is, so that `explain` shows the user's formula.
     """
     return stack.ndim > 2 == matrix.ndim and matrix.size * math.prod(stack.shape[:-2]) > 4096
 
@@ -56,7 +56,7 @@ def matmul(a: Array, b: Array) -> Array:
         )
     if len(left) > 2 == len(right):  # one large product is far quicker than a stack of small ones
         return matrix_product(as_rows(a), b).reshape(*left[:-1], right[1])
-    if is_large_beside(a, b):
+    if meets_large_stack(a, b):
         return matmul(b.mT, a.T).mT
     return matrix_product(a, b)
 
@@ -151,20 +151,20 @@ contraction = View(  # as in NumPy, einsum('ii->i', a) is a view
 
 
 def einsum(*arguments: Any, optimize: Any = None) -> Array:
-    subscripts, *operands = arguments if isinstance(arguments[0], str) else _lettered(arguments)
+    subscripts, *operands = arguments if isinstance(arguments[0], str) else _as_letters(arguments)
     operands = [shaped(x) for x in operands]
     terms, output = _spelled_out(subscripts, operands)
     sizes = {label: n for term, x in zip(terms, operands) for label, n in zip(term, x.shape)}
     worth_planning = len(operands) > 1 and math.prod(sizes.values()) > 50_000
-    if worth_planning:  # a plan works on some operands apart, and small integers would overflow
+    if worth_planning:  # a plan multiplies in pairs, and two uint8 arrays would overflow
         dtype = np.result_type(*operands)
         operands = [x if x.dtype == dtype else x.astype(dtype) for x in operands]
-    # Unless it is given room, a plan shuns any step whose result is larger than the operands.
+    # Without this memory limit, NumPy allows no intermediate result larger than the operands.
     plan = ("greedy", 2**27) if worth_planning and len(operands) > 2 else worth_planning
     return contraction(*operands, subscripts=f"{','.join(terms)}->{output}", optimize=plan)
 
 
-def _lettered(arguments: Sequence[Any]) -> tuple[Any, ...]:
+def _as_letters(arguments: Sequence[Any]) -> tuple[Any, ...]:
     """The form einsum(a, [0, 1], b, [1], [0]) as the form einsum("AB,B->A", a, b)."""
     letters = dict(enumerate(sorted(ascii_letters))) | {...: "..."}
     terms = ["".join(letters[i] for i in labels) for labels in arguments[1::2]]

@@ -1,4 +1,4 @@
-"""Functions that only move entries about. Some run NumPy's own on the positions, and then index."""
+"""Functions that only move entries about. `insert` asks NumPy's own where each one goes."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,19 +6,11 @@ from typing import Any
 import numpy as np
 
 from .op import Array, Op, View, shaped
-from .patches import scatter
-
-
-def _positions(a: Array) -> Array:
-    return np.arange(a.size).reshape(a.shape)
-
-
-def resize(a: Array, new_shape: Any) -> Array:
-    return np.take(a, np.resize(_positions(a), new_shape))
+from .patches import positions, scatter
 
 
 def _windows_rule(g: Array, y: Array, x: Array, **how: Any) -> Array:
-    places = _windows(_positions(x), **how)
+    places = _windows(positions(x.shape), **how)
     return scatter(g, at=[(places,)], shape=(x.size,)).reshape(x.shape)
 
 
@@ -36,12 +28,8 @@ def rot90(m: Array, k: int = 1, axes: Any = (0, 1)) -> Array:
 
 
 def rollaxis(a: Array, axis: int, start: int = 0) -> Array:
-    # In an array whose axis i has length i, the new shape spells out the new order.
+    # As in moveaxis, the new shape of an empty array of shape (0, 1, 2, ...) is the order.
     return a.transpose(np.rollaxis(np.empty(range(a.ndim)), axis, start).shape)
-
-
-def compress(condition: Array, a: Array, axis: int | None = None) -> Array:
-    return np.take(a, np.flatnonzero(condition), axis)
 
 
 def diagflat(v: Array, k: int = 0) -> Array:
@@ -50,7 +38,7 @@ def diagflat(v: Array, k: int = 0) -> Array:
 
 def insert(arr: Array, obj: Any, values: Array, axis: int | None = None) -> Array:
     arr, values = shaped(arr), shaped(values)
-    order = np.insert(_positions(arr), obj, arr.size + _positions(values), axis)
+    order = np.insert(positions(arr.shape), obj, arr.size + positions(values.shape), axis)
     return np.concatenate([arr, values.astype(arr.dtype)], axis=None)[order]
 
 

@@ -1,7 +1,7 @@
 """Ops that combine the entries along some axes. Each rule spreads the gradient back over them."""
 
 import math
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -35,7 +35,7 @@ def aligned(y: Array, x: Array, axis: Axis = None, keepdims: bool = False) -> Ar
     return y.reshape([1 if i in axes else size for i, size in enumerate(x.shape)])
 
 
-def in_rows(x: Array, axis: Axis) -> Array:
+def merge_axes(x: Array, axis: Axis) -> Array:
     """`x` with the axes to be reduced merged into one, which comes last."""
     axes = axes_of(x, axis)
     kept = [i for i in range(x.ndim) if i not in axes]
@@ -67,7 +67,7 @@ def _ranked(x: Array, rank: int) -> Array:
 
 def _prod_rule(g: Array, y: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
     # The slope at each entry is the product of the others. y / x would fail at a zero.
-    rows, axes = in_rows(x, axis), axes_of(x, axis)
+    rows, axes = merge_axes(x, axis), axes_of(x, axis)
     others = product_of_others(rows).reshape(rows.shape[:-1] + tuple(x.shape[i] for i in axes))
     return aligned(g, x, axis, keepdims) * np.moveaxis(others, range(-len(axes), 0), axes)
 
@@ -96,31 +96,29 @@ _prod = Op("prod", np.prod, _prod_rule)
 length = Op("norm", _length, _length_rule)
 
 
-def _reducing(op: Op, combine: Callable[..., Array], neutral: float) -> Callable[..., Array]:
-    """NumPy's keywords. `combine` takes in one more number; `neutral` is one that does nothing."""
-
-    def apply(
-        a: Array,
-        axis: Axis = None,
-        dtype: Any = None,
-        *,
-        keepdims: bool = False,
-        initial: Any = None,
-        where: Any = True,
-    ) -> Array:
-        a = in_dtype(a, dtype)
-        if where is not True:
-            a = np.where(np.broadcast_to(where, a.shape), a, neutral)
-        if initial is None:
-            return op(a, axis=axis, keepdims=keepdims)
-        if not a.size:  # there is no greatest of nothing, but there is a sum, of the same shape
-            return summed(a, axis=axis, keepdims=keepdims) + initial
-        return combine(op(a, axis=axis, keepdims=keepdims), initial)
-
-    return apply
+def _reduce(
+    op: Op,
+    combine: np.ufunc,  # takes in `initial`
+    neutral: float,  # stands in for an entry that `where` leaves out
+    a: Array,
+    axis: Axis = None,
+    dtype: Any = None,
+    *,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Array:
+    a = in_dtype(a, dtype)
+    if where is not True:
+        a = np.where(np.broadcast_to(where, a.shape), a, neutral)
+    if initial is None:
+        return op(a, axis=axis, keepdims=keepdims)
+    if not a.size:  # an empty array has no max, but its sum is zeros of the right shape
+        return summed(a, axis=axis, keepdims=keepdims) + initial
+    return combine(op(a, axis=axis, keepdims=keepdims), initial)
 
 
-sum = _reducing(summed, np.add, 0)
-prod = _reducing(_prod, np.multiply, 1)
-max = amax = _reducing(greatest, np.maximum, -np.inf)
-min = amin = _reducing(least, np.minimum, np.inf)
+sum = partial(_reduce, summed, np.add, 0)
+prod = partial(_reduce, _prod, np.multiply, 1)
+max = amax = partial(_reduce, greatest, np.maximum, -np.inf)
+min = amin = partial(_reduce, least, np.minimum, np.inf)

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from .op import Array, NonDifferentiable, Selection, shaped
+from .op import Array, NonDifferentiable, Selection
 
-# A NaN is passed on, so it gets the gradient: x > 0 would give it 0, and hide it.
+# The rule tests y != 0, not x > 0, so that a NaN input gets the gradient and is not hidden.
 relu = Selection("relu", lambda x: np.maximum(x, 0), lambda g, y, x: g * (y != 0))
 
 
-def _victory(a: Array, b: Array) -> Array:
+def _share_of_max(a: Array, b: Array) -> Array:
     """1 where `a` is the greater or either is NaN, and a half at a tie."""
     return np.logical_not(a <= b) + np.float32(0.5) * (a == b)  # float32 widens nothing
 
@@ -19,14 +19,14 @@ def _victory(a: Array, b: Array) -> Array:
 maximum = Selection(
     "maximum",
     np.maximum,
-    lambda g, y, a, b: g * _victory(a, b),
-    lambda g, y, a, b: g * _victory(b, a),
+    lambda g, y, a, b: g * _share_of_max(a, b),
+    lambda g, y, a, b: g * _share_of_max(b, a),
 )
 minimum = Selection(
     "minimum",
     np.minimum,
-    lambda g, y, a, b: g * _victory(b, a),
-    lambda g, y, a, b: g * _victory(a, b),
+    lambda g, y, a, b: g * _share_of_max(b, a),
+    lambda g, y, a, b: g * _share_of_max(a, b),
 )
 
 _where = Selection(
@@ -60,12 +60,6 @@ def select(condlist: Sequence[Array], choicelist: Sequence[Array], default: Arra
     return default
 
 
-def choose(a: Array, choices: Sequence[Array]) -> Array:
-    if np.any((shaped(a) < 0) | (shaped(a) >= len(choices))):
-        raise ValueError(f"choose: there are {len(choices)} choices, and a position outside them.")
-    return select([shaped(a) == i for i in range(len(choices))], list(choices))
-
-
 def nan_to_num(
     x: Array, *, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Array:
@@ -80,7 +74,7 @@ _clip = Selection(
     np.clip,
     lambda g, y, x, low, high: g * np.logical_not((x < low) | (x > high)),
     lambda g, y, x, low, high: g * ((x < low) & (low <= high)),
-    lambda g, y, x, low, high: g * ((x > high) | (low > high)),  # of crossed bounds, high wins
+    lambda g, y, x, low, high: g * ((x > high) | (low > high)),  # if low > high, y is high
 )
 
 
@@ -110,13 +104,9 @@ def partition(a: Array, kth: Any, axis: int | None = -1) -> Array:
     return np.take_along_axis(a, _partition_order(a, kth=kth, axis=axis), axis)
 
 
-def _lower(m: Array, k: int) -> Array:
-    return np.tril(np.ones(m.shape[-2:], bool), k)
-
-
 def tril(m: Array, k: int = 0) -> Array:
-    return _where(_lower(m, k), m, 0)
+    return _where(np.tri(*np.shape(m)[-2:], k=int(k), dtype=bool), m, 0)
 
 
 def triu(m: Array, k: int = 0) -> Array:
-    return _where(_lower(m, int(k) - 1), 0, m)
+    return _where(np.tri(*np.shape(m)[-2:], k=int(k) - 1, dtype=bool), 0, m)

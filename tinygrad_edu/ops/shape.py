@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,8 @@ from .patches import Rearrangement
 
 Axes = int | Sequence[int]
 
-# Added one by one, more float32 numbers than this drift: by 1% over a million. A shorter sum may be
-# written as a dot product, which takes a third of the time of `.sum()`.
+# A float32 sum of more rows than this loses digits (1% over a million), so it is done in float64.
+# A shorter sum may be written as a dot product, which takes a third of the time of `.sum()`.
 SHORT_SUM = 4096
 row_of_ones = lru_cache(64)(np.ones)
 
@@ -105,12 +105,8 @@ def swapaxes(a: Array, axis1: int, axis2: int) -> Array:
     return transposed(a, axes=tuple(order))
 
 
-def matrix_transpose(x: Array) -> Array:
-    return swapaxes(x, -1, -2)
-
-
 def moveaxis(a: Array, source: Axes, destination: Axes) -> Array:
-    # In an array whose axis i has length i, the new shape spells out the new order.
+    # Let NumPy move the axes of an empty array of shape (0, 1, 2, ...): its new shape is the order.
     return transposed(a, axes=np.moveaxis(np.empty(range(a.ndim)), source, destination).shape)
 
 
@@ -131,25 +127,20 @@ def meshgrid(*xi: Array, indexing: str = "xy") -> tuple[Array, ...]:
     return tuple(x.swapaxes(0, 1) for x in grids) if indexing == "xy" and len(xi) > 1 else grids
 
 
-def _reshaping(function: Callable[..., Array]) -> Callable[..., Array]:
+def _reshape_as(function: Callable[..., Array], a: Array, *args: Any, **options: Any) -> Array:
     """For a NumPy function that only changes the shape: ask it which shape, and reshape."""
-
-    def apply(a: Array, *args: Any, **options: Any) -> Array:
-        return reshaped(a, shape=function(np.empty(a.shape, bool), *args, **options).shape)
-
-    return apply
+    return reshaped(a, shape=function(np.empty(a.shape, bool), *args, **options).shape)
 
 
-def _at_least(function: Callable[..., Array]) -> Callable[..., Array]:
-    def apply(*arrays: Array) -> Array:
-        results = tuple(_reshaping(function)(shaped(a)) for a in arrays)
-        return results[0] if len(results) == 1 else results
-
-    return apply
+def _at_least(function: Callable[..., Array], *arrays: Array) -> Array:
+    results = tuple(_reshape_as(function, shaped(a)) for a in arrays)
+    return results[0] if len(results) == 1 else results
 
 
-squeeze, expand_dims = _reshaping(np.squeeze), _reshaping(np.expand_dims)
-atleast_1d, atleast_2d, atleast_3d = map(_at_least, (np.atleast_1d, np.atleast_2d, np.atleast_3d))
+matrix_transpose = partial(swapaxes, axis1=-1, axis2=-2)
+squeeze, expand_dims = partial(_reshape_as, np.squeeze), partial(_reshape_as, np.expand_dims)
+atleast_1d, atleast_2d = partial(_at_least, np.atleast_1d), partial(_at_least, np.atleast_2d)
+atleast_3d = partial(_at_least, np.atleast_3d)
 
 
 def tile(A: Array, reps: Axes) -> Array:

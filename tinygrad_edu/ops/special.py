@@ -11,7 +11,7 @@ from .op import Array, Op, Rule, no_rule
 ROOT_PI, ROOT_2_PI = math.sqrt(math.pi), math.sqrt(2 * math.pi)
 
 
-def _refused(function: str, argument: str) -> Rule:
+def _no_rule_in(function: str, argument: str) -> Rule:
     def rule(*_: Array) -> Array:
         raise no_rule(f"scipy.special.{function}, in its argument {argument},")
 
@@ -57,14 +57,14 @@ def _betainc_rule(g: Array, y: Array, a: Array, b: Array, x: Array) -> Array:
     return g * np.exp(xlogy(a - 1, x) + xlog1py(b - 1, -x) - betaln(a, b))
 
 
-gammainc = Op("gammainc", sp.gammainc, _refused("gammainc", "a"), _gammainc_rule)
+gammainc = Op("gammainc", sp.gammainc, _no_rule_in("gammainc", "a"), _gammainc_rule)
 gammaincc = Op(
     "gammaincc",
     sp.gammaincc,
-    _refused("gammaincc", "a"),
+    _no_rule_in("gammaincc", "a"),
     lambda g, *rest: _gammainc_rule(-g, *rest),
 )
-betainc = Op("betainc", sp.betainc, *[_refused("betainc", "a or b")] * 2, _betainc_rule)
+betainc = Op("betainc", sp.betainc, *[_no_rule_in("betainc", "a or b")] * 2, _betainc_rule)
 
 erf = Op("erf", sp.erf, lambda g, y, x: g * 2 / ROOT_PI * np.exp(-x * x))
 erfc = Op("erfc", sp.erfc, lambda g, y, x: -g * 2 / ROOT_PI * np.exp(-x * x))

@@ -1,17 +1,28 @@
 """Averages and spreads. They are written in terms of the reductions."""
 
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .cumulative import in_dtype
 from .op import Array, Op, operand, shaped
-from .reductions import Axis, aligned, averaged, axes_of, count, in_rows, length, prod, ranked, sum
+from .reductions import (
+    Axis,
+    aligned,
+    averaged,
+    axes_of,
+    count,
+    length,
+    merge_axes,
+    prod,
+    ranked,
+    sum,
+)
 from .shape import detach
 
 
-def _counted(a: Array, axis: Axis, keepdims: bool, where: Any) -> Array:
+def _count_where(a: Array, axis: Axis, keepdims: bool, where: Any) -> Array:
     """How many entries `where` leaves for each entry of the result."""
     return np.broadcast_to(where, a.shape).astype(a.dtype).sum(axis=axis, keepdims=keepdims)
 
@@ -22,51 +33,40 @@ def mean(
     a = in_dtype(a, dtype)
     if where is True:
         return averaged(a, axis=axis, keepdims=keepdims)
-    return sum(a, axis, keepdims=keepdims, where=where) / _counted(a, axis, keepdims, where)
+    return sum(a, axis, keepdims=keepdims, where=where) / _count_where(a, axis, keepdims, where)
 
 
-def _spread(measure: Callable[..., Array]) -> Callable[..., Array]:
-    """NumPy's keywords, for a function of the deviations and their degrees of freedom."""
-
-    def apply(
-        a: Array,
-        axis: Axis = None,
-        dtype: Any = None,
-        *,
-        ddof: float = 0,
-        correction: float = 0,  # the same as ddof
-        keepdims: bool = False,
-        where: Any = True,
-    ) -> Array:
-        a, lost = in_dtype(a, dtype), float(ddof or correction)
-        deviations = a - mean(a, axis, keepdims=True, where=where)
-        if where is True:
-            freedom = a.dtype.type(max(count(a, axis) - lost, 0))
-        else:
-            deviations = np.where(where, deviations, 0)
-            freedom = np.maximum(_counted(a, axis, keepdims, where) - lost, 0)
-        return measure(deviations, freedom, axis=axis, keepdims=keepdims)
-
-    return apply
+def _spread(
+    root: bool,
+    a: Array,
+    axis: Axis = None,
+    dtype: Any = None,
+    *,
+    ddof: float = 0,
+    correction: float = 0,  # the same as ddof
+    keepdims: bool = False,
+    where: Any = True,
+) -> Array:
+    a, lost = in_dtype(a, dtype), float(ddof or correction)
+    deviations = a - mean(a, axis, keepdims=True, where=where)
+    if where is True:
+        freedom = a.dtype.type(max(count(a, axis) - lost, 0))
+    else:
+        deviations = np.where(where, deviations, 0)
+        freedom = np.maximum(_count_where(a, axis, keepdims, where) - lost, 0)
+    if root:  # a length has gradient 0 at equal numbers, where the root of the variance has NaN
+        return length(deviations, axis=axis, keepdims=keepdims) / np.sqrt(freedom)
+    return sum(deviations**2, axis, keepdims=keepdims) / freedom
 
 
-var = _spread(lambda deviations, freedom, **axes: sum(deviations**2, **axes) / freedom)
-# A length, not the root of the variance, so that equal numbers have gradient 0.
-std = _spread(lambda deviations, freedom, **axes: length(deviations, **axes) / np.sqrt(freedom))
+def _without_nans(f: Any, a: Array, axis: Axis = None, *, where: Any = True, **how: Any) -> Array:
+    return f(a, axis, where=~np.isnan(a) & where, **how)
 
 
-def _without_nans(reduce: Callable[..., Array]) -> Callable[..., Array]:
-    def apply(a: Array, axis: Axis = None, *, where: Any = True, **options: Any) -> Array:
-        return reduce(a, axis, where=~np.isnan(a) & where, **options)
-
-    return apply
-
-
-nansum, nanprod, nanmean, nanvar, nanstd = map(_without_nans, (sum, prod, mean, var, std))
-
-
-def nancumsum(a: Array, axis: int | None = None) -> Array:
-    return np.cumsum(np.where(np.isnan(a), 0, a), axis)
+var, std = partial(_spread, False), partial(_spread, True)
+nansum, nanprod, nanmean, nanvar, nanstd = (
+    partial(_without_nans, f) for f in (sum, prod, mean, var, std)
+)
 
 
 def nanmax(a: Array, axis: Axis = None, *, keepdims: bool = False) -> Array:
@@ -100,7 +100,7 @@ def ptp(a: Array, axis: Axis = None, *, keepdims: bool = False) -> Array:
 
 
 def median(a: Array, axis: Axis = None, *, keepdims: bool = False) -> Array:
-    rows, size = in_rows(a, axis), count(a, axis)
+    rows, size = merge_axes(a, axis), count(a, axis)
     y = ranked(rows, rank=size // 2) if size else rows.mean(-1)
     if size and size % 2 == 0:
         y = (ranked(rows, rank=size // 2 - 1) + y) / 2
@@ -112,7 +112,7 @@ def quantile(a: Array, q: Array, axis: Axis = None, *, keepdims: bool = False) -
     dtype, q = np.result_type(a, q, 1.0), shaped(q)
     if not np.all((q >= 0) & (q <= 1)):
         raise ValueError("quantile: q must be from 0 to 1, or for a percentile from 0 to 100.")
-    ordered = np.moveaxis(np.sort(in_rows(a, axis)), -1, 0)
+    ordered = np.moveaxis(np.sort(merge_axes(a, axis)), -1, 0)
     place = q * (len(ordered) - 1)
     below = np.clip(place, 0, max(len(ordered) - 2, 0)).astype(int)
     above = np.minimum(below + 1, len(ordered) - 1)
@@ -128,24 +128,30 @@ def percentile(a: Array, q: Array, axis: Axis = None, *, keepdims: bool = False)
 
 
 def cov(
-    m: Array, y: Array = None, rowvar: bool = True, bias: bool = False, ddof: int | None = None
+    m: Array,
+    y: Array = None,
+    rowvar: bool = True,
+    bias: bool = False,
+    ddof: int | None = None,
+    fweights: Array = None,
+    aweights: Array = None,
 ) -> Array:
     parts = [shaped(x) for x in (m, y) if x is not None]
     if any(x.ndim > 2 for x in parts):
         raise ValueError("cov: the data has more than 2 axes. Pass a row for each variable.")
     rows = np.vstack([x if rowvar else x.T for x in parts]).astype(np.float64)
-    deviations = rows - rows.mean(axis=1, keepdims=True)
-    freedom = max(rows.shape[1] - (int(not bias) if ddof is None else ddof), 0)
-    return np.squeeze(deviations @ deviations.T / freedom)
+    counts, precisions = (np.ones(rows.shape[1]) if w is None else w for w in (fweights, aweights))
+    weights = shaped(counts) * shaped(precisions)
+    deviations = rows - average(rows, 1, weights, keepdims=True)
+    lost = (int(not bias) if ddof is None else ddof) * average(precisions, weights=weights)
+    return np.squeeze(deviations * weights @ deviations.T / np.maximum(weights.sum() - lost, 0))
 
 
 def corrcoef(x: Array, y: Array = None, rowvar: bool = True) -> Array:
     c = cov(x, y, rowvar)
     spread = np.sqrt(np.diag(c) if c.ndim else c)
     r = c / spread[..., None] / spread if c.ndim else c / c
-    return r + detach(
-        np.clip(r, -1, 1) - r
-    )  # rounding may pass 1, and that is no reason to be flat
+    return r + detach(np.clip(r, -1, 1) - r)  # clip the rounding error, but keep the slope
 
 
 _bincount = Op("bincount", np.bincount, None, lambda g, y, x, weights, minlength: np.take(g, x))

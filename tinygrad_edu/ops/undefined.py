@@ -18,6 +18,15 @@ vectors_of_repeated_values = _undefined_where("vectors_of_repeated_values")
 qr_of_dependent_columns = _undefined_where("qr_of_dependent_columns")
 pinv_cut_off_by_rcond = _undefined_where("pinv_cut_off_by_rcond")
 
+
+def _checked(x: Array, is_bad: Array, message: str) -> Array:
+    if np.any(is_bad):
+        raise ValueError(message)
+    return x
+
+
+# `x`, or a ValueError if an entry is bad. Unlike an `if`, an op is run again by `jit` and `vmap`.
+checked = Op("checked", _checked, lambda g, y, x, is_bad, message: g, None)
 # a * b, but 0 wherever `a` is 0, even if `b` is NaN.
 multiply_no_nan: Op = Op(
     "multiply_no_nan",
@@ -32,8 +41,8 @@ def direction(x: Array, length: Array) -> Array:
     return x / np.where(length == 0, np.inf, length)
 
 
-# g * direction(x, length). The direction jumps at x = 0, so if x moves there, its slope is NaN. The
-# slope 0 would give norm(x)**2 the Hessian 0 at the origin, where it is twice the identity.
+# g * direction(x, length), as one op. The direction jumps at x = 0, so its slope there is NaN. With
+# the slope 0, norm(x)**2 would get the Hessian 0 at the origin, and not twice the identity.
 norm_gradient: Op = Op(
     "norm_gradient",
     lambda g, x, length: g * direction(x, length),
@@ -44,7 +53,7 @@ norm_gradient: Op = Op(
 
 
 class NanInReplay(TraceError):
-    """A traced derivative is NaN, which the masks of an eager pass may yet mend."""
+    """A replay met NaN. The call is then run eagerly, where NaN masking may remove it."""
 
 
 def without_nan(g: Array) -> Array:

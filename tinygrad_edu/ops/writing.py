@@ -6,10 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..trees import leaves
 from .indexing import as_index, getitem, take_along_axis
-from .joining import stack
-from .op import Array, NonDifferentiable, Op, Recorder, Shape, shaped
+from .op import Array, NonDifferentiable, Op, Shape, shaped
 from .patches import Index, index_of, may_repeat, positions, scatter, with_arrays, without_arrays
 from .shape import copy, sum_to
 
@@ -29,25 +27,25 @@ def last_writes(*arrays: Array, at: Index, shape: Shape) -> Array:
     """Which of the written entries stay: `x[[0, 2, 0]] = a, b, c` keeps b and c."""
     writer, index = np.empty(shape, int), with_arrays(at, arrays)
     written = writer[index].shape
-    writer[index] = turns = np.arange(math.prod(written)).reshape(written)
-    return writer[index] == turns
+    writer[index] = order = np.arange(math.prod(written)).reshape(written)
+    return writer[index] == order
 
 
 _last_writes = NonDifferentiable(last_writes)
 
 
-def _old_rule(g: Array, y: Array, x: Array, values: Array, *arrays: Array, at: Index) -> Array:
+def _array_rule(g: Array, y: Array, x: Array, values: Array, *arrays: Array, at: Index) -> Array:
     return overwritten(g, 0, *arrays, at=at)  # an entry that was overwritten has no effect
 
 
-def _new_rule(g: Array, y: Array, x: Array, values: Array, *arrays: Any, at: Index) -> Array:
+def _values_rule(g: Array, y: Array, x: Array, values: Array, *arrays: Any, at: Index) -> Array:
     share = g[index := with_arrays(at, arrays)]
     if may_repeat(index):
         share = np.where(_last_writes(*arrays, at=at, shape=x.shape), share, 0)
     return sum_to(share, values.shape)
 
 
-overwritten: Op = Op("put", _put, each=lambda i: (_old_rule, _new_rule, None)[min(i, 2)])
+overwritten: Op = Op("put", _put, each=lambda i: (_array_rule, _values_rule, None)[min(i, 2)])
 
 
 def gather(sources: list[Array], which: Array, where: Array) -> Array:
@@ -75,8 +73,7 @@ def gather_like(sources: list[Array], origins: Array, places: Array) -> Array:
 
 def fitted(x: Any, shape: Shape, exactly: bool = False) -> Any:
     """`x` as something to write into entries of this `shape`, to which it must broadcast."""
-    has_values = isinstance(x, (list, tuple)) and any(isinstance(v, Recorder) for v in leaves(x))
-    x = stack(x) if has_values else shaped(x)
+    x = shaped(x)
     while x.ndim > len(shape) and len(x) == 1 and not exactly:
         x = x[0]
     if x.ndim > len(shape) or any(n not in (1, m) for n, m in zip(x.shape[::-1], shape[::-1])):
@@ -103,7 +100,7 @@ def _add_at_index(v: Any, index: Any, x: Any) -> None:
 
 
 def _fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
-    values, chosen = np.ravel(stack([val])), np.full(a.shape, -1)
+    values, chosen = shaped(val).ravel(), np.full(a.shape, -1)
     np.fill_diagonal(chosen, np.arange(values.size), wrap)  # NumPy says which value goes where
     a[np.nonzero(chosen >= 0)] = values[chosen[chosen >= 0]]
 
@@ -113,12 +110,12 @@ def _copyto(dst: Any, src: Any, casting: str = "same_kind", where: Any = True) -
 
 
 def _put_flat(a: Any, ind: Any, v: Any) -> None:
-    places, values = np.arange(a.size)[np.ravel(ind)], np.ravel(stack([v]))
+    places, values = np.arange(a.size)[np.ravel(ind)], shaped(v).ravel()
     a[index_of(places, a.shape)] = values[np.arange(places.size) % values.size]
 
 
 def _putmask(a: Any, mask: Any, values: Any) -> None:
-    values = np.ravel(stack([values]))
+    values = shaped(values).ravel()
     _copyto(a, values[positions(a.shape) % values.size], where=np.reshape(mask, a.shape))
 
 
@@ -129,7 +126,7 @@ def _put_along_axis(arr: Any, indices: Any, values: Any, axis: int) -> None:
 # The NumPy functions that write to their first argument.
 WRITES: dict[Any, Callable[..., None]] = {
     np.add.at: _add_at_index,
-    np.subtract.at: lambda v, index, x: _add_at_index(v, index, np.negative(x)),
+    np.subtract.at: lambda v, index, x: _add_at_index(v, index, np.negative(shaped(x))),
     np.fill_diagonal: _fill_diagonal,
     np.copyto: _copyto,
     np.put: _put_flat,

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import betaln, gammaln, log_ndtr, xlog1py, xlogy
 
 from ..ops.op import Array, shaped
+from ..ops.undefined import checked
 from .linalg import solve_triangular
 
 LOG_2_PI = math.log(2 * math.pi)
@@ -17,7 +18,7 @@ def _positive(parameter: Array) -> Array:
 
 
 def _standardized(x: Array, loc: Array, scale: Array) -> tuple[Array, Array]:
-    """x for loc 0 and scale 1, and the log of the factor by which the scale thins the density."""
+    """(x - loc) / scale, and log(scale), since a density is divided by its scale."""
     scale = _positive(scale)
     return (shaped(x) - loc) / scale, np.log(scale)
 
@@ -27,12 +28,15 @@ def norm(x: Array, loc: Array = 0, scale: Array = 1) -> Array:
     return -(z**2 + LOG_2_PI) / 2 - log_scale
 
 
-def norm_below(x: Array, loc: Array = 0, scale: Array = 1) -> Array:
-    return log_ndtr(_standardized(x, loc, scale)[0])
+def logcdf(x: Array, loc: Array = 0, scale: Array = 1) -> Array:
+    """Of the normal distribution. An infinite x, as the edge of a last bin is, gives slope 0."""
+    x = shaped(x)
+    z, _ = _standardized(np.where(np.isinf(x), 0, x), loc, scale)
+    return np.where(np.isinf(x) & ~np.isnan(z), np.minimum(x, 0), log_ndtr(z))
 
 
-def norm_above(x: Array, loc: Array = 0, scale: Array = 1) -> Array:
-    return log_ndtr(-_standardized(x, loc, scale)[0])
+def logsf(x: Array, loc: Array = 0, scale: Array = 1) -> Array:
+    return logcdf(-1.0 * shaped(x), -1.0 * shaped(loc), scale)
 
 
 def t(x: Array, df: Array, loc: Array = 0, scale: Array = 1) -> Array:
@@ -66,23 +70,21 @@ def dirichlet(x: Array, alpha: Array) -> Array:
     x, alpha = shaped(x), shaped(alpha)
     if len(x) == len(alpha) - 1:
         x = np.concatenate([x, 1 - x.sum(axis=0, keepdims=True)])
-    if (
-        x.shape[:1] != alpha.shape
-        or np.any(alpha <= 0)
-        or np.any(x < 0)
-        or np.any(abs(x.sum(0) - 1) > 1e-9)
-    ):
-        raise ValueError("dirichlet: x must be shares that sum to 1, one for each positive alpha.")
-    return np.squeeze(
-        xlogy(alpha - 1, x.T).sum(axis=-1) + gammaln(alpha.sum()) - gammaln(alpha).sum()
-    )
+    message = "dirichlet: x must be shares that sum to 1, one for each positive alpha."
+    if x.shape[:1] != alpha.shape:
+        raise ValueError(message)
+    tolerance = 1e-6 if x.dtype == np.float32 else 1e-9
+    x = checked(x, (x < 0) | (abs(x.sum(0) - 1) > tolerance), message=message)
+    alpha = checked(alpha, alpha <= 0, message=message)
+    log_beta = gammaln(alpha).sum() - gammaln(alpha.sum())
+    return np.squeeze(xlogy(alpha - 1, x.T).sum(axis=-1) - log_beta)
 
 
 def multivariate_normal(
     x: Array, mean: Array = None, cov: Array = 1, allow_singular: bool = False
 ) -> Array:
     """`x` is (..., size). Like SciPy's, this reads the lower triangle of `cov`."""
-    x, cov = shaped(x), shaped(cov)
+    x, cov = shaped(x), shaped(cov).astype(np.float64)
     size = len(np.atleast_1d(cov)) if mean is None else np.size(mean)
     cov = cov * np.eye(size) if cov.ndim < 2 else cov  # a number or a vector is the diagonal
     if cov.shape != (size, size) or np.ndim(mean) > 1:

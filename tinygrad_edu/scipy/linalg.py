@@ -1,12 +1,14 @@
 """`scipy.linalg`, with triangular solves, and what `np.linalg` has too, for Values."""
 
+import functools
 from typing import Any
 
 import numpy as np
 from scipy import linalg
 
-from ..numpy.lists import stacked, swapped
-from ..ops.op import Array, Op, shaped
+from ..numpy.lists import overload
+from ..ops.factorizations import mirror_lower
+from ..ops.op import Array, Op, no_rule, shaped
 
 
 def _triangle_rule(g: Array, x: Array, a: Array, b: Array, lower: bool) -> Array:
@@ -35,24 +37,28 @@ def _solve_triangular(
     return _triangular_solve(a, b[:, None] if b.ndim == 1 else b, lower=lower).reshape(b.shape)
 
 
+def _solve(a: Array, b: Array, lower: bool = False, *, assume_a: str | None = None) -> Array:
+    if assume_a is not None and assume_a[:3] in ("pos", "sym", "her"):  # these read one triangle
+        a = mirror_lower(a if lower else shaped(a).mT)
+    elif assume_a not in (None, "gen", "general"):
+        raise no_rule(f"scipy.linalg.solve with assume_a={assume_a!r}")
+    return np.linalg.solve(a, b)
+
+
 def _cholesky(a: Array, lower: bool = False) -> Array:
     return np.linalg.cholesky(a, upper=not lower)
 
 
 def _cho_solve(c_and_lower: tuple[Array, bool], b: Array) -> Array:
     c, lower = c_and_lower
-    halfway = _solve_triangular(c, stacked(b), int(not lower), lower)
+    halfway = _solve_triangular(c, b, int(not lower), lower)
     return _solve_triangular(c, halfway, int(lower), lower)
 
 
-solve_triangular = swapped(linalg.solve_triangular, _solve_triangular)
-cholesky = swapped(linalg.cholesky, _cholesky)
-cho_factor = swapped(linalg.cho_factor, lambda a, lower=False: (_cholesky(a, lower), lower))
-cho_solve = swapped(linalg.cho_solve, _cho_solve, takes_several=True)
-solve, norm = swapped(linalg.solve, np.linalg.solve), swapped(linalg.norm, np.linalg.norm)
-inv, det = swapped(linalg.inv, np.linalg.inv), swapped(linalg.det, np.linalg.det)
-__all__ = linalg.__all__
-
-
-def __getattr__(name: str) -> Any:
-    return getattr(linalg, name)
+solve_triangular = overload(linalg.solve_triangular, _solve_triangular)
+cholesky = overload(linalg.cholesky, _cholesky)
+cho_factor = overload(linalg.cho_factor, lambda a, lower=False: (_cholesky(a, lower), lower))
+cho_solve = overload(linalg.cho_solve, _cho_solve, takes_several=True)
+solve, norm = overload(linalg.solve, _solve), overload(linalg.norm, np.linalg.norm)
+inv, det = overload(linalg.inv, np.linalg.inv), overload(linalg.det, np.linalg.det)
+__getattr__ = functools.partial(getattr, linalg)  # every other name, and `__all__`

@@ -1,11 +1,40 @@
-"""For errors: which function of NumPy or SciPy it was that has no rule."""
+"""The errors for a function of NumPy or SciPy that has no rule, or none for this call of it."""
 
+import inspect
 import sys
 import traceback
-from inspect import isfunction
 from typing import Any
 
 import numpy as np
+
+from .op import Options, no_rule
+
+_PYTORCH_KEYWORDS = {"dim": "axis", "keepdim": "keepdims", "unbiased": "ddof"}
+
+
+def signature_mismatch(ours: Any, args: Any, options: Options) -> str:
+    """Why our version of a function cannot take these arguments, or "" if it can."""
+    try:
+        inspect.signature(ours).bind(*args, **options)
+    except TypeError as error:
+        return str(error)
+    return ""
+
+
+def refusal(function: Any, ours: Any, args: Any, options: Options) -> TypeError:
+    name = name_of(function)
+    if "out" in options:
+        return TypeError(
+            f"{name} with out=, or array += v, would write a Value into a plain array and lose the "
+            "gradient. Write total = total + v, or make the array with np.zeros(shape, like=v)."
+        )
+    for theirs, own in _PYTORCH_KEYWORDS.items():
+        if theirs in options:
+            return TypeError(f"{theirs}= is PyTorch's name. Here, as in NumPy, write {own}=.")
+    if ours and isinstance(function, np.ufunc):
+        return no_rule(f"{name} with {next(iter(options))}=")
+    why = ours and signature_mismatch(ours, args, options)
+    return no_rule(f"{name}, called this way ({why})," if why else name)
 
 
 def name_of(function: Any) -> str:
@@ -31,10 +60,11 @@ def scipy_advice() -> str:
         return ""
     module, name = entry.f_globals["__name__"], entry.f_code.co_name
     if "wrapper" in name:  # a decorator, which holds the function that was called
-        inner = (x for x in entry.f_locals.values() if isfunction(x) and x.__doc__)
+        inner = (x for x in entry.f_locals.values() if inspect.isfunction(x) and x.__doc__)
         module, name = next(((x.__module__, x.__name__) for x in inner), (module, name))
-    if isinstance(distribution := getattr(entry.f_locals.get("self"), "name", None), str):
-        name = f"{distribution}.{name}"
+    kind = type(entry.f_locals.get("self")).__name__
+    if kind.endswith("_gen"):  # SciPy's norm is of the class norm_gen
+        name = f"{kind.removesuffix('_gen')}.{name}"
     part = module.split(".")[1]
     advice = "Write it with NumPy's functions"
     if part in ("linalg", "special", "stats"):
