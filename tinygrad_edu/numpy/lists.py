@@ -64,9 +64,9 @@ class Ufunc:
         return repr(self._ufunc)
 
     def __reduce__(self) -> str:
-        return self.__qualname__  # type: ignore[no-any-return]
+        return str(vars(self)["__qualname__"])  # pickle stores it by name, as it does a function
 
-    __class__ = property(lambda self: np.ufunc)  # type: ignore[assignment]  # for isinstance
+    __class__ = property(lambda self: np.ufunc)  # for isinstance(np.add, np.ufunc)
 
 
 def taking_lists(library: Any, module: str) -> dict[str, Function]:

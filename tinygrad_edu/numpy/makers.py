@@ -46,8 +46,8 @@ def _full_like(a: Any, fill_value: Any, dtype: Any = None, **options: Any) -> An
 array, full = _writable(overload(np.array, _array)), _writable(overload(np.full, _full))
 asarray, asanyarray = overload(np.asarray, _asarray), overload(np.asanyarray, _asarray)
 ascontiguousarray = overload(np.ascontiguousarray, partial(_array, order="C", copy=None, ndmin=1))
-zeros, ones, empty = map(_writable, (np.zeros, np.ones, np.empty))
-eye, identity = map(_writable, (np.eye, np.identity))
+zeros, ones, empty = _writable(np.zeros), _writable(np.ones), _writable(np.empty)
+eye, identity = _writable(np.eye), _writable(np.identity)
 zeros_like, ones_like, empty_like = (
     _writable(overload(f, f)) for f in (np.zeros_like, np.ones_like, np.empty_like)
 )

@@ -105,8 +105,8 @@ def partition(a: Array, kth: Any, axis: int | None = -1) -> Array:
 
 
 def tril(m: Array, k: int = 0) -> Array:
-    return _where(np.tri(*np.shape(m)[-2:], k=int(k), dtype=bool), m, 0)
+    return _where(np.tril(np.ones(np.shape(m)[-2:], bool), k), m, 0)
 
 
 def triu(m: Array, k: int = 0) -> Array:
-    return _where(np.tri(*np.shape(m)[-2:], k=int(k) - 1, dtype=bool), 0, m)
+    return _where(np.triu(np.ones(np.shape(m)[-2:], bool), int(k)), m, 0)

@@ -28,15 +28,15 @@ def norm(x: Array, loc: Array = 0, scale: Array = 1) -> Array:
     return -(z**2 + LOG_2_PI) / 2 - log_scale
 
 
-def logcdf(x: Array, loc: Array = 0, scale: Array = 1) -> Array:
-    """Of the normal distribution. An infinite x, as the edge of a last bin is, gives slope 0."""
+def norm_logcdf(x: Array, loc: Array = 0, scale: Array = 1) -> Array:
+    """An infinite x, such as the edge of a last bin, gives the slope 0 and not 0 * inf."""
     x = shaped(x)
     z, _ = _standardized(np.where(np.isinf(x), 0, x), loc, scale)
     return np.where(np.isinf(x) & ~np.isnan(z), np.minimum(x, 0), log_ndtr(z))
 
 
-def logsf(x: Array, loc: Array = 0, scale: Array = 1) -> Array:
-    return logcdf(-1.0 * shaped(x), -1.0 * shaped(loc), scale)
+def norm_logsf(x: Array, loc: Array = 0, scale: Array = 1) -> Array:
+    return norm_logcdf(-1.0 * shaped(x), -1.0 * shaped(loc), scale)
 
 
 def t(x: Array, df: Array, loc: Array = 0, scale: Array = 1) -> Array:

@@ -57,7 +57,9 @@ def _exp_of(logarithm: Function) -> Function:
     return probability
 
 
-norm = Distribution("norm", logpdf=densities.norm, logcdf=densities.logcdf, logsf=densities.logsf)
+norm = Distribution(
+    "norm", logpdf=densities.norm, logcdf=densities.norm_logcdf, logsf=densities.norm_logsf
+)
 multivariate_normal = Distribution("multivariate_normal", logpdf=densities.multivariate_normal)
 t = Distribution("t", logpdf=densities.t)
 gamma = Distribution("gamma", logpdf=densities.gamma)
