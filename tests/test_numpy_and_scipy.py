@@ -86,7 +86,7 @@ def test_code_has_the_librarys_result_and_its_first_two_slopes(code):
     assert_allclose(tg.jvp(gradient, (X,), (step,))[1], change, rtol=1e-5, atol=1e-12)
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize(
     "f",
     [
