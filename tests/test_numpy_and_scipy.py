@@ -179,7 +179,7 @@ def test_a_parameter_out_of_range_gives_nan_as_in_scipy(code):
     assert numpy.isnan(program(code, np, sp)(tg.Value(X)).item())
 
 
-@each("stats.dirichlet.logpdf(v, v); mvn.logpdf(v, v[:2], c); special.multigammaln(v, 3)")
+@each("stats.dirichlet.logpdf(v, v); mvn.logpdf(v, v[:2], c); special.multigammaln(a, 3)")
 def test_what_scipy_rejects_is_rejected_by_name(code):
     with pytest.raises(ValueError):
         program(code, numpy, scipy)(X)
