@@ -181,3 +181,11 @@ def test_native_code_raises_at_every_call_that_cannot_be_replayed_and_adds_no_gr
         with pytest.raises(TypeError, match="native.*item"):
             backprop(np.ones(1))
     assert w.grad == 0
+
+
+def test_a_jitted_part_of_a_model_trains():
+    first, x = nn.Linear(2, 2, rng=0), np.ones((3, 2))
+    part = tg.jit(lambda x: np.tanh(first(x)))
+    assert [type(part(x)) for _ in range(3)] == [np.ndarray] * 3
+    nn.Sequential(part, nn.Linear(2, 1, rng=0))(x).sum().backward()
+    assert first.weight.grad.all()

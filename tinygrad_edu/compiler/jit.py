@@ -48,6 +48,7 @@ class Jitted:
         self._debt = self._waited = 0  # in replays, and in eager calls
         self._guard_cost = 0  # of the last guard that was made
         self._arrays_only = False  # whether it needs its float and list arguments as they are
+        self._may_cut_a_graph = type(self) is Jitted  # until a guard finds that it uses no Value
         self._cause = ""  # why it runs eagerly
 
     @property
@@ -60,6 +61,7 @@ class Jitted:
     def __call__(self, *args: Any, **options: Any) -> Any:
         mode = current_mode()
         is_nested = bool(mode.traced_before) or mode.escapes is not None  # in a trace or transform
+        is_nested = is_nested or self._may_cut_a_graph and mode.recording and _is_inside_forward()
         programs = [] if is_nested else self._programs
         try:
             for program in programs:
@@ -96,6 +98,7 @@ class Jitted:
     def _guard(self, args: Any, options: Any) -> Guard:
         guard = Guard(self.function, args, options, self._arrays_only)
         self._guard_cost = guard.conditions.cost
+        self._may_cut_a_graph = type(self) is Jitted and bool(guard.reach.values)
         return guard
 
     def _run_and_trace(self, args: Any, options: Any) -> Any:
@@ -162,6 +165,16 @@ class Jitted:
         if getattr(sys.modules.get(self.__module__), name, None) is self:  # as after `@tg.jit`
             return name
         return compile if isinstance(self, Compiled) else jit, (self.function, self.native)
+
+
+def _is_inside_forward() -> bool:
+    """Whether a Module is calling. Given a plain array back, it could not train those weights."""
+    frame: types.FrameType | None = sys._getframe()
+    while frame and not (
+        frame.f_code.co_name == "forward" and hasattr(frame.f_locals.get("self"), "parameters")
+    ):
+        frame = frame.f_back
+    return frame is not None
 
 
 class Compiled(Jitted):
