@@ -45,7 +45,7 @@ def traced_node(x: Any) -> Node:
 def substituted(x: Any, guard: Guard, nodes: Iterator[Node]) -> Any:
     """`x`, with a stand-in for the next of `nodes` in place of each piece of data."""
     if guard.is_data(x):
-        return StandIn.naming(next(nodes))
+        return StandIn.from_node(next(nodes))
     if not trust.is_tree(x):
         return x
     if isinstance(x, dict):

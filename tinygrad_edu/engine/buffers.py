@@ -47,7 +47,7 @@ def cut(whole: Array, cuts: Cuts) -> Array:
 @dataclass(slots=True, eq=False)
 class Buffer:
     node: Node  # the whole array, but for the pending writes
-    naming: Callable[[Node], Array]  # makes a Value, to run ops on
+    from_node: Callable[[Node], Array]  # makes a Value, to run ops on
     version: int = 0  # goes up whenever the numbers change
     needs_grad: bool = False  # these two are the Node's, with the pending writes counted in
     traced: bool = False
@@ -85,7 +85,7 @@ class Buffer:
         """A small write, which is only noted."""
         if self.origins is None:
             self.origins = np.outer([0, 1], np.arange(self.node.y.size))
-        self.sources = self.sources or [self.naming(self.node)]
+        self.sources = self.sources or [self.from_node(self.node)]
         self.origins[0, places] = len(self.sources)
         self.origins[1, places] = np.arange(values.size).reshape(values.shape)
         self.sources.append(values)
@@ -150,6 +150,6 @@ class Window:
                 node = gather_like(buffer.sources, buffer.origins, self.places()).node
                 buffer.was_read = True
             else:
-                node = cut(buffer.naming(buffer.whole()), self.cuts).node
+                node = cut(buffer.from_node(buffer.whole()), self.cuts).node
         self.version = buffer.version
         return node

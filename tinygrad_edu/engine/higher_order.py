@@ -18,12 +18,12 @@ def as_value(x: Array) -> Value:
 def lifted(x: Array) -> Array:
     """Recorded floats as a constant Value, since `array.dot(v)` and `array[v]` do not dispatch."""
     is_plain = isinstance(x, (np.ndarray, np.generic)) and x.dtype.kind == "f"
-    return Value.naming(Node(read_only(x))) if is_plain else x
+    return Value.from_node(Node(read_only(x))) if is_plain else x
 
 
 def as_operand(node: Node) -> Array:
     """`node` as a rule should see it: a Value, unless it holds fixed integers or booleans."""
-    return Value.naming(node) if node.traced or node.y.dtype.kind == "f" else node.y
+    return Value.from_node(node) if node.traced or node.y.dtype.kind == "f" else node.y
 
 
 def backpropagate_values(

@@ -96,7 +96,7 @@ class ArrayInterface(Writable):
                     x._node.value = x._node.value or weakref.ref(x)
         value = node.value and node.value()
         if value is None or value.node is not node:
-            node.value = weakref.ref(value := self.naming(node))
+            node.value = weakref.ref(value := self.from_node(node))
         return value
 
     @property

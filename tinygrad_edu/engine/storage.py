@@ -35,7 +35,7 @@ class Storage(Recorder):
     layout = property(attrgetter("_node.y"))
 
     @classmethod
-    def naming(cls, node: Node) -> Self:
+    def from_node(cls, node: Node) -> Self:
         """A new Value for `node`."""
         value = object.__new__(cls)
         value._node, value._window = node, None
@@ -44,7 +44,7 @@ class Storage(Recorder):
 
     @classmethod
     def constant(cls, data: Any) -> Self:
-        return cls.naming(Node(read_only(as_floats(data, "Value"))))
+        return cls.from_node(Node(read_only(as_floats(data, "Value"))))
 
     @property
     def node(self) -> Node:
@@ -74,7 +74,7 @@ class Storage(Recorder):
     def _open_window(self) -> Window:
         if self._window is None:
             node = self._node
-            self._window = Window(Buffer(node, self.naming, 0, node.needs_grad, node.traced))
+            self._window = Window(Buffer(node, self.from_node, 0, node.needs_grad, node.traced))
         return self._window
 
     def _leave_graph(self, what: str) -> None:

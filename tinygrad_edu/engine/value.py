@@ -54,8 +54,8 @@ class Value(ArrayInterface):
 
         y = as_output(op.forward(*numbers, **options), op, numbers)
         if needs_grad or traced:
-            return self.naming(Node(y, op, tuple(nodes), options, needs_grad, traced))
-        return self.naming(Node(y))  # nobody will ask how it was computed
+            return self.from_node(Node(y, op, tuple(nodes), options, needs_grad, traced))
+        return self.from_node(Node(y))  # nobody will ask how it was computed
 
     def backward(self, seed: Any = None) -> None:
         """Fill `.grad` on every Value below this one. `seed` is the gradient here, 1 by default.

@@ -29,9 +29,9 @@ class Writable(Trainable):
             return op(whole, *arrays, **options)
 
         if window and window.is_costly_to_read() and all(type(x) is np.ndarray for x in arrays):
-            result, places = self.naming(Node(view(self.layout))), window.places()
+            result, places = self.from_node(Node(view(self.layout))), window.places()
             result._window = _through(window, view, version=-1)  # read when it is first used
-            return result if _is_view(view(places), places) else self.naming(result.node)
+            return result if _is_view(view(places), places) else self.from_node(result.node)
 
         result = self._record(op, inputs, options)
         node, source = result._node, self._node
@@ -57,7 +57,7 @@ class Writable(Trainable):
             values = self._checked_for_writing(fitted(x, places.shape))
             with switched(recording=True):
                 if isinstance(places, Writable) or not buffer.is_small(places.size):
-                    whole = self.naming(buffer.whole())
+                    whole = self.from_node(buffer.whole())
                     index = index_of(places, whole.layout.shape) if window.cuts else index
                     buffer.replace(put(whole, index, values).node)
                 elif places.size:
@@ -80,8 +80,8 @@ class Writable(Trainable):
         """`x` as it is now, as a Value of this dtype, if it may be written here."""
         buffer, mode, dtype = self._open_window().buffer, current_mode(), self.layout.dtype
         if not isinstance(x, Writable):
-            x = self.naming(Node(read_only(as_numbers(x, "v[i] = x").astype(dtype))))
-        x = self.naming(x.node) if x.dtype == dtype and mode.recording else x.astype(dtype)
+            x = self.from_node(Node(read_only(as_numbers(x, "v[i] = x").astype(dtype))))
+        x = self.from_node(x.node) if x.dtype == dtype and mode.recording else x.astype(dtype)
         leaf, recording = buffer.node.leaf, mode.recording and self._open_window().recording
         if buffer.node.time < mode.traced_before or leaf and x.traced:
             raise TraceError("A write to a Value from outside the function cannot be replayed.")

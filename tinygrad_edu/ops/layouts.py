@@ -41,7 +41,7 @@ def as_numpy_returns_it(y: Any, function: Any, args: Any, options: Options) -> A
             y = transpose(copy(transpose(y, axes), "C"), np.argsort(axes).tolist())
     if any(y is x for x in values) or y.is_view and y.node.y.ndim == 1:
         return copy(y, "K" if y.node.y.ndim > 1 else "C")
-    return y.naming(y.node) if y.is_view else y
+    return y.from_node(y.node) if y.is_view else y
 
 
 def _numbers(x: Any) -> Array:

@@ -32,7 +32,7 @@ class Recorder:
     layout: Any  # an array of its shape and dtype, at no cost: its numbers may be out of date
     strided: Any  # an array that is contiguous, or not, as NumPy's would be
     constant: Any  # makes a Value with no gradient from a copy of an array
-    naming: Any  # makes a new Value for a Node
+    from_node: Any  # makes a new Value for a Node
     traced: Any  # whether `jit` or `vmap` will replay the ops on it with other numbers
     is_view: Any  # whether it shares the entries of another Value
 

@@ -91,7 +91,7 @@ class TrainingLoop:
         def applied(trace: Trace, *arguments: Any) -> list[Value]:
             new = {node: slices.get(node.leaf, node) for node in trace.inputs}
             new |= zip(trace.inputs, (v.node for v in trees.leaves(arguments)))
-            return list(map(Value.naming, substituted(new, trace.outputs)))
+            return list(map(Value.from_node, substituted(new, trace.outputs)))
 
         value, *found = applied(loss, x[batches[step]], y[batches[step]])
         gradient = dict(zip(trained, found))
@@ -142,4 +142,4 @@ def _as_numpy(x: Any) -> Any:
 
 
 def _stand_in(x: Array) -> Value:
-    return Value.naming(Node(read_only(np.asarray(x, order="C").view()), traced=True))
+    return Value.from_node(Node(read_only(np.asarray(x, order="C").view()), traced=True))

@@ -50,14 +50,14 @@ class Batched:
 
     def _shared(self, node: Node) -> Array:
         """What is the same for each example. Plain arrays are quicker, where they will do."""
-        value = Value.naming(node)
+        value = Value.from_node(node)
         return value if node in self.with_grad or value.traced else node.y
 
 
 def _stand_in(x: Array) -> Value:
     if isinstance(x, Value):
-        return Value.naming(Node(x.node.y, needs_grad=x.requires_grad, traced=True))
-    return Value.naming(Node(engine.read_only(np.array(x)), traced=True))
+        return Value.from_node(Node(x.node.y, needs_grad=x.requires_grad, traced=True))
+    return Value.from_node(Node(engine.read_only(np.array(x)), traced=True))
 
 
 def _as_node(y: Array) -> Node:

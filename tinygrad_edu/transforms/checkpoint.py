@@ -42,7 +42,7 @@ def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
         ):
             return result
         joined: Any = outputs[0] if len(outputs) == 1 else np.concatenate(outputs, axis=None)
-        whole = Value.naming(_as_one_op(engine.ancestors(joined.node, keep=is_inside)))
+        whole = Value.from_node(_as_one_op(engine.ancestors(joined.node, keep=is_inside)))
         ends = accumulate(y.size for y in outputs)
         parts = {
             id(y): whole

@@ -45,7 +45,7 @@ class Linearization:
                     x.requires_grad = False
             outputs = _pair(result)[0] if has_aux else result
             self.aux: Any = result[1] if has_aux else None
-            self.outputs = trees.apply(lambda y: Value.naming(as_value(y).node), outputs)
+            self.outputs = trees.apply(lambda y: Value.from_node(as_value(y).node), outputs)
             self._ys = trees.leaves(self.outputs)
             self.root = as_value(_joined(self._ys)).node
 

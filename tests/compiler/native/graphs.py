@@ -15,7 +15,7 @@ def traced(f, arrays):
     inputs = [Node(read_only(np.array(x)), traced=True) for x in arrays]
     for x in inputs:
         x.needs_grad = x.y.dtype.kind == "f"
-    return inputs, [y.node for y in f(*map(Value.naming, inputs))]
+    return inputs, [y.node for y in f(*map(Value.from_node, inputs))]
 
 
 def lowered(f, *arrays):

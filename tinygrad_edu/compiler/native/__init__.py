@@ -76,7 +76,7 @@ def _with_scalars_in_a_vector(inputs: list[Node], outputs: list[Node]) -> Callab
     scalar_in, array_in = [_is_scalar(x) for x in inputs], [not _is_scalar(x) for x in inputs]
     scalar_out = [_is_scalar(y) for y in outputs]
     vector = Node(np.zeros(sum(scalar_in)), traced=True)
-    entries = {x: v.node for x, v in zip(compress(inputs, scalar_in), Value.naming(vector))}
+    entries = {x: v.node for x, v in zip(compress(inputs, scalar_in), Value.from_node(vector))}
     outputs = substituted({x: entries.get(x, x) for x in inputs}, outputs)
     numbers = tuple(compress(outputs, scalar_out))
     stacked = Node(np.zeros(len(numbers)), joining.stacked, numbers, {"axis": 0})
