@@ -96,6 +96,12 @@ def test_a_value_with_no_gradient_serves_as_an_array():
     assert not np.asarray(v).flags.writeable
 
 
+def test_an_operand_may_be_a_list_of_values():
+    a, v = Value(2.0), Value([1.0, 3.0])
+    (v * [a, 1] + ([a, a] - v)).sum().backward()
+    assert (a.grad, v.grad.tolist()) == (3, [1, 0])
+
+
 def test_op_and_inputs_walk_the_graph():
     a, b = Value(2.0), Value([3.0])
     product = a * b

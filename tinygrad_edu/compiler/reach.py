@@ -145,6 +145,7 @@ class Reach:
             self.add(vars(module).get("__getattr__"), path)
             return
         asked = {"__dict__", *vars(builtins)}  # asking NumPy for np.str or np.object makes it warn
+        asked |= {"linalg"} if module is np.linalg else set()  # as does np.linalg.linalg
 
         def watch_named() -> None:
             for key in sorted(self.names - asked):

@@ -13,7 +13,7 @@ import numpy as np
 from ..ops import elementwise, indexing, products, scipy_advice, selection
 from ..ops import shape as shapes
 from ..ops.dispatch import dispatch
-from ..ops.op import Array, Op, Shape, numbers_of
+from ..ops.op import Array, Op, Shape, numbers_of, stacked
 from ..ops.patches import Patches
 from .graph import Node, clock
 from .mode import ORDINARY, current_mode
@@ -52,9 +52,9 @@ def _operators(op: Method) -> tuple[Method, Method, Method]:
                 result._node = Node(forward(a.y, b.y), op, (a, b), no_options, True)
                 result._window = None
                 return result
-        return NotImplemented if type(x) is Patches else op(v, x)
+        return NotImplemented if type(x) is Patches else op(v, stacked(x))
 
-    return apply, lambda v, x: op(x, v), lambda v, x: v._augmented(op, x)
+    return apply, lambda v, x: op(stacked(x), v), lambda v, x: v._augmented(apply, x)
 
 
 def _about(name: str) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import ops
-from ..ops.op import holds_value, shaped
+from ..ops.op import holds_value, stacked
 
 Function = Callable[..., Any]
 
@@ -16,11 +16,6 @@ _TAKE_SEVERAL = {np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.c
 _TAKE_SEVERAL |= {np.linalg.multi_dot}
 # Keywords that change nothing once an operand is a Value.
 _IGNORED = {"like", "check_finite", "overwrite_a", "overwrite_b"}
-
-
-def stacked(x: Any) -> Any:
-    """A list that holds Values as one Value. Anything else, as it is."""
-    return shaped(x) if holds_value(x) else x
 
 
 def _each_stacked(x: Any) -> Any:

@@ -183,6 +183,11 @@ def shaped(x: Any) -> Array:
     return np.stack([shaped(item) for item in x]) if holds_value(x) else np.asarray(only_numbers(x))
 
 
+def stacked(x: Any) -> Any:
+    """A list that holds Values as one Value. Anything else, as it is."""
+    return shaped(x) if isinstance(x, (list, tuple)) and holds_value(x) else x
+
+
 def only_numbers(x: Any) -> Any:
     """`x`, unless its arithmetic is not an array's: pandas aligns, and np.matrix redefines *."""
     if not (isinstance(x, np.matrix) or hasattr(x, "iloc")):
