@@ -7,9 +7,9 @@ import numpy as np
 
 from ..engine import Value, as_value
 from ..ops import selection
-from ..ops.op import holds_value, shaped
+from ..ops.op import holds_value, shaped, stacked
 from ..transforms.linearization import is_inside_transform
-from .lists import Function, overload, stacked
+from .lists import Function, overload
 
 
 def _writable(make: Function) -> Function:
