@@ -17,22 +17,24 @@ def interrupted_everywhere(make, work, stride=1, where=""):
             path = frame.f_code.co_filename
             if where and not any(word in path for word in where.split()):
                 return None
-            if frame.f_code.co_name == "<genexpr>":  # Python drops what is raised as it closes one
-                return None
             if event in ("call", "line") and next(places) == place:
                 raise KeyboardInterrupt
             return trace
 
         context, tracer = contextvars.copy_context(), sys.gettrace()
-        before = dict(context)
+        before, dropped, hook = dict(context), [], sys.unraisablehook
         try:
+            # Python drops what is raised in a callback of its own, or as it closes a generator.
+            sys.unraisablehook = dropped.append
             sys.settrace(trace)
             context.run(work, thing)
         except KeyboardInterrupt:
             pass
         finally:
             sys.settrace(tracer)
+            sys.unraisablehook = hook
         assert dict(context) == before  # which holds the recording mode and NumPy's error state
         if next(places) <= place:
             return
-        yield thing
+        if not dropped:
+            yield thing
