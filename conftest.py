@@ -47,11 +47,12 @@ def pytest_runtest_setup(item):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call():
-    """Graphviz has no wheel for some machines. There, a test that comes to need it skips."""
+    """Graphviz and LLVM have no wheel for some machines. There, a test that needs one skips."""
     try:
         return (yield)
     except Exception as error:
         cause = error.exc_info[1] if isinstance(error, doctest.UnexpectedException) else error
-        if isinstance(cause, ImportError) and cause.name == "pygraphviz" and not os.getenv("CI"):
-            pytest.skip("pygraphviz is not installed: pip install '.[show]'")
+        missing = cause.name if isinstance(cause, ImportError) else None
+        if missing in ("pygraphviz", "llvmlite") and not os.getenv("CI"):
+            pytest.skip(f"{missing} is not installed: pip install '.[show,native]'")
         raise

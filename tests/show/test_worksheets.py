@@ -111,6 +111,8 @@ def test_latex_compiles_and_prints_awkward_labels_as_typed(printed, blank):
 
 
 def test_a_typeset_worksheet_comes_with_a_picture_that_gives_nothing_away(printed, saved, tmp_path):
+    import pygraphviz  # noqa: F401  Without it, a worksheet only warns.
+
     y = np.sin(Value(1.237, "a"))
     assert "grad" not in printed(y) and not list(tmp_path.glob("*-graph.*"))
     text = printed(y, blank=True)

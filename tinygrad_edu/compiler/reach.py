@@ -163,6 +163,8 @@ class Reach:
         libraries = [base for base in trust.library_bases(cls) if not is_ours(base)]
 
         def is_used(key: str, x: Any) -> bool:
+            if key.startswith("__annotate"):  # where Python 3.14 keeps the type annotations
+                return False
             if key.startswith("__") and key.endswith("__"):
                 is_method = type(x) is types.FunctionType or type(x) in trust.WRAPPERS
                 return is_method and (may_construct or key not in trust.LIFECYCLE_METHODS)

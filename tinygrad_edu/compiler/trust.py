@@ -26,7 +26,7 @@ def _words(text: str) -> frozenset[str]:
 _OURS = __name__.partition(".")[0]
 _TRUSTED = _words(f"""{_OURS} numpy scipy.special scipy.linalg scipy.stats scipy._lib builtins
     abc _abc cmath collections contextlib copy dataclasses enum functools _functools itertools math
-    numbers operator _operator types typing""")
+    numbers operator _operator reprlib types typing""")
 _IMPURE = _words("""__import__ breakpoint eval exec globals id input open print datetime64 fromfile
     fromregex genfromtxt load loadtxt memmap save savetxt savez savez_compressed seterr
     set_printoptions bootstrap goodness_of_fit monte_carlo_test permutation_test""")
@@ -46,7 +46,7 @@ USES_TYPES = REFLECTION | _words("__class__ except is isinstance isscalar iterab
 
 # Using an object may call a special method that no code names, such as __len__, but not these.
 LIFECYCLE_METHODS = _words("""__init__ __new__ __post_init__ __init_subclass__ __repr__ __replace__
-    __annotate__ __annotate_func__ __getstate__ __setstate__""")
+    __getstate__ __setstate__""")
 
 IMMUTABLE = (type(None), type(...), bool, int, float, complex, str, bytes, range)
 CONTAINERS = (dict, list, tuple, set, frozenset, collections.deque)
