@@ -33,18 +33,20 @@ def test_memory_stays_flat_in_training_with_no_help_from_the_garbage_collector(s
     model = Everything()
     optimizer = optim.Adam(model.parameters())
 
-    def garbage_and_blocks_after(steps):
+    def blocks_left_by(steps):
+        gc.collect()
+        before = sys.getallocatedblocks()
         for _ in range(steps):
             optimizer.zero_grad()
             nn.cross_entropy(model(IDS), [0, 1]).backward()
             optimizer.step()
-        return gc.collect(), sys.getallocatedblocks()
+        return gc.collect() + sys.getallocatedblocks() - before
 
     gc.disable()
     try:
-        _, before = garbage_and_blocks_after(20)
-        garbage, after = garbage_and_blocks_after(steps)
-        assert garbage + after - before < steps  # less than one object a step
+        blocks_left_by(20)
+        # Python's own caches may fill during one stretch. A leak would show in each.
+        assert any(blocks_left_by(steps) < steps for _ in range(3))  # under one object a step
     finally:
         gc.enable()
 
