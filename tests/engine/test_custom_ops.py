@@ -75,6 +75,13 @@ def test_a_badly_made_op_says_what_is_wrong(mistake, message):
         mistake()
 
 
+def test_a_rule_that_leaves_out_an_argument_is_refused_when_the_op_is_made():
+    with pytest.raises(TypeError, match=r"'square'.*takes 2.*given 3.*lambda g, y, x"):
+        tg.Op("square", np.square, lambda g, x: 2 * g * x)
+    with pytest.raises(TypeError, match=r"'times'.*takes 3.*given 4"):
+        tg.Op("times", np.multiply, lambda g, y, *both: g * both[1], lambda g, y, a: g * a)
+
+
 def test_a_rule_in_scipy_serves_first_derivatives_and_is_named_for_more():
     j0 = Op("j0", scipy.special.j0, lambda g, y, x: -g * scipy.special.jv(1, x))
     assert tg.grad(j0)(1.0) == pytest.approx(-0.4400506)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, TypeAlias
@@ -83,6 +84,13 @@ class Op:
                 f"Op {name!r} needs a name, a forward function, and then either one rule (or None) "
                 "per input or each=. Write Op('square', np.square, lambda g, y, x: g * 2 * x)."
             )
+        for code in (rule.__code__ for rule in rules if inspect.isfunction(rule)):
+            if code.co_argcount < 2 + len(rules) and not code.co_flags & inspect.CO_VARARGS:
+                raise TypeError(
+                    f"Op {name!r}: a rule takes {code.co_argcount} arguments, but it will be given "
+                    f"{2 + len(rules)}: the gradient, the output and every input, used or not. For "
+                    "one input write lambda g, y, x: ..., and for two lambda g, y, a, b: ..."
+                )
         self.name, self.forward, self.each = name, forward, each
         self.rules: Any = _RuleOfEach(each) if each else rules  # rules[i] is for input i
 
