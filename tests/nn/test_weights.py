@@ -62,7 +62,7 @@ def test_the_file_is_laid_out_as_the_manual_says(path):
     data = path.read_bytes()
     start = 8 + int.from_bytes(data[:8], "little")
     header = json.loads(data[8:start])
-    extras = '{"scalars": {"gain": ["float32", 0.5]}, "columns": {}}'
+    extras = '{"scalars": {"gain": ["float32", 0.5]}, "columns": {}, "targets": {}}'
     checked = [extras.encode(), b"scale float64 []", data[start : start + 8]]
     checked += [b"table int32 [3, 2]", data[start + 8 :]]
     assert header == {

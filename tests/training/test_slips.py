@@ -199,3 +199,11 @@ def test_a_later_fit_reads_the_same_targets_by_name_and_takes_new_ones():
         tg.fit(model := nn.Linear(1, 2, rng=0), x, y, epochs=3)
         losses.append(tg.fit(model, x, second, epochs=3).loss)
     assert losses[0] == losses[1] == losses[2]
+
+
+def test_a_weight_file_keeps_the_order_of_the_target_columns(tmp_path):
+    x, y = np.array([[0.0], [1.0]]), peer("pandas").DataFrame({"a": [1.0, 2], "b": [-3.0, 5]})
+    tg.fit(model := nn.Linear(1, 2, rng=0), x, y, epochs=3)
+    tg.save_weights(model, tmp_path / "model.safetensors")
+    tg.load_weights(loaded := nn.Linear(1, 2), tmp_path / "model.safetensors")
+    assert tg.fit(loaded, x, y[["b", "a"]], epochs=3).loss == tg.fit(model, x, y, epochs=3).loss

@@ -38,6 +38,7 @@ class Module(Owner):
 
     training: bool = True
     input_columns: tuple[str, ...] | None = None  # of the table that it was fitted on
+    _target_columns: tuple[str, ...] | None = None  # and of its targets
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)

@@ -32,8 +32,10 @@ def save_weights(model: Module, path: FilePath) -> None:
     arrays = {name: x for name, x in state.items() if isinstance(x, np.ndarray)}
     # What PyTorch would not expect among the tensors goes in the metadata.
     scalars = {name: [x.dtype.name, x.item()] for name, x in state.items() if name not in arrays}
-    columns = {name: x.input_columns for name, x in _modules(model) if x.input_columns}
-    extras = json.dumps({"scalars": scalars, "columns": columns})
+    modules = _modules(model)
+    columns = {name: x.input_columns for name, x in modules if x.input_columns}
+    targets = {name: x._target_columns for name, x in modules if x._target_columns}
+    extras = json.dumps({"scalars": scalars, "columns": columns, "targets": targets})
     metadata = {_VERSION: "1", _EXTRAS: extras, _CHECKSUM: _checksum(arrays, extras)}
     # The layouts are PyTorch's, and Hugging Face's loaders ask to be told so.
     write_whole(path, save(arrays, metadata={"format": "pt", **metadata}))
@@ -69,8 +71,9 @@ def _load(model: Module, arrays: dict[str, Array], metadata: dict[str, str]) -> 
     scalars = {name: np.dtype(dtype).type(x) for name, (dtype, x) in extras["scalars"].items()}
     load(model, arrays | scalars, may_lack=lambda place: False, copy=False)
     for name, module in _modules(model):
-        if (columns := tuple(extras["columns"].get(name, ())) or None) != module.input_columns:
-            module.input_columns = columns
+        for key, attribute in ("columns", "input_columns"), ("targets", "_target_columns"):
+            if (columns := tuple(extras[key].get(name, ())) or None) != getattr(module, attribute):
+                vars(module)[attribute] = columns
 
 
 def _is_left_out_by_others(place: Place) -> bool:

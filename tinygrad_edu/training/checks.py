@@ -40,7 +40,7 @@ def checked_data(model: Module, x: Any, y: Any, validation: Any) -> tuple[Data, 
 
 def target_columns(model: Module, y: Any) -> tuple[str, ...] | None:
     """The column names of `y`: in the order of an earlier `fit`, if it had the same ones."""
-    earlier, given = vars(model).get("_target_columns"), columns_of(y)
+    earlier, given = model._target_columns, columns_of(y)
     return earlier if earlier and given and sorted(earlier) == sorted(given) else given
 
 
