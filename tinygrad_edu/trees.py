@@ -62,15 +62,3 @@ def with_arrays(tree: Any) -> Any:
         return [with_arrays(item) for item in x]
 
     return apply(convert, tree, branches=(dict, tuple))
-
-
-def containers(tree: Any) -> list[Any]:
-    """Each list and dict in `tree`: the parts that can be changed in place."""
-    found: dict[int, Any] = {}
-    stack = [tree]
-    while stack:
-        x = stack.pop()
-        if isinstance(x, _BRANCHES) and id(x) not in found:
-            found[id(x)] = x
-            stack += x.values() if isinstance(x, dict) else x
-    return [x for x in found.values() if not isinstance(x, tuple)]

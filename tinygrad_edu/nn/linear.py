@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, TypeGuard
+from typing import Any
 
 import numpy as np
 
@@ -105,8 +105,3 @@ class MLP(Module):
         for layer in hidden:
             x = self.activation(layer(x))
         return self.output(last(x))
-
-
-def is_plain_mlp(model: Any) -> TypeGuard[MLP]:
-    """Whether `model` computes just what its `layers` and `activations` say."""
-    return isinstance(model, MLP) and type(model).forward is MLP.forward
