@@ -18,8 +18,8 @@ from .source import Source, as_file
 from .trace import Trace
 
 # Entering a ready context with NumPy's warnings off is ten times as quick as np.errstate.
-_QUIET = Context()
-_QUIET.run(np.seterr, all="ignore")
+QUIET = Context()
+QUIET.run(np.seterr, all="ignore")
 
 
 class Program:
@@ -47,7 +47,7 @@ class Program:
         else:
             function = source.function()
             function = partial(_without_nan, function) if trace.gradients else function
-            lines = [f"result = {name(_QUIET)}.copy().run({name(function)}, {inputs})"]
+            lines = [f"result = {name(QUIET)}.copy().run({name(function)}, {inputs})"]
         if trace.gradients:
             lines += ["loss, grads = result"]
             for i, x in enumerate(trace.trained):  # read-only, since two leaves may share one array
