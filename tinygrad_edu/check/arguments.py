@@ -1,14 +1,13 @@
 """What is to be checked: some of the arguments of f, or the arrays or parameters in `wrt`."""
 
-import inspect
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
 from .. import trees
+from ..compiler.guard import parameters_of
 from ..engine import Value, is_leaf
 from ..nn import Module
 from ..ops.op import Array
@@ -83,14 +82,6 @@ class Arguments:
             else:
                 names.setdefault(x, f"{path} ({x.label})" if x.label else path)
         return [(name, leaf) for leaf, name in names.items()]
-
-
-def parameters_of(f: Callable[..., Any]) -> list[inspect.Parameter]:
-    """Those that can be given by position."""
-    with suppress(ValueError, TypeError):  # a function written in C may have no signature
-        parameters = inspect.signature(getattr(f, "forward", f)).parameters.values()
-        return [p for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
-    return []
 
 
 def _with_paths(name: str, tree: Any) -> Iterator[tuple[str, Any]]:

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from .. import trees
+from ..compiler.guard import parameters_of
 from ..ops.op import Array
-from .arguments import Arguments, parameters_of
+from .arguments import Arguments
 from .patterns import wrong_shape
 from .problem import Problem, WrongShape, joined, numbers
 

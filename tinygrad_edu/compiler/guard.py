@@ -41,15 +41,15 @@ class Guard:
         name = conditions.name
 
         conditions.require(f"len(args) == {len(args)}", "the arguments")
-        for i, (x, path) in enumerate(zip(args, _parameter_names(function, len(args)))):
-            self._argument(f"args[{i}]", x, path)
+        paths = dict(enumerate(p.name for p in parameters_of(function)))
+        for i, x in enumerate(args):
+            self._argument(f"args[{i}]", x, paths.get(i, "x"))
         conditions.has_items("options", options, "the keywords")
         for key, x in options.items():
             self._argument(f"options[{name(key)}]", x, key)
         conditions.holds(f"{name(current_mode)}().recording", current_mode().recording, "no_grad")
         reach.add(function, "self")
         reach.walk()
-        self.opaque = reach.opaque
 
         if "is" in reach.names and self.data:  # given `if a is b`, f(x, x) is not like f(x, y)
             ids = {*map(id, reach.arrays), *(id(x.given) for x in reach.values)}
@@ -125,17 +125,17 @@ class Guard:
 
     def refuse_changes(self, restore: bool = False) -> None:
         """Raise if the call that has just run had a side effect, or could have had one unseen."""
-        if self.opaque:
-            raise TraceError(f"It uses {self.opaque[0]}, which a guard cannot watch.")
+        if self.reach.opaque:
+            raise TraceError(f"It uses {self.reach.opaque[0]}, which a guard cannot watch.")
         if self.reach.has_listener:
             raise TraceError("It calls a Module inside tg.watch, which has to see each call.")
         if effect := self.side_effect(restore):
             raise TraceError(effect)
 
 
-def _parameter_names(function: Callable[..., Any], count: int) -> list[str]:
-    names: list[str] = []
-    with suppress(ValueError):  # some built-in functions have no signature
-        found = inspect.signature(getattr(function, "forward", function)).parameters.values()
-        names = [x.name for x in found if x.kind <= x.POSITIONAL_OR_KEYWORD]
-    return names + ["x"] * count
+def parameters_of(f: Callable[..., Any]) -> list[inspect.Parameter]:
+    """Those that can be given by position."""
+    with suppress(ValueError, TypeError):  # a function written in C may have no signature
+        parameters = inspect.signature(getattr(f, "forward", f)).parameters.values()
+        return [p for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    return []

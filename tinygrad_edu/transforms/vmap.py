@@ -92,14 +92,14 @@ def _mapped(on_one: Callable[..., list[Array]], batches: list[Array], guard: Gua
     # f may branch on its data, or its gradient may hold a NaN that an eager pass can mask. A real
     # error is raised again by the loop.
     with suppress(Exception), switched(escapes=current_mode().escapes or []):
-        replay = None if guard.opaque else Batched(on_one, example(0))
+        replay = None if guard.reach.opaque else Batched(on_one, example(0))
     refuse_side_effects()
     with suppress(TraceError):
         if replay and TraceError.count == refusals:
             return replay(*batches)
     rows = [on_one(*example(0))]
     refuse_side_effects()
-    if guard.opaque and _numbers(rows[0]) != _numbers(on_one(*example(0))):
+    if guard.reach.opaque and _numbers(rows[0]) != _numbers(on_one(*example(0))):
         raise TypeError(
             "vmap: f gave two results for one example, so it draws random numbers or keeps state. "
             "Draw them first, and pass them as an argument."
