@@ -26,40 +26,12 @@ from .transforms import (
 
 __version__ = "0.2.0"
 
-__all__ = [
-    "GradientError",
-    "History",
-    "Op",
-    "Report",
-    "Value",
-    "animate",
-    "check_steps",
-    "checkpoint",
-    "compile",
-    "delta_rule",
-    "draw",
-    "explain",
-    "fit",
-    "grad",
-    "gradcheck",
-    "hessian",
-    "jacobian",
-    "jit",
-    "jvp",
-    "label",
-    "load_weights",
-    "nn",
-    "no_grad",
-    "optim",
-    "plot_boundary",
-    "plot_gradients",
-    "ravel_tree",
-    "save_weights",
-    "value_and_grad",
-    "vjp",
-    "vmap",
-    "watch",
-]
+__all__ = ["Op", "Value", "no_grad"]
+__all__ += ["grad", "hessian", "jacobian", "jvp", "value_and_grad", "vjp"]
+__all__ += ["checkpoint", "compile", "jit", "ravel_tree", "vmap"]
+__all__ += ["History", "fit", "load_weights", "nn", "optim", "save_weights"]
+__all__ += ["GradientError", "Report", "check_steps", "delta_rule", "gradcheck", "label"]
+__all__ += ["animate", "draw", "explain", "plot_boundary", "plot_gradients", "watch"]
 
 # A pickle names a class or function by its __module__. With the public one there, files can move.
 for _home in (_sys.modules[__name__], nn, optim):

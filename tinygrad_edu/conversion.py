@@ -14,21 +14,15 @@ def as_numbers(data: Any, who: str) -> Array:
     """`data` as an array of booleans, integers or floats, which may share its memory."""
     if type(data) is np.ndarray and data.dtype.kind in "biuf":
         return data
-    array = data.to_numpy(float) if _mixes_booleans_in(data) else np.asarray(unmasked(data))
+    # A table with columns of numbers and of booleans would otherwise make an object of each entry.
+    dtypes = data.dtypes if hasattr(data, "iloc") and data.ndim == 2 else []
+    kinds = {dtype.kind if isinstance(dtype, np.dtype) else "O" for dtype in dtypes}
+    array = data.to_numpy(float) if {"b"} < kinds <= set("biuf") else np.asarray(unmasked(data))
     if array.dtype.kind in "biuf":
         return array
-    # A table with columns of several types arrives as objects, though each entry is a number.
     if array.dtype == object and all(isinstance(x, _REAL) for x in array.flat):
         return array.astype(float)
     raise _not_numbers(array, who)
-
-
-def _mixes_booleans_in(data: Any) -> bool:
-    """Whether `data` is a DataFrame of numbers and booleans, which would make an object of each."""
-    if getattr(data, "ndim", None) != 2 or not hasattr(data, "dtypes"):
-        return False
-    kinds = {dtype.kind if isinstance(dtype, np.dtype) else "O" for dtype in data.dtypes}
-    return {"b"} < kinds <= set("biuf") and hasattr(data, "to_numpy")
 
 
 def as_floats(data: Any, who: str) -> Array:

@@ -1,10 +1,9 @@
-"""What keeps a graph's numbers as they were recorded: its arrays are read-only, and its own."""
+"""A graph keeps read-only copies of its arrays, so nothing can change them before backward()."""
 
-import weakref
 from collections.abc import Sequence
 from functools import partial
-from operator import attrgetter
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -13,14 +12,16 @@ from ..conversion import FLOAT32, FLOAT64, as_floats, as_numbers
 from ..ops.op import Array, NonDifferentiable, Op, Options, Recorder, numbers_of, only_numbers
 from ..ops.patches import Patches
 
-_form = attrgetter("shape", "dtype", "flags.f_contiguous")
 _FLOATS = (FLOAT64, FLOAT32)
 _IMMUTABLE = frozenset([int, float, bool, str, slice, type(None), type(...)])
-_snapshots: list[Any] = [lambda: None] * 1021  # weak references to recent copies, by address
+_snapshots: WeakValueDictionary[Any, Array] = WeakValueDictionary()  # that some graph still uses
 
 
 def read_only(x: Array, gradient_at: Any = None) -> Array:
-    """`x` in the form that rules receive: a NumPy scalar or a read-only array (or a Value)."""
+    """`x` in the form that rules receive: a NumPy scalar or a read-only array (or a Value).
+
+    Patches become an array too, unless the rule of the Node `gradient_at` can use them as patches.
+    """
     if type(x) is np.ndarray:
         if not x.ndim:
             return x[()]
@@ -39,16 +40,15 @@ def snapshot(array: Array) -> Array:
     """A read-only copy. A large array that a loop uses again unchanged is copied once."""
     if array.nbytes < 2**13 or array.itemsize > 8:
         return read_only(np.array(array))
-    place = id(array) if array.base is None else array.__array_interface__["data"][0]
-    slot = hash((place, array.shape, array.strides)) % len(_snapshots)
-    copy = _snapshots[slot]()
-    if copy is None or _form(copy) != _form(array) or not same_bits(copy, array):
-        _snapshots[slot] = weakref.ref(copy := read_only(np.array(array)))
+    key = array.__array_interface__["data"], array.shape, array.strides, array.dtype
+    copy = _snapshots.get(key)
+    if copy is None or not same_bits(copy, array):
+        copy = _snapshots[key] = read_only(np.array(array))
     return copy
 
 
 def as_constant(inputs: Sequence[Any], i: int, op: Op) -> Array:
-    """Plain input `i` of an op, as it is recorded. Python's numbers adopt the others' dtype."""
+    """Input `i` of an op, which is not a Value. In `float32 * 2.0` the 2.0 becomes a float32."""
     x = inputs[i]
     if type(x) is not float and type(x) is not int:
         return snapshot(as_numbers(x if type(x) is np.ndarray else only_numbers(x), op.name))
@@ -77,7 +77,7 @@ def _snapshot_option(op: Op, x: Any) -> Any:
 
 
 def as_output(y: Any, op: Op, inputs: list[Array]) -> Array:
-    """What a forward function returned, as it is recorded."""
+    """What a forward function returned, as read-only floats, unless it is a mask or an index."""
     if type(y) is np.float64:
         return y
     if type(y) is np.ndarray and y.dtype in _FLOATS:

@@ -1,10 +1,11 @@
 """Views and writes. After `row = y[0]` and `y[:, 1] = 5`, `row` must see the 5, as in NumPy.
 
-Nodes never change, so `y` and its views share a Buffer, which holds the latest Node of the whole
-array. Each has a Window, which knows how to cut it out of the Buffer again.
+Nodes never change, so `y` and `row` share a Buffer, which holds the latest Node of the whole array.
+Each of them has a Window, which remembers its *cuts*: none for `y`, and `[0]` for `row`. After a
+write, `row` makes the same cut again in the Buffer's new Node.
 
-A write makes a new array. To keep n small writes from making n arrays, the Buffer only notes where
-each entry now comes from, and a small read looks that up. A large access applies all the notes.
+A write makes a new array, so filling n rows would make n arrays. Therefore a small write is only
+noted, as *pending*, and a small read looks in the notes. A large read or write applies them all.
 """
 
 import weakref
@@ -22,7 +23,8 @@ from .mode import switched
 
 Cuts = tuple[Callable[[Array], Array], ...]  # for x.T[0]: a transposition, then an index
 
-# Both pass the gradient on as if nothing had happened. They mark a Node for `.grad`.
+# These two pass the gradient on unchanged. They mark a Node whose own `.grad` needs care: one whose
+# `.data` was assigned, and one whose gradient is incomplete because a small read went round it.
 edited = Op("edited", lambda x, new: new, lambda g, y, x, new: g, None)
 partly_read = Op("copy", lambda x: x, lambda g, y, x: g)
 
@@ -46,21 +48,21 @@ def cut(whole: Array, cuts: Cuts) -> Array:
 
 @dataclass(slots=True, eq=False)
 class Buffer:
-    node: Node  # the whole array, but for the pending writes
-    from_node: Callable[[Node], Array]  # makes a Value, to run ops on
+    node: Node  # the whole array, without the pending writes
+    from_node: Callable[[Node], Array]  # Value.from_node, which this file cannot import
     version: int = 0  # goes up whenever the numbers change
-    needs_grad: bool = False  # these two are the Node's, with the pending writes counted in
+    needs_grad: bool = False  # this and `traced` say what the Node will, once writes are applied
     traced: bool = False
-    was_read: bool = False  # whether a small read has gone round `node` since the last write
-    is_abandoned: bool = False  # whether a step has given its parameter a new array
-    data: Array = None  # the writable copy behind `.data`, which is watched for changes
-    held: Callable[[], Array] = lambda: None  # a weak reference to the user's view of that
+    was_read: bool = False  # whether a small read has used the notes since the last write
+    is_abandoned: bool = False  # whether an optimizer has moved the parameter on to a new array
+    exposed_copy: Array = None  # the writable array behind `.data`, which is watched for changes
+    users_array: Callable[[], Array] = lambda: None  # a weak reference to what `.data` returned
     sources: list[Array] = field(default_factory=list)  # the old array, then each pending write
-    origins: Array = None  # for each position, which source its entry is in, and where
+    origins: Array = None  # for each entry: which of the sources holds it now, and where
     positions: Array = None  # 0, 1, 2, ... in the array's shape
 
     def is_small(self, count: int) -> bool:
-        """Whether `count` entries are better handled one by one: under a sixteenth of many."""
+        """Whether `count` entries are under a sixteenth of the array, and so better kept apart."""
         return 16 * count + 256 < self.node.y.size
 
     def whole(self) -> Node:
@@ -95,25 +97,27 @@ class Buffer:
 
     def expose(self) -> Array:
         """The array for `.data`."""
-        if self.data is None:
-            self.data = np.array(self.whole().y)
-        if (held := self.held()) is None:
-            # Through a memoryview, so that a slice of `held` keeps `held` itself alive.
-            self.held = weakref.ref(held := np.asarray(self.data.data))
-        return held
+        if self.exposed_copy is None:
+            self.exposed_copy = np.array(self.whole().y)
+        array = self.users_array()
+        if array is None:
+            # Through a memoryview, so that a slice of `array` keeps `array` itself alive.
+            array = np.asarray(memoryview(self.exposed_copy))
+            self.users_array = weakref.ref(array)
+        return array
 
     def notice_changes(self, cuts: Cuts = ()) -> None:
-        """Take in what was written to `.data`, if it touches the part `cuts`."""
-        if self.data is not None:
-            is_held = self.held() is not None
-            if not same_bits(cut(self.data, cuts), cut(self.node.y, cuts)):
-                self.replace(with_numbers(self.node, read_only(np.array(self.data))))
-            self.data = self.data if is_held or cuts else None
+        """If the user has written to the part `cuts` of `.data`, make a Node of the new numbers."""
+        if self.exposed_copy is not None:
+            is_held = self.users_array() is not None
+            if not same_bits(cut(self.exposed_copy, cuts), cut(self.node.y, cuts)):
+                self.replace(with_numbers(self.node, read_only(np.array(self.exposed_copy))))
+            self.exposed_copy = self.exposed_copy if is_held or cuts else None
 
     def withdraw(self) -> None:
-        """Stop watching `.data`. A write to that array would now be lost, so it raises."""
-        read_only(self.held())
-        self.data, self.held = None, lambda: None
+        """Stop watching `.data`. A later write to it would be lost, so make it read-only."""
+        read_only(self.users_array())
+        self.exposed_copy, self.users_array = None, lambda: None
 
 
 @dataclass(slots=True, eq=False)
@@ -132,13 +136,13 @@ class Window:
         return cut(buffer.positions, self.cuts)
 
     def is_costly_to_read(self) -> bool:
-        """Whether a slice should skip `read`: it would apply writes, or compare all of `.data`."""
+        """Whether `read` would go through the whole array: to apply writes, or check `.data`."""
         if self.buffer.sources:
             return self.version != self.buffer.version
-        return self.buffer.data is not None and not self.cuts
+        return self.buffer.exposed_copy is not None and not self.cuts
 
     def read(self, last: Node) -> Node:
-        """The Node of its present numbers. It was `last` when they were last read."""
+        """The Node with this view's present numbers: still `last`, if nothing was written since."""
         buffer = self.buffer
         buffer.notice_changes(self.cuts)
         if self.version == buffer.version:

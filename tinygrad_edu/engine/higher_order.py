@@ -16,7 +16,7 @@ def as_value(x: Array) -> Value:
 
 
 def lifted(x: Array) -> Array:
-    """Recorded floats as a constant Value, since `array.dot(v)` and `array[v]` do not dispatch."""
+    """An array of floats as a constant Value. A rule's `x.dot(v)` would fail if x were an array."""
     is_plain = isinstance(x, (np.ndarray, np.generic)) and x.dtype.kind == "f"
     return Value.from_node(Node(read_only(x))) if is_plain else x
 

@@ -57,7 +57,7 @@ def _operators(op: Method) -> tuple[Method, Method, Method]:
     return apply, lambda v, x: op(stacked(x), v), lambda v, x: v._augmented(apply, x)
 
 
-def _about(name: str) -> Any:
+def _of_the_array(name: str) -> Any:
     return property(attrgetter(f"_node.y.{name}"))
 
 
@@ -71,10 +71,10 @@ def _in_pytorch(ours: str) -> Any:
 class ArrayInterface(Writable):
     __slots__ = ()
 
-    shape: Shape = _about("shape")
-    ndim: int = _about("ndim")
-    size: int = _about("size")
-    dtype: np.dtype[Any] = _about("dtype")
+    shape: Shape = _of_the_array("shape")
+    ndim: int = _of_the_array("ndim")
+    size: int = _of_the_array("size")
+    dtype: np.dtype[Any] = _of_the_array("dtype")
 
     @property
     def op(self) -> Op | None:
@@ -89,7 +89,7 @@ class ArrayInterface(Writable):
     def _known_as(self, node: Node) -> Self:
         """The Value that names `node`, so that `(a * b).inputs[0] is a`."""
         if node.value is None and node.time > _searched_until[0]:
-            # The short cut for scalars has no time to note its Values, so look for them now.
+            # To save time, the short cut for scalars leaves `node.value` unset. Set them all now.
             _searched_until[0] = clock()
             for x in gc.get_objects():
                 if issubclass(type(x), ArrayInterface) and hasattr(x, "_node"):
@@ -218,7 +218,7 @@ class ArrayInterface(Writable):
         return bool(numbers_of(self, "`if` on a Value, unlike np.where(condition, a, b),"))
 
     def _as_plain(self, what: str, instead: str) -> Array:
-        """The numbers, for a caller who cannot tell that it would lose a gradient."""
+        """The numbers for `float(v)` or `np.asarray(v)`, unless a gradient would be lost."""
         if self.requires_grad:
             leave = "To leave the graph, write v.data, v.item() or v.detach()."
             raise TypeError(f"{scipy_advice()}{what} would lose the gradient. {instead} {leave}")
@@ -242,7 +242,7 @@ class ArrayInterface(Writable):
         return np.array(self._as_plain(what, instead), dtype, copy=copy)
 
     @property
-    def _data(self) -> Array:  # np.ma asks for this, where other libraries let a Value take over
+    def _data(self) -> Array:  # `masked_array * v` reads this, and never calls our `__rmul__`
         return self._as_plain("A masked array on the left of a Value", "Pass array.filled(0).")
 
     def __format__(self, spec: str) -> str:

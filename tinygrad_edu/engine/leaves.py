@@ -25,16 +25,16 @@ NOT_KEPT = object()  # in place of an inner gradient that was dropped
 
 @dataclass(slots=True, eq=False)
 class Leaf:
-    """What stays the same about a parameter as steps give it one Node after another."""
+    """A parameter gets a new Node at each step. This holds what lasts, such as its gradient."""
 
     label: str = ""
     trains: bool = True
     grad: Array = None  # made read-only when it is replaced, since a write to it would be lost
     cleared: bool = True  # whether it has been given no gradient since zero_grad
     reached: bool = False  # whether a backward pass has ever ended here
-    thawed: bool = False  # whether it began as a constant
-    thawed_at: int = 0  # on the clock
-    in_module: bool = False
+    thawed: bool = False  # whether it began as a constant, and was then set to train
+    thawed_at: int = 0  # when `requires_grad` was last set
+    in_module: bool = False  # whether a Module holds it
 
 
 class Trainable(Storage):
@@ -67,7 +67,7 @@ class Trainable(Storage):
     @property
     def requires_grad(self) -> bool:
         """Whether a gradient flows back through it. Set it to False to freeze a leaf."""
-        return (self._flags() if self._window else self._node).needs_grad
+        return (self._latest() if self._window else self._node).needs_grad
 
     @requires_grad.setter
     def requires_grad(self, wanted: bool) -> None:
@@ -166,7 +166,7 @@ def gradient_of(value: Storage) -> Array:
 
 
 def is_worth_keeping(node: Node) -> bool:
-    """Large gradients that nobody can ask for would fill memory: one for each `W.T` in a loop."""
+    """Drop a large gradient that nobody can ask for. A loop would keep one for each `W.T`."""
     return node.y.size <= 1024 or not node.inputs or bool(node.value and node.value() is not None)
 
 

@@ -15,8 +15,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 @dataclass
 class Mode:
     recording: bool = True  # whether gradients may flow through the ops that run
-    traced_before: int = 0  # on the clock: `jit` traces every Value that is older than its call
-    escapes: list[Any] | None = None  # inside a transform, the Nodes whose numbers were taken out
+    traced_before: int = 0  # when `jit` began to trace, if it has: older Values count as inputs
+    escapes: list[Any] | None = None  # inside a transform: the Nodes read by `.item()` or `.data`
 
 
 ORDINARY = Mode()
@@ -25,7 +25,7 @@ current_mode = _mode.get
 
 
 class switched:
-    """A context in which the mode differs by `changes`."""
+    """Changes the mode within a `with` block, as in `with switched(recording=False)`."""
 
     def __init__(self, **changes: Any) -> None:
         self.changes = changes

@@ -1,4 +1,4 @@
-"""Which Node a Value names, and its `.data`: free to change, while no recorded number ever does."""
+"""Which Node a Value names, and its `.data`. A change to `.data` points the name at a new Node."""
 
 from __future__ import annotations
 
@@ -63,13 +63,13 @@ class Storage(Recorder):
         window = self._window  # after a small write, a view's Node holds a compact copy
         return window.places() if window and window.buffer.origins is not None else self._node.y
 
-    def _flags(self) -> Node | Buffer:
-        """Something with its `needs_grad` and `traced`, without applying the pending writes."""
+    def _latest(self) -> Node | Buffer:
+        """Where to read `needs_grad` and `traced`, without having to apply the pending writes."""
         return self._window.buffer if self._window and not self._window.cuts else self.node
 
     @property
     def traced(self) -> bool:
-        return self._flags().traced or self._node.time < current_mode().traced_before
+        return self._latest().traced or self._node.time < current_mode().traced_before
 
     def _open_window(self) -> Window:
         if self._window is None:
@@ -78,7 +78,7 @@ class Storage(Recorder):
         return self._window
 
     def _leave_graph(self, what: str) -> None:
-        """The user takes its numbers out. A trace refuses that, and a transform wants to know."""
+        """Call this before giving out its numbers. A trace refuses, and a transform takes note."""
         if self.traced:
             raise TraceError(f"{what} cannot be replayed with other numbers.")
         if (escapes := current_mode().escapes) is not None:
@@ -104,17 +104,18 @@ class Storage(Recorder):
                 own = np.asarray(self.data).__array_interface__  # as `v[i].data += x` hands back
                 if getattr(new, "__array_interface__", None) != own:
                     raise assigning_a_part("data")
-            elif self._window and new is not None and new is (old := self._window.buffer).held():
-                # `p.data -= x` hands the array back. It stays live, while p's views keep theirs.
+            elif self._window and new is not None and new is self._window.buffer.users_array():
+                # `p.data -= x` hands the array back. It stays p's, and p's views keep old numbers.
+                old = self._window.buffer
                 self._node, self._window = old.node, None
                 buffer = self._open_window().buffer
-                buffer.data, buffer.held, old.data = old.data, old.held, None
-                old.is_abandoned = bool(old.node.leaf)
+                buffer.exposed_copy, buffer.users_array = old.exposed_copy, old.users_array
+                old.exposed_copy, old.is_abandoned = None, bool(old.node.leaf)
             else:
                 assign([self], [read_only(as_replacement(new, numbers_of(self), ".data"))])
 
     def _is_read_only(self) -> bool:
-        """As np.broadcast_to's views are, and those of a parameter from before its last step."""
+        """True for a view from np.broadcast_to, or of a parameter that has been stepped since."""
         buffer, cuts = self._open_window().buffer, self._open_window().cuts
         return buffer.is_abandoned or not cut(np.empty_like(buffer.node.y), cuts).flags.writeable
 
@@ -132,7 +133,7 @@ def assign(values: Iterable[Storage], arrays: Iterable[Array]) -> None:
 
 @contextmanager
 def set_aside(values: Iterable[Storage]) -> Iterator[None]:
-    """Whatever is assigned to `values` inside is undone, and their views and `.data` never know."""
+    """Assignments to `values` in this context are undone afterwards, and reach no view."""
     saved = [(value, value.node, value._window) for value in values]
     try:
         for value, _, _ in saved:

@@ -77,7 +77,7 @@ class Writable(Trainable):
         return self
 
     def _checked_for_writing(self, x: Any) -> Any:
-        """`x` as it is now, as a Value of this dtype, if it may be written here."""
+        """`x` as a Value of this dtype. Raises if writing it here would lose a gradient."""
         buffer, mode, dtype = self._open_window().buffer, current_mode(), self.layout.dtype
         if not isinstance(x, Writable):
             x = self.from_node(Node(read_only(as_numbers(x, "v[i] = x").astype(dtype))))

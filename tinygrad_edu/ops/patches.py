@@ -147,7 +147,7 @@ class Patches:
         return not any(isinstance(part, Recorder) for index in self.indices for part in index)
 
     def moved(self, view: Callable[[Array], Array], shape: Shape) -> Patches:
-        """These are patches of `view(x)`. The result has them as patches of `x`, of this shape."""
+        """From these patches of `view(x)` to the same patches of `x`, whose shape is `shape`."""
         held = positions(shape)
         indices = [index_of(view(held)[index], shape) for index in self.indices]
         return Patches(shape, self.dtype, [*self.pieces], indices, self.entries, held=held)

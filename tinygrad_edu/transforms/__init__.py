@@ -5,14 +5,5 @@ from .derivatives import grad, hessian, jacobian, jvp, value_and_grad, vjp
 from .flat import ravel_tree
 from .vmap import vmap
 
-__all__ = [
-    "checkpoint",
-    "grad",
-    "hessian",
-    "jacobian",
-    "jvp",
-    "ravel_tree",
-    "value_and_grad",
-    "vjp",
-    "vmap",
-]
+__all__ = ["grad", "hessian", "jacobian", "jvp", "value_and_grad", "vjp"]
+__all__ += ["checkpoint", "ravel_tree", "vmap"]

@@ -1,7 +1,8 @@
-"""Running a graph on a whole batch. Each op is told how to skip a new first axis.
+"""How `vmap` runs the graph of one example on a whole batch, which has one more axis in front.
 
-`np.sum(x, axis=0)` on one example becomes `np.sum(xs, axis=-1)` on a batch of vectors. A rule here
-takes the Node of one example, its inputs, and which of those have the batch axis.
+`np.sum(x, axis=0)` on one vector becomes `np.sum(xs, axis=-1)` on a batch of vectors. Each
+*batching rule* below makes such a change. It is given the op's Node for one example, the op's
+inputs for the batch, and a flag for each input: true if it is a batch, false if it is shared.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -26,9 +27,8 @@ class Batched:
     """`f`, traced on one example. Call it with the arguments' batches in place of the example."""
 
     def __init__(self, f: Callable[..., Sequence[Array]], example: Sequence[Array]) -> None:
-        stand_ins = [_stand_in(x) for x in example]
-        self.inputs = [x.node for x in stand_ins]
-        self.outputs = [_as_node(y) for y in f(*stand_ins)]
+        self.inputs = [_traced_node(x) for x in example]
+        self.outputs = [_as_node(y) for y in f(*map(Value.from_node, self.inputs))]
         traced = engine.ancestors(*self.outputs, keep=lambda node: node.traced)
         self.order = [x for x in engine.descendants(self.inputs, traced) if x not in self.inputs]
         self.with_grad = set(engine.ancestors(*(y for y in self.outputs if y.needs_grad)))
@@ -49,15 +49,13 @@ class Batched:
         ]
 
     def _shared(self, node: Node) -> Array:
-        """What is the same for each example. Plain arrays are quicker, where they will do."""
+        """An input that all examples share: as a plain array if it can be, which is quicker."""
         value = Value.from_node(node)
         return value if node in self.with_grad or value.traced else node.y
 
 
-def _stand_in(x: Array) -> Value:
-    if isinstance(x, Value):
-        return Value.from_node(Node(x.node.y, needs_grad=x.requires_grad, traced=True))
-    return Value.from_node(Node(engine.read_only(np.array(x)), traced=True))
+def _traced_node(x: Array) -> Node:
+    return Node(_as_node(x).y, needs_grad=isinstance(x, Value) and x.requires_grad, traced=True)
 
 
 def _as_node(y: Array) -> Node:
@@ -68,8 +66,10 @@ def _repeated(x: Array, size: int) -> Array:
     return np.broadcast_to(x, (size, *x.shape))
 
 
-def _size(xs: list[Array], batched: Flags) -> int:
-    return len(xs[batched.index(True)])
+def _all_as_batches(xs: Sequence[Array], batched: Flags) -> list[Array]:
+    """`xs`, with each shared input repeated once for each example."""
+    size = len(xs[batched.index(True)])
+    return [x if is_batch else _repeated(x, size) for x, is_batch in zip(xs, batched)]
 
 
 def _with_axes(x: Array, ndim: int) -> Array:
@@ -78,15 +78,19 @@ def _with_axes(x: Array, ndim: int) -> Array:
     return x.reshape((len(x),) + (1,) * missing + x.shape[1:]) if missing > 0 else x
 
 
+def _aligned(xs: Sequence[Array], batched: Flags, ndim: int) -> list[Array]:
+    return [_with_axes(x, ndim) if is_batch else x for x, is_batch in zip(xs, batched)]
+
+
 def _elementwise(node: Node, xs: list[Array], batched: Flags) -> Array:
-    xs = [_with_axes(x, node.y.ndim) if is_batch else x for x, is_batch in zip(xs, batched)]
+    xs = _aligned(xs, batched, node.y.ndim)
     if node.op is elementwise.multiply and all(type(x) is np.ndarray and x.ndim > 2 for x in xs):
         return np.einsum("...,...", *xs)  # a weight's gradient for each example, in half the time
     return node.op(*xs, **node.options)
 
 
 def _along_axes(node: Node, xs: list[Array], batched: Flags) -> Array:
-    """Sums, softmax and their kin. Counted from the end, an axis is the same in a batch."""
+    """For sums, softmax and the like. Counted from the end, an axis keeps its number in a batch."""
     axis, ndim = node.options["axis"], node.inputs[0].y.ndim
     if axis is None or not ndim:
         axis = tuple(range(ndim))
@@ -99,16 +103,12 @@ def _matmul(node: Node, xs: list[Array], batched: Flags) -> Array:
     if right == 1 and not batched[0]:  # a matrix times many vectors is one product
         return b @ a if left == 1 else np.moveaxis(products.matmul(a, b.T), -1, 0)
     a, b = a[..., None, :] if left == 1 else a, b[..., None] if right == 1 else b
-    ndim = max(left, right, 2)
-    a, b = (_with_axes(x, ndim) if is_batch else x for x, is_batch in zip((a, b), batched))
-    return products.matmul(a, b).reshape(_size(xs, batched), *node.y.shape)
+    product = products.matmul(*_aligned([a, b], batched, max(left, right, 2)))
+    return product.reshape(len(product), *node.y.shape)
 
 
 def _vdot(node: Node, xs: list[Array], batched: Flags) -> Array:
-    a, b = (
-        x.reshape(len(x) if is_batch else 1, node.inputs[0].y.size)
-        for x, is_batch in zip(xs, batched)
-    )
+    a, b = (x.reshape(len(x), node.inputs[0].y.size) for x in _all_as_batches(xs, batched))
     return (a * b).sum(axis=-1)
 
 
@@ -126,10 +126,7 @@ def _linear(node: Node, xs: list[Array], batched: Flags) -> Array:
 
 
 def _join(node: Node, xs: list[Array], batched: Flags) -> Array:
-    parts = [
-        x if is_batch else _repeated(x, _size(xs, batched)) for x, is_batch in zip(xs, batched)
-    ]
-    return node.op(*parts, axis=node.options["axis"] % node.y.ndim + 1)
+    return node.op(*_all_as_batches(xs, batched), axis=node.options["axis"] % node.y.ndim + 1)
 
 
 def _pick(node: Node, xs: list[Array], batched: Flags) -> Array:
@@ -143,34 +140,34 @@ def _pick(node: Node, xs: list[Array], batched: Flags) -> Array:
     ndim = max(k.ndim for k in examples)
     empty = [np.zeros((0,) + (1,) * ndim, int)] * len(arrays)
     axis = node.inputs[0].y[with_arrays(at, empty)].shape.index(0)
-    arrays = [_with_axes(k, ndim) if is_batch else k for k, is_batch in zip(arrays, batched[1:])]
-    return np.moveaxis(pick(x, *arrays, at=at), axis, 0)
+    return np.moveaxis(pick(x, *_aligned(arrays, batched[1:], ndim), at=at), axis, 0)
 
 
 def _batch_index(size: int, within: Shape, at: Index, supply: Iterator[Any]) -> Index:
-    """The index that takes `at` of each example, whose shape is `within`."""
+    """The index into a batch that does what `at` does to each example, of the shape `within`."""
     if ARRAY not in at:
         return (slice(None), *at)
     arrays, batched = zip(*(next(supply) for _ in range(at.count(ARRAY))))
     places_of = partial(pick, positions(within), at=at)
-    places = over_batch(places_of, arrays, batched) if any(batched) else places_of(*arrays)[None]
+    places = _over_batch(places_of, arrays, batched) if any(batched) else places_of(*arrays)[None]
     examples = np.arange(size).reshape((size,) + (1,) * (places.ndim - 1))
     return (examples, *index_of(places, within))
 
 
 def _scatter(node: Node, xs: list[Array], batched: Flags) -> Array:
-    size, at = _size(xs, batched), node.options["at"]
+    at = node.options["at"]
+    pieces = _all_as_batches(xs, batched)[: len(at)]
+    size = len(pieces[0])
     supply = zip(xs[len(at) :], batched[len(at) :])
     indices = [_batch_index(size, node.y.shape, index, supply) for index in at]
-    pieces = [x if is_batch else _repeated(x, size) for x, is_batch, _ in zip(xs, batched, at)]
     return scatter(*pieces, at=indices, shape=(size, *node.y.shape))
 
 
 def _any_other(node: Node, xs: list[Array], batched: Flags) -> Array:
-    """A new op, whose forward function and rules are the old ones, each run over the batch."""
+    """With no batching rule, make a new op that runs the old one's functions on each example."""
     op, options = node.op, node.options
-    # Our own functions are plain NumPy, and can be traced. Others get the arrays they expect.
-    run = over_batch if _is_builtin(op) else _in_a_loop
+    # Our functions are plain NumPy, so they can be traced in turn. A user's may need real arrays.
+    run = _over_batch if _is_builtin(op) else _in_a_loop
 
     def forward(*inputs: Array) -> Array:
         return run(partial(op.forward, **options), inputs, batched)
@@ -188,7 +185,7 @@ def _any_other(node: Node, xs: list[Array], batched: Flags) -> Array:
     return kind(f"vmap({op.name})", forward, each=lambda i: op.rules[i] and partial(rule, i))(*xs)
 
 
-def over_batch(f: Callable[..., Array], xs: Sequence[Array], batched: Flags) -> Array:
+def _over_batch(f: Callable[..., Array], xs: Sequence[Array], batched: Flags) -> Array:
     """`f` on each example: by replaying its graph if it has one, and otherwise in a loop."""
 
     def of_batched(*examples: Array) -> list[Array]:
@@ -205,7 +202,7 @@ def over_batch(f: Callable[..., Array], xs: Sequence[Array], batched: Flags) -> 
 
 
 def _in_a_loop(f: Callable[..., Array], xs: Sequence[Array], batched: Flags) -> Array:
-    examples = range(_size(list(xs), batched))
+    examples = range(len(xs[batched.index(True)]))
     return np.stack([f(*(x[k] if b else x for x, b in zip(xs, batched))) for k in examples])
 
 
@@ -241,7 +238,7 @@ def _rule_for(node: Node) -> Callable[[Node, list[Array], Flags], Array]:
     if op in _ELEMENTWISE or isinstance(forward, np.ufunc) or forward is shape.cast.forward:
         return _elementwise
     if len(node.inputs) == 1 and forward in (np.linalg.inv, np.linalg.det, np.linalg.cholesky):
-        return lambda node, xs, _: op(*xs)  # these take stacks as it is
+        return lambda node, xs, _: op(*xs)  # these take stacks of matrices already
     if len(node.inputs) == 1 and "axis" in node.options and op.rules[0]:
         return _along_axes
     return _RULES_IN_NN.get(op.name, _any_other)

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from .. import engine, trees
 from ..engine import Node, Value
 from ..ops.op import Array, Op
+from .flat import ravel_tree
 from .linearization import Linearization
 
 
@@ -35,33 +35,30 @@ def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
 
         result = f(*args, **options)
         outputs = [y for y in trees.leaves(result) if isinstance(y, Value) and is_inside(y.node)]
-        arrays = [x for x in trees.leaves((args, options)) if isinstance(x, Value)]
-        # A compiled program frees its own arrays, and a new Node would part a view from its base.
-        if not outputs or any(
-            y.traced or _is_alias(y, [*arrays, *outputs], arrays) for y in outputs
-        ):
+        given = [x for x in trees.leaves((args, options)) if isinstance(x, Value)]
+        # A compiled program frees its own arrays. And a view must stay tied to what it views.
+        if not outputs or any(y.traced or _is_alias(y, outputs, given) for y in outputs):
             return result
-        joined: Any = outputs[0] if len(outputs) == 1 else np.concatenate(outputs, axis=None)
-        whole = Value.from_node(_as_one_op(engine.ancestors(joined.node, keep=is_inside)))
-        ends = accumulate(y.size for y in outputs)
-        parts = {
-            id(y): whole
-            if y is joined
-            else whole[end - y.size : end].reshape(y.shape).astype(y.dtype)
-            for y, end in zip(outputs, ends)
-        }
-        return trees.apply(lambda y: parts.get(id(y), y), result)
+        if len(outputs) == 1:
+            parts = [_as_one_op(outputs[0], is_inside)]
+        else:  # an op has one output, so lay them end to end, and cut them apart afterwards
+            vector, unravel = ravel_tree(outputs)
+            parts = unravel(_as_one_op(vector, is_inside))
+        new = dict(zip(map(id, outputs), parts))
+        return trees.apply(lambda y: new.get(id(y), y), result)
 
     return checkpointed
 
 
-def _is_alias(y: Value, others: list[Value], arguments: list[Value]) -> bool:
-    shares = (x is not y and np.may_share_memory(x.layout, y.layout) for x in others)
-    return any(y is x for x in arguments) or y.is_view and any(shares)
+def _is_alias(y: Value, outputs: list[Value], given: list[Value]) -> bool:
+    """Whether `y` is an argument, or a view that shares entries with one or with another output."""
+    shares = (x is not y and np.may_share_memory(x.layout, y.layout) for x in outputs + given)
+    return any(y is x for x in given) or y.is_view and any(shares)
 
 
-def _as_one_op(order: list[Node]) -> Node:
-    """A Node for the last of `order`, which holds their ops and none of their numbers."""
+def _as_one_op(output: Value, is_inside: Callable[[Node], bool]) -> Value:
+    """`output` as the result of a single op, which knows the steps inside but not their numbers."""
+    order = engine.ancestors(output.node, keep=is_inside)
     inside = set(order)
     for node in order:
         node.grad = engine.NOT_KEPT
@@ -93,4 +90,4 @@ def _as_one_op(order: list[Node]) -> Node:
         return share
 
     op = Op("checkpoint", forward, each=lambda i: functools.partial(rule, i))
-    return Node(order[-1].y, op, inputs, needs_grad=True)
+    return Value.from_node(Node(order[-1].y, op, inputs, needs_grad=True))

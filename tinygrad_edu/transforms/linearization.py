@@ -1,4 +1,4 @@
-"""A function, evaluated once and ready to be differentiated at that point."""
+"""What every derivative transform starts from: `f`, run once at a point, and the graph it left."""
 
 from __future__ import annotations
 
@@ -19,7 +19,9 @@ from ..ops.undefined import nan_check
 
 
 class Linearization:
-    """Runs `f(tree)` on fresh variables, which nothing outside the call can be confused with.
+    """Runs `f` on new Values, the *variables*, that hold the numbers in `tree`.
+
+    They are new so that in `grad(lambda y: x * y)(x)` the x inside is not mistaken for y.
 
     With `has_aux`, `f` returns a pair, whose second part is handed back and not differentiated.
     """
@@ -63,7 +65,7 @@ class Linearization:
         return node.needs_grad and node.time > self.start
 
     def _check_reached(self, order: list[Node], arguments: list[Any], escapes: list[Node]) -> None:
-        """Refuse to answer 0 for a function that went round its argument."""
+        """Raise if f used its argument's numbers in a way that no gradient can follow back."""
 
         def is_argument(node: Node) -> bool:
             if not node.leaf or self._order and not node.leaf.in_module:
@@ -88,7 +90,7 @@ class Linearization:
             outer += escapes
 
     def result(self, tree: Any, seeds: Any = ()) -> Any:
-        """`tree`, which may depend on `seeds` too, for the caller: all Values, or all NumPy."""
+        """`tree` as the caller gets it: Values if it gave any or needs a graph, else arrays."""
         given = [x for x in trees.leaves(seeds) if isinstance(x, Value)]
         trains = (self.trains or any(x.requires_grad for x in given)) and current_mode().recording
         gives_values = trains or (self.given_values or given) and current_mode().recording
@@ -133,8 +135,8 @@ class Linearization:
         self.warns = False
 
     def transposed(self) -> Linearization:
-        """Forward mode. Pulling back is linear, so its own pullback multiplies by the Jacobian."""
-        warns, self.warns = self.warns, False  # the ones below are a stand-in, not a real gradient
+        """Forward mode. `pull_back` is g -> g @ J, so its own `pull_back` is v -> J @ v."""
+        warns, self.warns = self.warns, False  # this first pass gives no real gradient
         try:
             ones = trees.apply(lambda y: np.ones(y.shape, y.dtype), self.outputs)
             return Linearization(self.pull_back, ones)
@@ -143,7 +145,7 @@ class Linearization:
 
 
 def is_inside_transform() -> bool:
-    """Whether the caller runs in a function that is being transformed, and in no op's forward."""
+    """Whether this is called from a function under a transform, and not from an op's forward."""
     if current_mode().escapes is None and not current_mode().traced_before:
         return False
     frame: FrameType | None = sys._getframe()

@@ -64,7 +64,7 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0) -> Callable[..., Any]:
 
 
 def _shared(x: Any, as_value: bool) -> Any:
-    """An argument for all examples, in a form that none of them can change for the others."""
+    """An argument that all examples share, copied or locked so that none can change it."""
     if isinstance(x, Value):
         return copied(x)
     if type(x) is not np.ndarray or not x.ndim:
@@ -79,7 +79,7 @@ def _is_current(guard: Guard, objects: list[Any]) -> bool:
 
 
 def _mapped(on_one: Callable[..., list[Array]], batches: list[Array], guard: Guard) -> list[Array]:
-    """Replay the graph of one example on the batch. If f has no one graph, loop."""
+    """Replay the graph of one example on the batch. If examples differ in their graphs, loop."""
 
     def example(k: int) -> list[Array]:
         return [x[k].copy() for x in batches]  # f may write to it
@@ -89,8 +89,8 @@ def _mapped(on_one: Callable[..., list[Array]], batches: list[Array], guard: Gua
             raise TypeError(f"vmap: f must be the same function for each example. {change}")
 
     replay, refusals = None, TraceError.count
-    # f may branch on its data, or its gradient may hold a NaN that an eager pass can mask. A real
-    # error is raised again by the loop.
+    # Tracing fails if f branches on its data, or if its gradient holds a NaN that needs masking.
+    # Any error is dropped here: if it is a real one, the loop below will raise it again.
     with suppress(Exception), switched(escapes=current_mode().escapes or []):
         replay = None if guard.reach.opaque else Batched(on_one, example(0))
     refuse_side_effects()
@@ -113,7 +113,7 @@ def _numbers(results: list[Array]) -> list[bytes]:
 
 
 def _axis_of_each(tree: Any, in_axes: Any) -> list[Any]:
-    """For each leaf of `tree`. One axis may stand for all the leaves of a branch."""
+    """The batch axis of each leaf of `tree`. One axis may stand for a whole branch."""
     if in_axes is None or isinstance(in_axes, (int, np.integer)):
         return [in_axes] * len(trees.leaves(tree))
     branches = (tuple, list, dict)
@@ -136,7 +136,7 @@ def _batch(x: Any, axis: int) -> Array:
 
 
 def _returned(y: Array, gives_values: bool) -> Array:
-    """A result of its own, never a view of an argument."""
+    """`y` as the caller gets it: a Value or an array, and never a view of an argument."""
     if isinstance(y, Value):
         return copied(y) if gives_values or y.requires_grad or y.traced else np.array(y)
     if gives_values and y.dtype.kind == "f":
