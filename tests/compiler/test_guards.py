@@ -26,7 +26,7 @@ from tests.compiler.checks import assert_eager, calls_of, is_replayed
 from tests.helpers import peer
 from tinygrad_edu import Op, Value, nn, optim
 from tinygrad_edu.compiler.guard import Guard
-from tinygrad_edu.nn.listening import Listener
+from tinygrad_edu.nn.module import listening
 
 X = np.array([[0.5, -1.0], [2.0, 0.25]])
 
@@ -678,7 +678,10 @@ def test_a_listener_hears_each_call_of_a_compiled_model():
     model, heard = nn.Linear(2, 1), []
     backprop = tg.compile(lambda x: model(x).sum())
     backprop(X)
-    with Listener(before=heard.append), pytest.warns(RuntimeWarning, match="inside tg.watch"):
+    with (
+        listening(lambda *call: heard.append(call)),
+        pytest.warns(RuntimeWarning, match="inside tg.watch"),
+    ):
         for _ in range(3):
             backprop(X)
     assert len(heard) == 3 and is_replayed(backprop, X)

@@ -1,7 +1,10 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
 from tinygrad_edu import Value, nn
+from tinygrad_edu.nn.module import listening
 
 
 class Jumble(nn.Module):
@@ -66,3 +69,13 @@ def test_modes_and_zero_grad_reach_every_part():
 def test_plain_numbers_cannot_take_a_parameters_place(numbers):
     with pytest.raises(TypeError, match=r"\.bias\.data ="):
         nn.Linear(1, 1).bias = numbers
+
+
+def test_a_listener_hears_the_calls_of_its_own_block_and_thread_in_order():
+    model, heard = nn.Sequential(nn.Linear(1, 2)), []
+    with listening(lambda module, y: heard.append((module, y.shape))):
+        model([1.0])
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(model, [1.0]).result()
+    model([1.0])
+    assert heard == [(model[0], (2,)), (model, (2,))]

@@ -15,8 +15,7 @@ import numpy as np
 
 from .. import trees
 from ..engine import Node, Value, ancestors, as_value
-from ..nn.holders import children, put
-from ..nn.named import globals_of, is_library
+from ..nn.holders import children, globals_of, is_library, put
 from .graphs import as_one_value
 from .hand_written import HandWritten, gradient_name
 from .marking import Marker, Step, Steps, as_step, paired, summary

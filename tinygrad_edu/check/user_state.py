@@ -14,7 +14,7 @@ from ..compiler.reach import Reach
 from ..compiler.trust import is_trusted
 from ..engine import Value, set_aside
 from ..nn import Module
-from ..nn.named import is_library
+from ..nn.holders import is_library
 from ..training.snapshot import Snapshot
 
 

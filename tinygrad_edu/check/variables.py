@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..nn.named import is_library
+from ..nn.holders import is_library
 
 
 class Statement(NamedTuple):

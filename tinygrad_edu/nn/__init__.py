@@ -17,12 +17,11 @@ from .activations import (
 from .attention import scaled_dot_product_attention
 from .convolution import AvgPool2d, Conv2d, MaxPool2d
 from .embedding import Embedding
-from .functional import functional_call
 from .gating import gelu
 from .layers import Dropout, Flatten, ReLU, Sequential, Sigmoid, Tanh
 from .linear import MLP, Linear
 from .losses import binary_cross_entropy_with_logits, cross_entropy, half_squared_error, mse
-from .module import Module
+from .module import Module, functional_call
 from .normalization import BatchNorm1d, BatchNorm2d, LayerNorm
 from .recurrent import GRUCell, LSTMCell
 

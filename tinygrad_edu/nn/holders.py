@@ -1,73 +1,64 @@
-"""What a list, an object or a closure holds, and how to put something else there."""
+"""One step of the search for a model's parts: what an object holds, and what its code names."""
 
 import copy
 import gc
 import inspect
+import sys
 from collections import deque
 from collections.abc import Iterable, Iterator, MappingView
 from contextlib import suppress
 from functools import lru_cache, partial
-from types import BuiltinMethodType, FunctionType, MemberDescriptorType, MethodType
+from types import FunctionType, MappingProxyType, MemberDescriptorType, MethodType
 from typing import Any
 
 import numpy as np
 
-from .named import globals_of
+from ..compiler.trust import names_in
+from ..optim import Optimizer
 
-_METHODS: Any = (MethodType, BuiltinMethodType, type([].__eq__))
+_TOOLS = {"logging", "matplotlib", "tqdm", "tinygrad_edu"}
+_LIBRARIES = {*sys.stdlib_module_names, *_TOOLS, "numpy", "scipy", "pandas", "sklearn", "torch"}
+_FUNCTION_PARTS = ("__self__", "__defaults__", "__kwdefaults__")
 
 
 def children(x: Any) -> Iterable[tuple[Any, Any]]:
     """Each thing that `x` holds, with its position, key or attribute name."""
-    if type(x) in (list, tuple, dict):
-        return x.items() if type(x) is dict else enumerate(x)
+    if _is_tool(x.__class__):  # but `tg.jit(layer)` still leads to its layer
+        return [("__wrapped__", getattr(x, "__wrapped__", None))]
     found = dict(getattr(x, "__dict__", ()))
-    if type(x) is FunctionType:
-        found |= {"__defaults__": x.__defaults__, "__kwdefaults__": x.__kwdefaults__}
-        for name, cell in _cells(x).items():
-            with suppress(ValueError):  # the variable has not been assigned yet
-                found[name] = cell.cell_contents
-        return found.items()
     for name in _slots(x.__class__):
         found[name] = getattr(x, name, None)
     if isinstance(x, (list, tuple, deque, dict)):
-        found |= x.items() if isinstance(x, dict) else enumerate(x)
+        found.update(x.items() if isinstance(x, dict) else enumerate(x))
+    elif isinstance(x, FunctionType):
+        for name, cell in zip(x.__code__.co_freevars, x.__closure__ or ()):
+            with suppress(ValueError):  # the variable has not been assigned yet
+                found[name] = cell.cell_contents
     elif isinstance(x, np.ndarray) and x.dtype == object:
-        found |= enumerate(x.flat)
-    elif isinstance(x, _METHODS):
-        return [("__self__", x.__self__)]
+        found.update(enumerate(x.flat))
     elif is_unordered(x.__class__):
         return enumerate(gc.get_referents(x))  # a loop over an iterator would use it up
     return found.items()
 
 
-@lru_cache(256)
-def is_unordered(cls: Any) -> bool:
-    """Whether its contents have no lasting names. An iterator written in Python has attributes."""
-    return issubclass(cls, (set, frozenset, MappingView, type(vars(object)))) or (
-        issubclass(cls, Iterator) and not cls.__dictoffset__
-    )
-
-
 def put(holder: Any, key: Any, x: Any) -> Any:
-    """`holder` with `x` at `key`: the same object, or a copy if it is one that never changes."""
+    """`holder` with `x` at `key`: the same object, or a new one if it is immutable."""
     if isinstance(holder, tuple):
         return getattr(holder, "_make", type(holder))([*holder[:key], x, *holder[key + 1 :]])
     if isinstance(holder, partial):
         parts = dict(children(holder)) | {key: x}
         return partial(parts["func"], *parts["args"], **parts["keywords"])
-    if isinstance(holder, _METHODS):
+    if key == "__self__":  # a bound method
         return getattr(x, holder.__name__)
+    is_frozen = getattr(getattr(holder, "__dataclass_params__", None), "frozen", False)
     if isinstance(holder, type):
         setattr(holder, key, x)
-        return holder
-    is_frozen = getattr(getattr(holder, "__dataclass_params__", None), "frozen", False)
-    if key in getattr(holder, "__dict__", ()) and not is_frozen:
+    elif key in getattr(holder, "__dict__", ()) and not is_frozen:
         vars(holder)[key] = x
     elif isinstance(holder, (list, deque, dict, np.ndarray)):
         (holder.flat if isinstance(holder, np.ndarray) else holder)[key] = x
-    elif isinstance(holder, FunctionType) and key in _cells(holder):
-        _cells(holder)[key].cell_contents = x
+    elif isinstance(holder, FunctionType) and key in holder.__code__.co_freevars:
+        (holder.__closure__ or ())[holder.__code__.co_freevars.index(key)].cell_contents = x
     elif isinstance(holder, FunctionType) and key in globals_of(holder):
         holder.__globals__[key] = x
     elif not is_unordered(holder.__class__):
@@ -76,11 +67,79 @@ def put(holder: Any, key: Any, x: Any) -> Any:
     return holder
 
 
-def _cells(function: FunctionType) -> dict[str, Any]:
-    return dict(zip(function.__code__.co_freevars, function.__closure__ or ()))
+def named_by(x: Any, is_module: bool = False) -> list[tuple[str, Any]]:
+    """The globals that a user's function reads, or the class attributes of a user's object."""
+    if isinstance(x, MethodType):
+        return [("__func__", x.__func__)]
+    if isinstance(x, FunctionType):
+        return [] if is_library(x.__globals__.get("__name__")) else list(globals_of(x).items())
+    skipped = {*_unused_methods(x.__class__, is_module), *getattr(x, "__dict__", ())}
+    return [
+        (key, y) for key, y in dict(_class_attributes(x.__class__)).items() if key not in skipped
+    ]
+
+
+def globals_of(function: FunctionType) -> dict[str, Any]:
+    names = sorted(names_in(function.__code__).variables)
+    return {name: function.__globals__.get(name) for name in names}
+
+
+def attributes_named(space: Any, function: Any) -> list[tuple[str, Any]]:
+    """Those attributes of a class or a Python module that `function` names."""
+    names = names_in(function.__code__).attributes if isinstance(function, FunctionType) else ()
+    return [(key, _unwrapped(y)) for key, y in vars(space).items() if key in names]
+
+
+def _class_attributes(cls: type) -> list[tuple[str, Any]]:
+    bases = [base for base in reversed(cls.__mro__) if not is_library(base.__module__)]
+    return [(key, _unwrapped(y)) for base in bases for key, y in vars(base).items()]
+
+
+@lru_cache(256)
+def _unused_methods(cls: Any, is_module: bool) -> set[str]:
+    """`__init__` and its kin, and in a Module all that `forward` does not lead to, like `plot`."""
+    attributes = _class_attributes(cls)
+    methods = [(key, y) for key, y in attributes if isinstance(y, FunctionType)]
+    unused = {key for key, _ in attributes if key.startswith("__")}
+    if is_module:
+        unused |= {key for key, _ in methods}
+    called = {"forward", "__call__"}
+    while called & unused:
+        unused -= called
+        called = {
+            x for key, y in methods if key not in unused for x in names_in(y.__code__).attributes
+        }
+    return unused
+
+
+def _unwrapped(x: Any) -> Any:
+    """The function behind a method, a property or a decorator. Anything else as it is."""
+    x = x.fget if isinstance(x, property) else x
+    x = x.__func__ if isinstance(x, (staticmethod, classmethod)) else x
+    return inspect.unwrap(x) if isinstance(x, FunctionType) else x
 
 
 @lru_cache(256)
 def _slots(cls: Any) -> list[str]:
+    """The attributes that its objects keep outside their `__dict__`."""
     slots = inspect.getmembers(cls, lambda item: isinstance(item, MemberDescriptorType))
-    return [name for name, _ in slots if not name.startswith("__")]
+    names = [name for name, _ in slots if not name.startswith("__")]
+    return names + [name for name in _FUNCTION_PARTS if hasattr(cls, name)]
+
+
+@lru_cache(256)
+def is_unordered(cls: Any) -> bool:
+    """Whether its contents have no lasting names. An iterator written in Python has attributes."""
+    is_bare_iterator = issubclass(cls, Iterator) and not cls.__dictoffset__
+    return is_bare_iterator or issubclass(cls, (set, frozenset, MappingView, MappingProxyType))
+
+
+@lru_cache(256)
+def _is_tool(cls: Any) -> bool:
+    """Whether its objects, such as a logger or an optimizer, are no part of a model."""
+    is_layer = cls.__module__.startswith("tinygrad_edu.nn")
+    return issubclass(cls, Optimizer) or cls.__module__.partition(".")[0] in _TOOLS and not is_layer
+
+
+def is_library(module: str | None) -> bool:
+    return str(module).partition(".")[0] in _LIBRARIES

@@ -1,4 +1,4 @@
-"""How the parts of a Module are found: by walking all that it holds, with no registration."""
+"""Finding a model's members, its Modules, Values and arrays, by walking all that it holds."""
 
 from __future__ import annotations
 
@@ -7,25 +7,23 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
 from inspect import isfunction
-from itertools import chain
-from types import FrameType, FunctionType, ModuleType
+from types import FrameType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from ..engine import Value, is_leaf
-from .holders import children, put
-from .named import attributes_named, is_ours, is_tool, named_by
+from .holders import attributes_named, children, named_by, put
 
 PLAIN = frozenset({int, float, complex, bool, str, bytes, type(None)})
 Keys = tuple[Any, ...]  # the way from a Module to a thing that it holds: ("layers", 0)
-stand_ins = ContextVar("stand_ins", default=frozenset[int]())  # the weights of a functional_call
+stand_ins = ContextVar("stand_ins", default=frozenset[int]())  # ids of functional_call's weights
 
 
-class Owner:
-    """The base of Module."""
+class ModuleBase:
+    """Lets the files that module.py imports recognize a Module."""
 
-    _roles: dict[Keys, str] = {}  # see roles.py
+    _roles: dict[str, dict[Keys, str]] = {}  # for each attribute; see roles.py
 
 
 def is_parameter(x: Any) -> bool:
@@ -35,24 +33,30 @@ def is_parameter(x: Any) -> bool:
 
 def is_member(x: Any) -> bool:
     """Whether `x` is a Module, a Value, or NumPy's or another library's numbers."""
-    return isinstance(x, (Owner, Value)) or (
-        hasattr(type(x), "__array__") and getattr(getattr(x, "dtype", 0), "kind", "f") in "biufc"
-    )
+    kind = getattr(getattr(x, "dtype", None), "kind", "f") if hasattr(type(x), "__array__") else "O"
+    return isinstance(x, (ModuleBase, Value)) or kind in "biufc"
 
 
 @dataclass(slots=True)
 class Place:
-    """Where `x` is held: in what stands at `parent`, and at `keys` in the nearest Module above."""
+    """Where `x` is held. For `model.ws[0]`, `owner` is the model, and `keys` is ("ws", 0)."""
 
     x: Any
-    parent: Place | None = None
-    owner: Any = None
+    parent: Place | None = None  # the place of the list, dict or object that `x` is in
+    owner: Any = None  # the nearest Module above
     keys: Keys = ()
-    direct: bool = True  # reached through Modules, lists, tuples and dicts alone
+    role: str | None = None  # its own, or else that of the list or dict that it is in
+    direct: bool = True  # whether the way here leads through Modules, lists, tuples and dicts alone
 
-    def below(self, key: Any, x: Any) -> Place:
-        owner, keys = (self.x, ()) if isinstance(self.x, Owner) else (self.owner, self.keys)
-        return Place(x, self, owner, (*keys, key), False)
+    def below(self, key: Any, x: Any, in_code: bool = False) -> Place:
+        if isinstance(self.x, ModuleBase):
+            place = Place(x, self, self.x, (key,), None, self.direct and not in_code)
+        else:
+            direct = self.direct and not in_code and isinstance(self.x, (list, tuple, dict))
+            place = Place(x, self, self.owner, (*self.keys, key), self.role, direct)
+        if place.owner is not None and (roles := place.owner._roles.get(place.keys[0])):
+            place.role = roles.get(place.keys, place.role)
+        return place
 
     def path(self) -> Iterator[Place]:
         """This place and those above it."""
@@ -63,26 +67,19 @@ class Place:
 
     @property
     def name(self) -> str:
-        return ".".join([str(place.keys[-1]) for place in self.path() if place.keys][::-1])
-
-    @property
-    def role(self) -> str | None:
-        """Its own role, or that of the list or dict that it is in."""
-        roles, keys = getattr(self.owner, "_roles", {}), self.keys
-        return next((roles[keys[:n]] for n in range(len(keys), 0, -1) if keys[:n] in roles), None)
+        return ".".join(reversed([str(place.keys[-1]) for place in self.path() if place.keys]))
 
     def put(self, x: Any) -> None:
-        self.x = x
-        if not (parent := self.parent):
-            return
-        if isinstance(parent.x, Owner) and self.keys[0] in vars(parent.x):
-            vars(parent.x)[self.keys[0]] = x  # even in a frozen dataclass, and with no check
-        elif (holder := put(parent.x, self.keys[-1], x)) is not parent.x:
+        """Put `x` here. If this is in a tuple, say, a new tuple goes in the old one's place."""
+        self.x, parent = x, self.parent
+        if parent and isinstance(parent.x, ModuleBase) and self.keys[0] in vars(parent.x):
+            vars(parent.x)[self.keys[0]] = x  # even in a frozen dataclass
+        elif parent and (holder := put(parent.x, self.keys[-1], x)) is not parent.x:
             parent.put(holder)
 
 
 def places(root: Any, every_name: bool = False, own: bool = False) -> list[Place]:
-    """Where each member stands, direct places first. `root` may itself be a Place.
+    """Where each member of `root` stands, direct places first. `root` may itself be a Place.
 
     A Module or list that is held twice is entered once, unless `every_name` is asked for.
     With `own`, the Modules below `root` are listed but not entered.
@@ -93,87 +90,64 @@ def places(root: Any, every_name: bool = False, own: bool = False) -> list[Place
         place = stack.pop() if stack else later.popleft()
         if is_member(x := place.x):
             found.append(place)
-            if not isinstance(x, Owner) or (own and place.parent):
+            if not isinstance(x, ModuleBase) or (own and place.parent):
                 continue
-        is_again = id(x) in entered and not isinstance(x, tuple)  # `put` rebuilds each use of one
-        if is_again and every_name and place.direct:  # unless a child points back to its parent
-            is_again = sum(above.x is x for above in place.path()) > 1
-        if not is_again:
+        is_repeat = id(x) in entered and not isinstance(x, tuple)  # `put` rebuilds each use of one
+        if is_repeat and every_name and place.direct:  # stop only where a child holds its parent
+            is_repeat = sum(above.x is x for above in place.path()) > 1
+        if not is_repeat:
             entered[id(x)] = x
-            if inner := within(place):
-                stack += [child for child in reversed(inner) if child.direct]
-                later += [child for child in inner if not child.direct]
+            inner = within(place)
+            stack += [child for child in reversed(inner) if child.direct]
+            later += [child for child in inner if not child.direct]
     return found
 
 
-def first_places(owner: Any) -> list[Place]:
-    """Each member within `owner` once."""
+def first_places(root: Any) -> list[Place]:
+    """Each member of `root` once."""
     first: dict[int, Place] = {}
-    for place in places(owner):
+    for place in places(root):
         first.setdefault(id(place.x), place)
     return list(first.values())
 
 
-def leaves_within(owner: Owner) -> list[Value]:
-    """The leaves among `places(owner)`. It skips noting their places, to suit every step."""
-    found, seen, queue = [], dict[int, Any](), list[Any]([owner])
-    for x in queue:
-        if isinstance(x, Value):
-            found += [x] if is_leaf(x) else []
-        elif type(x) not in PLAIN and id(x) not in seen:
-            seen[id(x)] = x
-            if isinstance(x, Owner) and not x._roles and is_ours(type(x)):
-                queue += vars(x).values()
-            elif isinstance(x, Owner) or not is_member(x):
-                queue += [place.x for place in within(Place(x))]
-    return found
-
-
 def within(place: Place) -> list[Place]:
-    """The places one step below `place`, but for activations."""
-    x = place.x
-    if is_tool(cls := x.__class__):  # but `tg.jit(layer)` still leads to its layer
-        return [place.below("__wrapped__", getattr(x, "__wrapped__", None))]
-    if cls is FunctionType and not x.__closure__ and is_ours(x):  # such as nn.tanh
-        return []
-    if cls in (list, tuple, dict) and len(x) > 1000 and _is_plain_data(x):
-        return []
-    is_module = isinstance(x, Owner)
-    owner, keys = (x, ()) if is_module else (place.owner, place.keys)
-    direct = place.direct and (is_module or isinstance(x, (list, tuple, dict)))
-    inner = [
-        Place(child, place, owner, (*keys, key), direct)
-        for key, child in children(x)
-        if type(child) not in PLAIN and not isinstance(child, (type, ModuleType, FrameType))
+    """What `place.x` holds, except activations, and the members that its code names."""
+    if type(place.x) is list and all(type(x) in PLAIN or _is_plain_row(x) for x in place.x):
+        return []  # a quick way past a tokenizer's 50,000 pairs of words
+    held = [
+        place.below(key, x)
+        for key, x in children(place.x)
+        if type(x) not in PLAIN
+        and not isinstance(x, (type, ModuleType, FrameType))
+        and key != "_roles"
     ]
-    if owner is not None and (roles := owner._roles):
-        inner = [p for p in inner if roles.get(p.keys) != "activation" and p.x is not roles]
-    code = named_by(x, is_module)
-    return inner + _named_in_code(place, code) if code else inner
+    return [child for child in held if child.role != "activation"] + _named_in_code(place)
 
 
-def _is_plain_data(x: Any) -> bool:
-    """Whether it is something like a vocabulary, or a list of pairs of words. This is quick."""
-    items = x.values() if type(x) is dict else x
-    if (kinds := set(map(type, items))) <= {list, tuple}:
-        kinds = set(map(type, chain.from_iterable(items)))
-    return kinds <= PLAIN
+def _is_plain_row(x: Any) -> bool:
+    return type(x) in (list, tuple) and PLAIN.issuperset(map(type, x))
 
 
-def _named_in_code(start: Place, code: list[tuple[str, Any]]) -> list[Place]:
+def _named_in_code(start: Place) -> list[Place]:
     """The layers and parameters that globals and class attributes lead to, and a class's arrays.
 
     All else there counts as part of the program: a global array, or a long list of examples.
     """
-    found, seen, queue = [], dict[int, Any](), [(start, code)]
+    found, seen = [], dict[int, Any]()
+    queue = [(start, named_by(start.x, isinstance(start.x, ModuleBase)))]
     for above, items in queue:
         is_class = isinstance(above.x, type) or (above is start and not isfunction(above.x))
         for key, x in items:
-            if type(x) in PLAIN or id(x) in seen or (is_tool(x.__class__) and not is_member(x)):
+            if type(x) in PLAIN or id(x) in seen:
                 continue
-            place = above.below(key, x)
+            place = above.below(key, x, in_code=True)
             if is_member(x):
-                if isinstance(x, Owner) or is_parameter(x) or (is_class and type(x) is np.ndarray):
+                if (
+                    isinstance(x, ModuleBase)
+                    or is_parameter(x)
+                    or (is_class and type(x) is np.ndarray)
+                ):
                     found.append(place)
             elif isinstance(x, (type, ModuleType)):  # as in `helpers.encode(x)`
                 queue.append((place, attributes_named(x, above.x)))

@@ -1,27 +1,30 @@
 """A Module is a function with parameters, which it finds among its attributes by itself."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from threading import RLock
 from types import FunctionType
 from typing import Any, TypeVar
 
 import numpy as np
 
 from .. import trees
-from ..engine import Value, clear_gradients, clock
-from .listening import current_listeners
-from .members import Owner, Place, first_places, is_parameter, leaves_within, places
-from .named import is_ours
+from ..engine import Value, clear_gradients, clock, is_leaf
+from ..ops.op import is_ours
+from .members import ModuleBase, Place, first_places, is_parameter, places
 from .outline import outline
-from .roles import assign_attribute, check_roles, claim, delete_attribute, running, wrapped
-from .state import load, state_of
+from .roles import check_roles, mark_parameters, set_attribute, watched, wrapped
+from .state import load, state_of, swap_in
 from .tables import with_ordered_columns
 
 Self = TypeVar("Self", bound="Module")
+_listeners = ContextVar[tuple[Any, ...]]("listeners", default=())
+current_listeners = _listeners.get
+_swapping = RLock()  # or one thread would take another's stand-in weights for the model's own
 
 
-class Module(Owner):
+class Module(ModuleBase):
     """Subclass this and define `forward`.
 
     Leaf Values and Modules are found wherever it holds them, with no registration. Arrays are saved
@@ -54,27 +57,25 @@ class Module(Owner):
         if self.input_columns:
             args, options = with_ordered_columns(self, args, options)
         start = clock()
-        listeners = current_listeners()
-        for listener in listeners:
-            listener.before(self)
         result = self.forward(*args, **options)
-        for listener in listeners:
-            listener.after(self, result)
+        for listener in current_listeners():
+            listener(self, result)
         # This mark is how a picture knows which ops to fold into one box.
         for y in (result,) if isinstance(result, Value) else trees.leaves(result):
             if isinstance(y, Value) and y.node.inputs and y.node.time > start:
                 y.node.notes += ((self, start),)
         return result
 
-    __setattr__ = assign_attribute
-    __delattr__ = delete_attribute
+    __setattr__ = set_attribute
 
     def __setstate__(self, state: Any) -> None:
-        """What pickle and copy do by default, and `claim`."""
+        """What pickle and copy do by default, with roles of its own."""
         attributes, slots = state if isinstance(state, tuple) else (state, {})
         for name, x in {**(attributes or {}), **slots}.items():
-            object.__setattr__(self, name, dict(x) if name == "_roles" else x)
-        claim(places(self, own=True))
+            object.__setattr__(self, name, x)
+        if self._roles:
+            vars(self)["_roles"] = {name: dict(roles) for name, roles in self._roles.items()}
+        mark_parameters(places(self, own=True))
 
     def __repr__(self) -> str:
         return outline(self)
@@ -88,17 +89,17 @@ class Module(Owner):
 
     def _parameters(self) -> list[Place]:
         found = first_places(self)
-        if running.get() is None:  # within forward, activations have not been given their role yet
+        if watched.get() is None:  # within forward, activations have not been given their role yet
             check_roles(found)
-            claim(found)
+            mark_parameters(found)
         return [place for place in found if is_parameter(place.x)]
 
-    def modules(self) -> list[Module]:
+    def modules(self) -> list["Module"]:
         """This Module and all those within it."""
         return [place.x for place in first_places(self) if isinstance(place.x, Module)]
 
     def zero_grad(self) -> None:
-        clear_gradients(leaves_within(self))
+        clear_gradients([place.x for place in places(self) if is_leaf(place.x)])
 
     def train(self: Self, mode: bool = True) -> Self:
         """Switch layers such as Dropout to their behaviour in training."""
@@ -116,4 +117,32 @@ class Module(Owner):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Take the numbers in `state`, keeping this Module's dtypes. It loads all, or nothing."""
-        load(self, state, may_lack=lambda place: isinstance(place.x, np.generic))  # as PyTorch's do
+        # A state from PyTorch has no NumPy scalars.
+        load(self, state, may_lack=lambda place: isinstance(place.x, np.generic))
+
+
+def functional_call(model: Module, params: Mapping[str, Any], /, *args: Any, **options: Any) -> Any:
+    """`model(*args, **options)`, with `params` in the place of the weights of the same names.
+
+    Gradients flow to `params`. The model is left as it was, with its running statistics.
+
+    >>> from tinygrad_edu import nn
+    >>> weights = {"weight": [[1, 10]], "bias": [100]}
+    >>> functional_call(nn.Linear(2, 1), weights, [3, 4]).item()
+    143.0
+    """
+    if not isinstance(model, Module) or not isinstance(params, Mapping):
+        raise TypeError("functional_call: pass a Module and a dict, as in (model, {'bias': b}, x).")
+    with _swapping, ExitStack() as undo:
+        swap_in(model, params, undo)
+        return model(*args, **options)
+
+
+@contextmanager
+def listening(listener: Callable[[Module, Any], object]) -> Iterator[None]:
+    """Within `with`, in this thread, call `listener(module, result)` after each Module's call."""
+    try:
+        _listeners.set((*current_listeners(), listener))
+        yield
+    finally:
+        _listeners.set(tuple(x for x in current_listeners() if x is not listener))

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .members import Owner, Place, first_places, is_member, is_parameter, within
+from .members import ModuleBase, Place, first_places, is_member, is_parameter, within
 
 
-def outline(model: Owner) -> str:
+def outline(model: ModuleBase) -> str:
     return "\n".join([_heading(model), *_lines(Place(model), "  ", {id(model): "the model"})])
 
 
@@ -23,7 +23,7 @@ def _lines(owner: Place, indent: str, seen: dict[int, str], prefix: str = "") ->
         elif is_member(x):
             seen[id(x)] = place.name
             yield f"{indent}{name}: {_heading(x)}"
-            if isinstance(x, Owner):
+            if isinstance(x, ModuleBase):
                 yield from _lines(place, indent + "  ", seen)
         elif callable(x):
             yield f"{indent}{name}: {getattr(x, '__name__', type(x).__name__)}"
@@ -35,7 +35,7 @@ def _lines(owner: Place, indent: str, seen: dict[int, str], prefix: str = "") ->
 def _heading(x: Any) -> str:
     if is_parameter(x):
         return f"{x.shape} {x.dtype}" + ("" if x.requires_grad else ", frozen")
-    if not isinstance(x, Owner):
+    if not isinstance(x, ModuleBase):
         return f"{np.shape(x)} {getattr(x, 'dtype', type(x).__name__)}, not trained"
     settings = [f"{k}={reprlib.repr(v)}" for k, v in vars(x).items() if _is_setting(k, v)]
     heading = type(x).__name__ + (f"({', '.join(settings)})" if settings else "")

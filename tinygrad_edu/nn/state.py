@@ -1,6 +1,7 @@
 """A model's numbers by name: the names that they are saved under, and putting others in."""
 
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -9,17 +10,18 @@ from ..conversion import as_numbers
 from ..engine import Value, as_value, assign, read_only
 from ..ops.op import Array, numbers_of
 from .holders import children, is_unordered
-from .members import PLAIN, Owner, Place, is_parameter, places
+from .inputs import as_array
+from .members import PLAIN, ModuleBase, Place, first_places, is_parameter, places, stand_ins
 from .roles import check_roles
 
 Tied = list[Place]  # the places that hold one and the same array or Value
 
 
-def by_name(model: Owner) -> dict[str, Tied]:
+def by_name(model: ModuleBase) -> dict[str, Tied]:
     """As in PyTorch, a tied weight stands under each of its names. A closure's adds no name."""
     named, groups = dict[str, Tied](), dict[int, Tied]()
     for place in places(model, every_name=True):
-        if not isinstance(place.x, Owner):
+        if not isinstance(place.x, ModuleBase):
             # Equal scalars may be one object, as np.True_ is, but that does not tie them.
             tied = [] if isinstance(place.x, np.generic) else groups.setdefault(id(place.x), [])
             if (place.direct or not tied) and named.setdefault(place.name, tied) is not tied:
@@ -31,15 +33,7 @@ def by_name(model: Owner) -> dict[str, Tied]:
     return named
 
 
-def aliases(named: dict[str, Tied]) -> list[tuple[Tied, list[str]]]:
-    """Each array or Value once, with all its names."""
-    found: dict[int, tuple[Tied, list[str]]] = {}
-    for name, tied in named.items():
-        found.setdefault(id(tied), (tied, []))[1].append(name)
-    return list(found.values())
-
-
-def state_of(model: Owner) -> dict[str, Array]:
+def state_of(model: ModuleBase) -> dict[str, Array]:
     check_roles(places(model))
     return {name: _savable(name, tied[0]) for name, tied in by_name(model).items()}
 
@@ -58,23 +52,33 @@ def _savable(name: str, place: Place) -> Array:
 
 
 def load(
-    model: Owner, state: Mapping[str, Any], may_lack: Callable[[Place], bool], copy: bool = True
+    model: ModuleBase,
+    state: Mapping[str, Any],
+    may_lack: Callable[[Place], bool],
+    copy: bool = True,
 ) -> None:
     """Put all of `state` in `model`, or raise and put none."""
     named = by_name(model)
+    for name, x in state.items():
+        if (
+            isinstance(x, np.generic)
+            and name not in named
+            and (place := _scalar_place(model, name))
+        ):
+            named[name] = [place]
+    given = {id(named[name]) for name in state if name in named}
+    missing = [name for name, tied in named.items() if not (id(tied) in given or may_lack(tied[0]))]
     extra = [name for name in state if name not in named]
-    scalars = [name for name in extra if isinstance(state[name], np.generic)]
-    named |= {name: [place] for name in scalars if (place := _place_for_scalar(model, name))}
-    present = {*state, *(name for name, tied in named.items() if may_lack(tied[0]))}
-    missing = [names[0] for _, names in aliases(named) if present.isdisjoint(names)]
-    if (extra := [name for name in extra if name not in named]) or missing:
+    if missing or extra:
         raise ValueError(
             f"These weights do not fit this {type(model).__name__}. Missing: {missing}. "
             f"Unexpected: {extra}. Build the model that they came from, or rename the keys. An "
             "array or NumPy scalar that a model merely caches is saved too: delete it first."
         )
-    given = aliases({name: named[name] for name in state})
-    loaded = [(tied, _fitting(tied[0].x, names, state, copy)) for tied, names in given]
+    arrays = _one_name_each(named, {name: as_numbers(x, name) for name, x in state.items()})
+    loaded = [
+        (named[name], _converted(name, x, named[name][0].x, copy)) for name, x in arrays.items()
+    ]
     for tied, numbers in loaded:
         if is_parameter(old := tied[0].x):
             assign([old], [read_only(numbers)])
@@ -84,39 +88,84 @@ def load(
                 place.put(new)
 
 
-def _place_for_scalar(model: Owner, name: str) -> Place | None:
+def _scalar_place(model: ModuleBase, name: str) -> Place | None:
     """A saved `self.scale = x.std()` goes where a new model has a Python number, or nothing yet."""
     place = Place(model)
     for key in name.split("."):
         held = {str(k): (k, x) for k, x in children(place.x)}
-        if key not in held and not isinstance(place.x, Owner):
+        if key not in held and not isinstance(place.x, ModuleBase):
             return None
         place = place.below(*held.get(key) or (key, getattr(place.x, key, None)))
     return place if type(place.x) in PLAIN else None
 
 
-def _fitting(old: Any, names: list[str], state: Mapping[str, Any], copy: bool) -> Array:
-    """The numbers that `state` has for `old`, in its dtype, if that changes none of them."""
-    name, *others = names
-    numbers = as_numbers(state[name], name)
+def _one_name_each(named: dict[str, Tied], given: Mapping[str, Any]) -> dict[str, Any]:
+    """`given` without the further names of a tied weight, which must agree with the first."""
+    first: dict[int, str] = {}
+    for name, x in given.items():
+        y = given[other := first.setdefault(id(named[name]), name)]
+        are_arrays = type(x) is type(y) is np.ndarray
+        if x is not y and not (are_arrays and np.array_equal(x, y, equal_nan=True)):
+            raise ValueError(f"{name!r} differs from {other!r}, but the model ties them. Pass one.")
+    return {name: given[name] for name in first.values()}
+
+
+def _converted(name: str, numbers: Array, old: Any, copy: bool) -> Array:
+    """`numbers` in the dtype of `old`. That may round floats, but must change nothing else."""
     if not hasattr(old, "dtype"):
         return numbers[()]
     with np.errstate(all="ignore"):
         new = numbers.astype(old.dtype, order="C", copy=copy)
-    if numbers.shape != old.shape:
-        fault = f"has shape {numbers.shape}, but the model's has {old.shape}"
-    elif new.dtype != numbers.dtype and not _are_same(numbers, new):
-        fault = f"holds numbers that do not fit the model's {old.dtype}"
-    elif not all(np.array_equal(numbers, state[x], equal_nan=True) for x in others):
-        fault = f"differs from {others}, but the model ties them together"
-    else:
-        return new[()] if isinstance(old, np.generic) else new
+        if numbers.shape != old.shape:
+            fault = f"has shape {numbers.shape}, but the model's has {old.shape}"
+        elif new.dtype != numbers.dtype and not _are_same(numbers, new):
+            fault = f"holds numbers that do not fit the model's {old.dtype}"
+        else:
+            return new[()] if isinstance(old, np.generic) else new
     raise ValueError(f"{name!r} {fault}. Build the model that these weights came from.")
 
 
 def _are_same(numbers: Array, new: Array) -> bool:
-    """Whether a conversion did no more than round from one float type to another."""
     if numbers.dtype.kind == new.dtype.kind == "f":
         return np.array_equal(np.isfinite(numbers), np.isfinite(new))
-    with np.errstate(all="ignore"):  # both ways, since == itself rounds large integers
-        return bool(np.all(new == numbers) and np.all(new.astype(numbers.dtype) == numbers))
+    # Convert back as well, since == itself rounds large integers.
+    return np.array_equal(new, numbers) and np.array_equal(new.astype(numbers.dtype), numbers)
+
+
+def swap_in(model: ModuleBase, params: Mapping[str, Any], undo: ExitStack) -> None:
+    """Put `params` in the model, and on `undo` all that it takes to restore it after a call."""
+    named = by_name(model)
+    if unknown := [name for name in params if name not in named]:
+        raise ValueError(f"functional_call: the model has no {unknown}. See model.state_dict().")
+    for place in first_places(model):
+        if isinstance(place.x, ModuleBase):
+            undo.callback(_restore, place.x, dict(vars(place.x)))
+    given = {id(named[name]): name for name in _one_name_each(named, params)}
+    weights = set(stand_ins.get())
+    for key, tied in {id(tied): tied for tied in named.values()}.items():
+        own = tied[0].x
+        if key in given:
+            x = _stand_in(given[key], params[given[key]], own)
+        elif isinstance(own, np.ndarray) and own.flags.writeable:
+            x = own.copy()  # forward may write to it
+        else:
+            continue
+        if is_parameter(own):
+            weights.add(id(x))
+        for place in tied:
+            undo.callback(place.put, own)
+            place.put(x)
+    undo.callback(stand_ins.reset, stand_ins.set(frozenset(weights)))
+
+
+def _stand_in(name: str, given: Any, own: Any) -> Any:
+    x = as_array(given, f"functional_call: {name}")
+    if x.shape != own.shape:
+        raise ValueError(f"functional_call: {name!r} has shape {x.shape}. Pass {own.shape}.")
+    return as_value(x) if isinstance(own, Value) else x
+
+
+def _restore(module: ModuleBase, attributes: dict[str, Any]) -> None:
+    for name in vars(module).keys() - attributes.keys() - {"_roles"}:
+        del vars(module)[name]
+    vars(module).update(attributes)

@@ -11,7 +11,7 @@ import numpy as np
 from ..engine import Node, Value
 from ..extras import extra
 from ..nn import Module
-from ..nn.listening import Listener
+from ..nn.module import listening
 from ..ops.op import Array
 from ..trees import leaves
 from .findings import NO_PASS, findings
@@ -40,7 +40,7 @@ def watch(model: Module) -> Iterator[Record]:
         raise TypeError(f"watch: got a {type(model).__name__}. Pass an nn.Module.")
     record = Record(model)
     try:
-        with Listener(after=record._after_call):
+        with listening(record._after_call):
             yield record
     finally:
         record._measure()

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar, cast
 import numpy as np
 
 from ..nn import Module, mse
-from ..nn.listening import current_listeners
+from ..nn.module import current_listeners
 from ..nn.parameters import Rng
 from ..nn.tables import remember_columns
 from ..optim import Adam, Optimizer
