@@ -3,7 +3,7 @@
 import random
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
@@ -15,7 +15,9 @@ from ..compiler.trust import is_trusted
 from ..engine import Value, set_aside
 from ..nn import Module
 from ..nn.holders import is_library
-from ..training.snapshot import Snapshot
+from ..training.snapshot import Snapshot, can_change
+
+GLOBAL_GENERATORS = vars(np.random.mtrand)["_rand"], vars(random)["_inst"]
 
 
 class _UserState(Reach):
@@ -53,22 +55,15 @@ def restoring(*roots: Any) -> Iterator[list[Any]]:
     """Yield all that `roots` can reach, and put it back afterwards."""
     state = _UserState(*roots)
     things = [*state.found.values()]
-    arrays = [x for x in things if type(x) is np.ndarray and x.flags.writeable]
-    others = [x for x in things if isinstance(x, (Value, dict, list, np.random.Generator))]
-    generators = [x for x in things if type(x) in (np.random.RandomState, random.Random)]
-    with set_aside(x for x in things if isinstance(x, Value)), ExitStack() as undo:
-        undo.callback(state.conditions.first_changed, (), {}, restore=True)  # rebound variables
-        undo.callback(Snapshot(arrays + others).restore)
-        undo.callback(np.random.set_state, np.random.get_state(legacy=False))  # noqa: NPY002
-        undo.callback(random.setstate, random.getstate())
-        for cls in (x for x in things if isinstance(x, type) and not is_library(x.__module__)):
-            undo.callback(_restore_class, cls, dict(vars(cls)))
-        for rng in generators:
-            undo.callback(rng.__setstate__, rng.__getstate__())
-        yield things
-
-
-def _restore_class(cls: type, saved: dict[str, Any]) -> None:
-    for name, x in saved.items():
-        if vars(cls).get(name) is not x:
-            setattr(cls, name, x)
+    snapshot = Snapshot([*filter(can_change, things), *GLOBAL_GENERATORS])
+    classes = [x for x in things if isinstance(x, type) and not is_library(x.__module__)]
+    class_attributes = [(cls, *item) for cls in classes for item in vars(cls).items()]
+    with set_aside(x for x in things if isinstance(x, Value)):
+        try:
+            yield things
+        finally:
+            for cls, name, x in class_attributes:
+                if vars(cls).get(name) is not x:
+                    setattr(cls, name, x)
+            snapshot.restore()
+            state.conditions.first_changed((), {}, restore=True)  # variables that were reassigned

@@ -16,7 +16,7 @@ from ..files import FilePath, write_whole
 from ..nn import Module
 from ..ops.op import Array
 from ..training import History
-from ..training.snapshot import Snapshot
+from ..training.snapshot import Snapshot, parts_of
 from .boundary import Classes, examples, grid_around, predictions
 from .drawing import asset, suffix_of
 
@@ -60,7 +60,7 @@ class Film:
         shown = np.lexsort(y.T)[spread]  # evenly over the classes
         self._model, self._x, self._y = model, x[shown], y[shown]
         self._sides, self._grid = grid_around(x, 100 if x.shape[1:] == (2,) else 300)
-        self._latest, self._state = Frame(0, np.nan, np.nan, None), Snapshot.of(model)
+        self._latest, self._state = Frame(0, np.nan, np.nan, None), Snapshot(parts_of(model))
         self._frames, self._spacing = [self._with_outputs(self._latest)], 0.04
         self._classes(self._frames[0])  # refuses labels that do not fit the model, before the run
 

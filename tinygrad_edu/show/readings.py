@@ -7,7 +7,7 @@ import numpy as np
 
 from ..engine import NOT_KEPT, Node, Value, ancestors, backpropagate
 from ..ops.op import Array
-from ..training.first_batch import op_name, saturated
+from ..training.checks import op_name, saturated
 
 SQUASHING, RECTIFYING = ("tanh", "sigmoid"), ("relu", "maximum")
 ACTIVATIONS = SQUASHING + RECTIFYING

@@ -1,19 +1,25 @@
-"""What `fit` makes sure of in its arguments, before it changes anything."""
+"""The slips that `fit` names: in its arguments, the data, and the graph of the first batch."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 
+from .. import trees
 from ..conversion import as_numbers
+from ..engine import Node, Value, ancestors
 from ..nn import Module
 from ..nn.tables import columns_of, in_column_order
 from ..ops.op import Array, numbers_of
 from ..optim import Optimizer
 
 Data = tuple[Array, Array]  # the inputs and the targets, with a row of each for every example
+Columns = tuple[str, ...] | None  # their names, if the data is a table
 
 
-def check_settings(model: Any, loss: Any, optimizer: Any, callback: Any, **counts: Any) -> None:
+def check_settings(
+    model: Any, loss: Any, optimizer: Any, callback: Any, compile: Any, counts: dict[str, Any]
+) -> None:
     if not isinstance(model, Module):
         raise TypeError(f"fit: the model is a {type(model).__name__}. Subclass nn.Module.")
     if not callable(loss):
@@ -22,29 +28,26 @@ def check_settings(model: Any, loss: Any, optimizer: Any, callback: Any, **count
         raise TypeError(f"fit: optimizer is {optimizer!r}. Write optim.Adam(model.parameters()).")
     if not (callback is None or callable(callback)):
         raise TypeError(f"fit: callback is {callback!r:.60}. Pass one function of the history.")
+    if isinstance(compile, str) and compile != "native":
+        raise ValueError(f"fit: compile is {compile!r}. Write False, True or 'native'.")
     for name, count in counts.items():
         if count is not None and not (isinstance(count, (int, np.integer)) and count > 0):
             raise ValueError(f"fit: {name} is {count!r}. Write a whole number of 1 or more.")
 
 
-def checked_data(model: Module, x: Any, y: Any, validation: Any) -> tuple[Data, Data | None]:
-    """The training and the validation data, as arrays of finite numbers with the same columns."""
-    columns = model.input_columns or columns_of(x), target_columns(model, y)
-    data = _checked_pair(x, y, columns, "")
-    if validation is None:
-        return data, None
-    if not isinstance(validation, (tuple, list)) or len(validation) != 2:
+def column_names(model: Module, x: Any, y: Any) -> tuple[Columns, Columns]:
+    """Of `x` and `y`, in the order of an earlier `fit`. The targets may be new ones, though."""
+    earlier, targets = model._target_columns, columns_of(y)
+    if earlier and targets and sorted(earlier) == sorted(targets):
+        targets = earlier
+    return model.input_columns or columns_of(x), targets
+
+
+def checked_data(pair: Any, columns: tuple[Columns, Columns], prefix: str) -> Data:
+    """The inputs and the targets as arrays of finite numbers, with their columns in order."""
+    if not isinstance(pair, (tuple, list)) or len(pair) != 2:
         raise TypeError("fit: write validation=(x, y), the held-out inputs and their targets.")
-    return data, _checked_pair(validation[0], validation[1], columns, "validation ")
-
-
-def target_columns(model: Module, y: Any) -> tuple[str, ...] | None:
-    """The column names of `y`: in the order of an earlier `fit`, if it had the same ones."""
-    earlier, given = model._target_columns, columns_of(y)
-    return earlier if earlier and given and sorted(earlier) == sorted(given) else given
-
-
-def _checked_pair(x: Any, y: Any, columns: tuple[Any, Any], prefix: str) -> Data:
+    x, y = pair
     inputs = _checked_array(x, columns[0], f"fit: {prefix}x")
     targets = _checked_array(y, columns[1], f"fit: {prefix}y")
     if len(inputs) != len(targets):
@@ -61,7 +64,7 @@ def _checked_pair(x: Any, y: Any, columns: tuple[Any, Any], prefix: str) -> Data
     return inputs, targets
 
 
-def _checked_array(data: Any, columns: tuple[str, ...] | None, who: str) -> Array:
+def _checked_array(data: Any, columns: Columns, who: str) -> Array:
     if columns_of(data) is not None:
         data = in_column_order(data, columns, who)
     array = as_numbers(numbers_of(data), who)
@@ -73,3 +76,105 @@ def _checked_array(data: Any, columns: tuple[str, ...] | None, who: str) -> Arra
         found = "NaN" if np.isnan(array[tuple(index)]) else "infinite"
         raise ValueError(f"{who}{index} is {found}. Drop that example, or fill the entry in.")
     return np.ascontiguousarray(array)
+
+
+def check_first_batch(
+    model: Module, optimizer: Optimizer, x: Array, predictions: Any, loss: Any, began: int
+) -> None:
+    """Refuse what would leave the model untrained. The forward pass started at time `began`."""
+    if not isinstance(loss, Value) or loss.size != 1:
+        found = f"shape {loss.shape}" if isinstance(loss, Value) else type(loss).__name__
+        raise ValueError(f"fit: the loss must be a Value of one number, not {found}. Use .mean().")
+    graph = ancestors(loss.node)
+    forward = ancestors(*(y.node for y in trees.leaves(predictions) if isinstance(y, Value)))
+    for node in graph:
+        _check_op(node)
+    _check_made_in_forward(model, graph, began)
+    trainable = [node for node in graph if node.leaf and node.needs_grad and node.time < began]
+    _check_optimizer(model, optimizer, trainable, set(forward))
+    _check_saturation(x, forward)
+
+
+def op_name(node: Node) -> str:
+    return node.op.name if node.op else ""
+
+
+def _check_op(node: Node) -> None:
+    if op_name(node) == "threshold":
+        raise ValueError(
+            "fit: the threshold activation has no slope to learn from: its derivative is 0, so no "
+            "weight below it would move. Train with 'tanh' or 'sigmoid'."
+        )
+    if op_name(node) in ("cross_entropy", "binary_cross_entropy_with_logits"):
+        logits = node.inputs[0]
+        while op_name(logits) in ("reshape", "transpose", "index"):  # which change no number
+            logits = logits.inputs[0]
+        if op_name(logits) in ("softmax", "sigmoid", "expit"):
+            raise ValueError(
+                f"fit: the model ends in a {op_name(logits)}, but {op_name(node)} takes logits and "
+                f"makes probabilities of them itself. Remove the {op_name(logits)} from the model, "
+                "and apply it to the predictions when you need probabilities."
+            )
+
+
+def _check_made_in_forward(model: Module, graph: list[Node], began: int) -> None:
+    """No optimizer can hold a parameter that the forward pass has only just made."""
+    new = {node.leaf for node in graph if node.leaf and node.time > began}
+    for name, p in model.named_parameters():
+        if p.node.leaf in new:
+            raise ValueError(
+                f"fit: forward made the parameter {name!r}, which would never be trained. Make it "
+                "in __init__, or call the model once before fit and before making the optimizer."
+            )
+    called = {id(layer): layer for node in graph for layer, _ in node.notes}
+    for layer in called.values():
+        if new and any(p.node.leaf in new for p in layer.parameters()):
+            raise ValueError(
+                f"fit: forward makes a new {type(layer).__name__} at every call, which would never "
+                "be trained. Build it in __init__, and keep it as an attribute."
+            )
+
+
+def _check_optimizer(
+    model: Module, optimizer: Optimizer, trainable: list[Node], forward: set[Node]
+) -> None:
+    names = {p.node.leaf: name for name, p in model.named_parameters()}
+    stepped, used = {p.node.leaf for p in optimizer.params}, {node.leaf for node in trainable}
+    if stepped.isdisjoint(used):
+        raise ValueError(
+            "fit: the loss depends on none of the optimizer's parameters. They are frozen, or "
+            "another model's, or this is under no_grad. Give the optimizer model.parameters()."
+        )
+    holds_a_removed_layer = bool(stepped - used - names.keys())
+    for node in [node for node in trainable if node.leaf not in stepped]:
+        # The user may leave a parameter out on purpose, but not one that came after the optimizer.
+        is_newer = max(node.time, node.leaf.thawed_at) > optimizer.made_at
+        if node.leaf in names and (is_newer or holds_a_removed_layer):
+            raise ValueError(
+                f"fit: the optimizer no longer matches the model, and would never move "
+                f"{names[node.leaf]!r}. Make it after adding, replacing or thawing a layer."
+            )
+        if node.leaf not in names and node in forward:
+            raise ValueError(
+                f"fit: the model uses a Value of shape {node.y.shape} that it does not hold, such "
+                "as a global, which would be neither trained nor saved. Make it, or its layer, an "
+                "attribute of the model; or freeze it with requires_grad = False."
+            )
+
+
+def saturated(name: str, y: Array) -> Array:
+    """Where the output `y` of a tanh or a sigmoid has a slope under 2% of its greatest."""
+    return np.abs(y if name == "tanh" else 2 * y - 1) > 0.99
+
+
+def _check_saturation(x: Array, forward: list[Node]) -> None:
+    first = next((node for node in forward if op_name(node) in ("tanh", "sigmoid")), None)
+    if first is None or (largest := np.abs(x, dtype=float).max()) < 10:
+        return
+    if (share := saturated(op_name(first), first.y).mean()) > 0.5:
+        warnings.warn(
+            f"fit: the features reach {largest:.3g}, and {share:.0%} of the first "
+            f"{op_name(first)} layer's outputs start saturated, with almost no slope to learn "
+            "from. Scale the features, as with (x - x.mean(axis=0)) / x.std(axis=0).",
+            stacklevel=9,  # the user's call of fit
+        )

@@ -1,38 +1,39 @@
-"""`fit`: gradient descent over a data set, one batch at a time."""
+"""`fit`: gradient descent over a data set, one batch at a time.
+
+After every step the run saves the weights, the optimizer and the running statistics. However it
+ends, it goes back to one of those checkpoints, so all three are always at the same step.
+"""
 
 import math
 from collections.abc import Callable
 from contextlib import closing
 from contextvars import copy_context
-from functools import wraps
-from typing import Any, Literal, TypeVar, cast
+from typing import Any, Literal
 
 import numpy as np
 
-from ..nn import Module, mse
+from .. import compiler, nn
+from ..engine import clear_gradients, clock, no_grad
 from ..nn.module import current_listeners
 from ..nn.parameters import Rng
-from ..nn.tables import remember_columns
+from ..ops.op import Array
 from ..optim import Adam, Optimizer
-from .checks import check_settings, checked_data, target_columns
+from .checks import Data, check_first_batch, check_settings, checked_data, column_names
 from .history import History
 from .progress import Progress
-from .run import Diverged, Loss, Run
+from .snapshot import Checkpoints
 
-F = TypeVar("F", bound=Callable[..., Any])
-
-
-def _in_a_context_of_its_own(f: F) -> F:
-    """Ctrl-C can skip the end of a `with no_grad()` or `np.errstate`. So they act on a copy."""
-    return cast(F, wraps(f)(lambda *args, **options: copy_context().run(f, *args, **options)))
+Loss = Callable[[Any, Any], Any]
+VALIDATION_BATCH = 1024
+BY_EXAMPLE = (nn.mse, nn.half_squared_error, nn.cross_entropy, nn.binary_cross_entropy_with_logits)
+RUNAWAY, HARMLESS = 1e10, 1e6  # a loss has diverged if it grows by the first, to above the second
 
 
-@_in_a_context_of_its_own
 def fit(
-    model: Module,
+    model: nn.Module,
     x: Any,
     y: Any,
-    loss: Loss = mse,
+    loss: Loss = nn.mse,
     optimizer: Optimizer | None = None,
     epochs: int = 100,
     batch_size: int | None = 32,
@@ -60,65 +61,206 @@ def fit(
     >>> print(f"{model([2]):.2f}")
     [5.00]
     """
-    check_settings(
-        model, loss, optimizer, callback, epochs=epochs, batch_size=batch_size, patience=patience
-    )
-    if patience is not None and validation is None:
+    counts = {"epochs": epochs, "batch_size": batch_size, "patience": patience}
+    check_settings(model, loss, optimizer, callback, compile, counts)
+    if patience and validation is None:
         raise ValueError("fit: patience watches the validation loss. Pass validation=(x, y) too.")
-    data, held_out = checked_data(model, x, y, validation)
+    columns = column_names(model, x, y)
+    data = checked_data((x, y), columns, "")
+    held_out = None if validation is None else checked_data(validation, columns, "validation ")
     count, generator = len(data[0]), np.random.default_rng(rng)
-    size, history = batch_size or count, History()
+    size = batch_size or count
     run = _new_run(model, loss, optimizer or Adam(model.parameters(), lr=0.01), compile)
 
     def train(bar: Progress) -> None:
-        remember_columns(model, x)
-        if names := target_columns(model, y):
-            vars(model)["_target_columns"] = names
+        model.input_columns = columns[0]
+        model._target_columns = columns[1] or model._target_columns
         run.begin()
         lowest, best_epoch = math.inf, -1
         for epoch in range(epochs):
-            order = generator.permutation(count) if shuffle and size < count else None
-            train_loss, val_loss = run.epoch(data, order, size, held_out, bar)
-            history.loss.append(train_loss)
-            history.val_loss += [val_loss] if held_out else []
-            bar.note = f"loss={train_loss:.4g}"
+            order = generator.permutation(count) if shuffle and size < count else np.arange(count)
+            val_loss = run.epoch(data, order, size, held_out, bar)
             if patience and val_loss < lowest:  # which NaN never is
                 lowest, best_epoch = val_loss, epoch
                 run.keep_as_best()
-            if callback and run.call_back(callback, history):
+            if callback and run.callback_says_stop(callback):
                 break
             if patience and epoch - best_epoch >= patience:
                 break
-        if patience and not run.best:
+        if not patience:
+            run.keep_as_best()
+        elif best_epoch < 0:
             raise Diverged(
                 f"fit: the validation loss was {val_loss} after every epoch, so none is the best. "
                 "Look for a validation example on which the model or the loss is not defined."
             )
-        if not patience:
-            run.keep_as_best()
 
+    is_bad_input = False
     try:
         try:
             with closing(Progress(epochs * math.ceil(count / size), progress)) as bar:
-                train(bar)
+                # Ctrl-C can skip the end of a `with no_grad()`, so the mode that it sets is a copy.
+                copy_context().run(train, bar)
         except Exception as error:
-            run.note_failure(error)
+            # Bad input shows itself in the first epoch, when each example is first used.
+            is_bad_input = not run.history.loss and not isinstance(error, Diverged)
             raise
         finally:
-            run.finish()
+            run.finish(is_bad_input)
     except KeyboardInterrupt:  # it may have come in the middle of finish()
-        run.finish()
+        run.finish(is_bad_input)
         raise
-    return history
+    return run.history
 
 
-def _new_run(model: Module, loss: Loss, optimizer: Optimizer, compile: bool | str) -> Run:
-    if isinstance(compile, str) and compile != "native":
-        raise ValueError(f"fit: compile is {compile!r}. Write False, True or 'native'.")
-    if current_listeners():  # tg.watch would not hear a compiled step
+def _new_run(model: nn.Module, loss: Loss, optimizer: Optimizer, compile: bool | str) -> "Run":
+    if current_listeners():  # tg.watch would not see the layers of a compiled step
         compile = False
     if compile == "native":
         from .native import NativeRun  # only now, since it needs llvmlite
 
         return NativeRun(model, loss, optimizer)
     return Run(model, loss, optimizer, bool(compile))
+
+
+class Diverged(FloatingPointError):
+    """The loss or a weight has run away."""
+
+
+class CompiledStep(compiler.Compiled):
+    def _finish(self, result: Any) -> float:
+        """As in an eager step, a loss that is not finite gets no backward pass, and no warning."""
+        return super()._finish(result) if math.isfinite(result.item()) else result.item()
+
+
+class Run:
+    """The epochs and steps of one call of `fit`."""
+
+    def __init__(self, model: nn.Module, loss: Loss, optimizer: Optimizer, compile: bool) -> None:
+        self.model, self.loss, self.optimizer = model, loss, optimizer
+        self.objective: Loss = lambda x, y: loss(model(x), y)  # all that a compiled step watches
+        self.backprop = CompiledStep(self.objective) if compile else self.eager
+        self.history, self.steps, self.first_loss = History(), 0, 0.0
+        self.params = [*model.parameters(), *optimizer.params]
+        self.contents = [(layer.parameters(), layer.modules()) for layer in model.modules()]
+        self.checkpoints = Checkpoints(model, optimizer)
+
+    def begin(self) -> None:
+        # A frozen layer stays in eval mode, unless the user had it in training mode.
+        self.adapting = {id(x) for x in self.frozen_layers() if x.training}
+        self.layers = [x for x in self.model.train().modules() if x.training]
+        self.resting = set(map(id, self.frozen_layers())) - self.adapting
+        clear_gradients(self.params)
+
+    def epoch(
+        self, data: Data, order: Array, size: int, held_out: Data | None, bar: Progress
+    ) -> float:
+        """Train once on each example, in `order`. Returns the validation loss, or NaN if none."""
+        with np.errstate(over="ignore", invalid="ignore"):  # Diverged says it better
+            self.set_training(True)
+            loss = self.run_steps(*data, order, size, bar)
+            self.set_training(False)
+            self.check_growth(loss, data)
+            val_loss = self.evaluate(*held_out) if held_out else math.nan
+        self.history.loss.append(loss)
+        self.history.val_loss += [val_loss] if held_out else []
+        bar.note = f"loss={loss:.4g}"
+        return val_loss
+
+    def run_steps(self, x: Array, y: Array, order: Array, size: int, bar: Progress) -> float:
+        total = 0.0
+        for start in range(0, len(x), size):
+            rows = order[start : start + size]
+            total += self.share(rows, x) * self.step(x.take(rows, axis=0), y.take(rows, axis=0))
+            bar.advance()
+        return total
+
+    def step(self, x: Array, y: Array, eagerly: bool = False) -> float:
+        loss = self.eager(x, y) if eagerly or not self.steps else self.backprop(x, y)
+        self.steps += 1
+        if not math.isfinite(loss):
+            raise self.diverged(f"the loss is {loss}")
+        self.checkpoints.last_finite = self.checkpoints.latest
+        try:
+            self.optimizer.step()
+        except FloatingPointError as error:
+            raise self.diverged("a gradient or an update is not finite") from error
+        self.optimizer.zero_grad()
+        self.checkpoints.save(self.steps)
+        return loss
+
+    def eager(self, x: Array, y: Array) -> float:
+        """The forward and the backward pass, not compiled."""
+        began = clock()
+        predictions = self.model(x)
+        loss = self.loss(predictions, y)
+        if not self.steps:
+            check_first_batch(self.model, self.optimizer, x, predictions, loss, began)
+            self.first_loss = abs(loss.item())
+        if math.isfinite(number := loss.item()):
+            loss.backward()
+        return number
+
+    def evaluate(self, x: Array, y: Array) -> float:
+        batches = [slice(i, i + VALIDATION_BATCH) for i in range(0, len(x), VALIDATION_BATCH)]
+        with no_grad():
+            if self.loss in BY_EXAMPLE:  # so that only one batch's predictions are held at a time
+                return sum(self.share(y[b], y) * self.objective(x[b], y[b]).item() for b in batches)
+            parts = [self.model(x[b]) for b in batches]
+            return self.loss(parts[0] if len(parts) == 1 else np.concatenate(parts), y).item()
+
+    def share(self, batch: Array, whole: Array) -> float:
+        """How much a batch's loss counts. The lectures' E is a sum, and any other loss a mean."""
+        return 1 if self.loss is nn.half_squared_error else len(batch) / len(whole)
+
+    def callback_says_stop(self, callback: Callable[[History], Any]) -> bool:
+        answer = callback(self.history)  # which may change weights, and freeze or thaw layers
+        self.resting = set(map(id, self.frozen_layers())) - self.adapting
+        clear_gradients(self.params)
+        self.checkpoints.save(self.steps)
+        return answer is True or answer is np.True_
+
+    def frozen_layers(self) -> list[nn.Module]:
+        """Each layer that has parameters, all of them frozen, and the layers within it."""
+        frozen = []
+        for params, within in self.contents:
+            if params and not any(p.requires_grad for p in params):
+                frozen += within
+        return frozen
+
+    def set_training(self, training: bool) -> None:
+        for layer in self.layers:
+            vars(layer)["training"] = training and id(layer) not in self.resting
+
+    def check_growth(self, loss: float, data: Data) -> None:
+        if loss > max(RUNAWAY * self.first_loss, HARMLESS):
+            # The first batch may have been an easy one, so score the first weights on all the data.
+            now = self.checkpoints.save_all_changes()
+            self.checkpoints.start.restore()
+            self.set_training(False)
+            self.first_loss = max(self.first_loss, abs(self.evaluate(*data)))
+            now.restore()
+            if loss > RUNAWAY * self.first_loss:
+                raise self.diverged(f"the loss has grown from {self.first_loss:.3g} to {loss:.3g}")
+
+    def diverged(self, symptom: str) -> Diverged:
+        self.checkpoints.latest = self.checkpoints.last_finite
+        kept = "best" if self.checkpoints.best else "last finite"
+        cure = f"Lower the learning rate, which is {self.optimizer.lr:g}"
+        if self.steps == 1:
+            cure = "No weight has moved yet, so look for a log, root or division at 0"
+        return Diverged(
+            f"fit: training diverged at step {self.steps} (epoch {len(self.history.loss) + 1}): "
+            f"{symptom}. The model keeps its {kept} weights. {cure}, or scale the data to about 1."
+        )
+
+    def keep_as_best(self) -> None:
+        self.checkpoints.best = self.checkpoints.save_all_changes()
+
+    def finish(self, is_bad_input: bool) -> None:
+        if is_bad_input:
+            self.checkpoints.start.restore()
+        else:
+            self.checkpoints.go_back()
+            clear_gradients(self.params)
+            self.model.eval()

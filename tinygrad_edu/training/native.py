@@ -16,9 +16,9 @@ from ..compiler.trace import Trace
 from ..ops.op import Array, TraceError
 from ..ops.undefined import NanInReplay
 from ..optim import Optimizer
+from .loop import CompiledStep, Diverged, Loss, Run
 from .native_loop import TrainingLoop, Update
 from .progress import Progress
-from .run import CompiledStep, Diverged, Loss, Run
 from .snapshot import Snapshot
 
 STRETCH_SECONDS = 0.05  # between returns to Python, for Ctrl-C and the progress bar
@@ -33,7 +33,7 @@ class NativeRun(Run):
         self.last_stretch: tuple[Snapshot, TrainingLoop] | None = None  # its start, and its code
 
     def run_steps(self, x: Array, y: Array, order: Array, size: int, bar: Progress) -> float:
-        order, size = np.arange(len(x)) if order is None else order, min(size, len(x))
+        size = min(size, len(x))
         batches = order[: len(x) // size * size].reshape(-1, size)
         data, done, total = [x, y, batches], 0, 0.0
         while done * size < len(x):
@@ -63,8 +63,9 @@ class NativeRun(Run):
             seconds = time.perf_counter() - began + 1e-6
             self.steps_per_call = 1 + int(count * STRETCH_SECONDS / seconds)
             self.steps += count
-            self.last_finite, self.last_stretch = self.latest, (self.latest, loop)
-            self.save()
+            self.checkpoints.last_finite = self.checkpoints.latest
+            self.last_stretch = self.checkpoints.latest, loop
+            self.checkpoints.save(self.steps)
         return count, total
 
     def step_and_trace(self, batch: tuple[Array, Array], data: list[Array]) -> float:
@@ -89,9 +90,9 @@ class NativeRun(Run):
         return loss
 
     def diverged(self, symptom: str) -> Diverged:
-        if self.last_stretch and self.last_finite is self.last_stretch[0]:
+        if self.last_stretch and self.checkpoints.last_finite is self.last_stretch[0]:
             start, loop = self.last_stretch  # go back one step, and not the whole stretch
             start.restore()
             loop.store(loop.all_but_the_last_step()[1])
-            self.last_finite = start.retaken()
+            self.checkpoints.last_finite = start.retaken()
         return super().diverged(symptom)

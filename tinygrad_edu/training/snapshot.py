@@ -1,9 +1,7 @@
 """A model's state at one moment, to go back to: after Ctrl-C, to the best epoch, after a check."""
 
-from __future__ import annotations
-
 import math
-from collections.abc import Callable
+import random
 from typing import Any
 
 import numpy as np
@@ -11,80 +9,145 @@ import numpy as np
 from ..engine import Value, assign
 from ..nn import Module
 from ..nn.members import Place, is_member, within
+from ..ops.op import Array
+from ..optim import Optimizer
 
-
-def _save_value(v: Value) -> Any:
-    leaf = (node := v.node).leaf
-    return node.y, leaf and (leaf.grad, leaf.cleared, leaf.reached)
-
-
-def _restore_value(v: Value, saved: Any) -> None:
-    numbers, gradient = saved
-    if v.node.y is not numbers:
-        assign([v], [numbers])
-    if gradient:
-        v.node.leaf.grad, v.node.leaf.cleared, v.node.leaf.reached = gradient
-
-
-def _restore_dict(items: dict[Any, Any], saved: dict[Any, Any]) -> None:
-    items.update(saved)
-    for key in items.keys() - saved.keys():
-        del items[key]
-
-
-# For each kind of thing that can change in place: how to save it, and how to put it back.
-# No weight is copied: a step gives a Value a new array, and leaves the old one intact.
-_KINDS: dict[type, tuple[Callable[[Any], Any], Callable[[Any, Any], None]]] = {
-    Value: (_save_value, _restore_value),
-    dict: (dict.copy, _restore_dict),
-    list: (list.copy, lambda items, saved: items.__setitem__(slice(None), saved)),
-    np.ndarray: (np.array, np.copyto),
-    np.random.Generator: (
-        lambda rng: rng.bit_generator.state,
-        lambda rng, saved: setattr(rng.bit_generator, "state", saved),
-    ),
-}
+GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+LARGE_ARRAY, LONG_LIST = 10_000, 100  # too many entries to copy at every step for nothing
+COMPARED_PER_STEP = 4000  # entries, on average, in looking for changes to large arrays
 
 
 class Snapshot:
     """The present contents of `parts`: Values, arrays, lists, dicts and random generators."""
 
     def __init__(self, parts: list[Any]) -> None:
-        self.parts = parts
-        self._ways = [next(_KINDS[kind] for kind in _KINDS if isinstance(x, kind)) for x in parts]
-        self.saved = [save(x) for x, (save, _) in zip(parts, self._ways)]
+        self.parts, self.saved = parts, list(map(_contents, parts))
 
-    @staticmethod
-    def of(*things: Any) -> Snapshot:
-        """A Snapshot of all that is within these Modules, Values, arrays and containers."""
-        return Snapshot(parts_of(*things))
-
-    def retaken(self) -> Snapshot:
-        """A new Snapshot of the same parts. It does not search again, so it suits every step."""
-        new = object.__new__(Snapshot)
-        new.parts, new._ways = self.parts, self._ways
-        new.saved = [save(x) for x, (save, _) in zip(self.parts, self._ways)]
-        return new
+    def retaken(self) -> "Snapshot":
+        return Snapshot(self.parts)
 
     def restore(self) -> None:
         """Put everything back. If this is interrupted, calling it again completes it."""
-        for x, (_, restore), saved in zip(self.parts, self._ways, self.saved):
-            restore(x, saved)
+        for x, saved in zip(self.parts, self.saved):
+            _put_back(x, saved)
+
+
+def can_change(x: Any) -> bool:
+    if isinstance(x, np.ndarray):
+        return x.flags.writeable
+    return isinstance(x, (Value, dict, list)) or type(x) in GENERATORS
+
+
+def _contents(x: Any) -> Any:
+    if isinstance(x, Value):  # no copy: a step gives it a new array, and leaves the old one intact
+        leaf = (node := x.node).leaf
+        return node.y, leaf and (leaf.grad, leaf.cleared, leaf.reached)
+    if isinstance(x, (dict, list, np.ndarray)):
+        return x.copy()
+    return getattr(x, "bit_generator", x).__getstate__()
+
+
+def _put_back(x: Any, saved: Any) -> None:
+    if isinstance(x, Value):
+        numbers, gradient = saved
+        if x.node.y is not numbers:
+            assign([x], [numbers])
+        if gradient:
+            x.node.leaf.grad, x.node.leaf.cleared, x.node.leaf.reached = gradient
+    elif isinstance(x, dict):
+        for key in x.keys() - saved.keys():
+            del x[key]
+        x.update(saved)
+    elif isinstance(x, list):
+        x[:] = saved
+    elif isinstance(x, np.ndarray):
+        x[...] = saved
+    else:
+        getattr(x, "bit_generator", x).__setstate__(saved)
 
 
 def parts_of(*things: Any, longest: float = math.inf) -> list[Any]:
     """All that can change within `things`, leaving out containers of more than `longest` items."""
-    parts, seen, stack, roots = [], {}, list(things), set(map(id, things))
-    while stack:
-        x = stack.pop()
+    parts, seen, queue = [], dict[int, Any](), list(things)
+    for x in queue:
         if id(x) in seen or (isinstance(x, (tuple, list, dict)) and len(x) > longest):
             continue
         seen[id(x)] = x
         is_numbers = is_member(x) and not isinstance(x, Module)
         held = [] if is_numbers else [place.x for place in within(Place(x))]
-        stack += held
-        if isinstance(x, tuple(_KINDS)):
-            parts += [] if isinstance(x, np.ndarray) and not x.flags.writeable else [x]
-        elif isinstance(x, Module) or id(x) in roots or any(map(is_member, held)):
-            parts += [vars(x)] if isinstance(getattr(x, "__dict__", None), dict) else []
+        queue += held
+        if can_change(x):
+            parts.append(x)
+        elif hasattr(x, "__dict__") and (isinstance(x, Module) or any(map(is_member, held))):
+            parts.append(vars(x))  # for attributes that are assigned anew
     return parts
+
+
+class Checkpoints:
+    """The states that a training run may end on. Each is a Snapshot taken between two steps.
+
+    Copying a large table at every step would take longer than the step. So only `start` has every
+    array. The others leave out a large one until a comparison, made now and then, shows a change.
+    """
+
+    def __init__(self, model: Module, optimizer: Optimizer) -> None:
+        self.layers, self.optimizer = model.modules(), optimizer
+        self.start = Snapshot([*parts_of(model, *optimizer.params), vars(optimizer)])
+        self.latest = self.start
+        self.last_finite = self.start  # the last that is known to give a finite loss
+        self.verified = self.start  # the last that is known to lack no array that had changed
+        self.best: Snapshot | None = None  # the one to end on, once that is known
+        self.originals = list(zip(self.start.parts, self.start.saved))
+        entries = sum(x.size for x in self.start.parts if isinstance(x, np.ndarray))
+        self.next_comparison, self.interval = 0, 10 + entries // COMPARED_PER_STEP
+
+    def save(self, step: int) -> None:
+        if step < self.next_comparison:
+            self.latest = self.latest.retaken()
+        else:
+            self.save_all_changes()
+            self.next_comparison = step + self.interval
+
+    def save_all_changes(self) -> Snapshot:
+        parts = self.small_parts() if self.latest is self.start else self.latest.parts
+        if changed := self.missed_changes(parts):
+            parts = parts + [x for x, _ in changed]
+        elif self.last_finite.parts is parts:
+            self.verified = self.last_finite
+        self.latest = Snapshot(parts)
+        return self.latest
+
+    def small_parts(self) -> list[Any]:
+        """What to save at every step. It is chosen after the first, which shows what is a log."""
+        logs = {id(x) for x, first in self.originals if isinstance(x, list) and len(x) > len(first)}
+        parts = parts_of(*self.layers, *self.optimizer.params, longest=LONG_LIST)
+        parts = [x for x in parts if _is_worth_saving(x) and id(x) not in logs]
+        return [*parts, *map(vars, self.layers), vars(self.optimizer)]
+
+    def missed_changes(self, parts: list[Any]) -> list[tuple[Array, Array]]:
+        """Each array that has changed but is not among `parts`, with its numbers at the start."""
+        saved = set(map(id, parts))
+        arrays = [(x, first) for x, first in self.originals if isinstance(x, np.ndarray)]
+        return [(x, first) for x, first in arrays if id(x) not in saved and _differ(x, first)]
+
+    def go_back(self) -> None:
+        """Restore the best state, or else the latest. If this is interrupted, call it again."""
+        if not self.best:  # a write that `latest` missed may be that of an unfinished step
+            self.best = self.verified if self.missed_changes(self.latest.parts) else self.latest
+        for x, first in self.missed_changes(self.best.parts):
+            x[...] = first
+        self.best.restore()
+
+
+def _is_worth_saving(x: Any) -> bool:
+    if isinstance(x, (list, dict)):  # a list of running means is, and one of words is not
+        items = x.values() if isinstance(x, dict) else x
+        return any(isinstance(item, (np.ndarray, np.generic)) for item in items)
+    return not isinstance(x, np.ndarray) or x.size <= LARGE_ARRAY
+
+
+def _differ(a: Array, b: Array) -> bool:
+    """Compares a piece at a time, so that a large table needs no temporary array of its size."""
+    flags: Any = ["external_loop", "buffered", "zerosize_ok", "refs_ok"]
+    pieces = np.nditer([a, b], flags, buffersize=4096)
+    return any(x.tobytes() != y.tobytes() for x, y in pieces)  # as bytes, NaN equals itself
