@@ -173,9 +173,7 @@ def test_a_small_matrix_shows_whole_and_a_large_one_opens(visit):
     page = visit(nn.Linear(3, 2, init=lambda rng, shape: np.eye(2, 3))(x).sum())
     assert page.inner_text(".matrix").split("\n") == ["1 0 0", "0 1 0"]
     page.get_by_text("[36 numbers from 0 to 9]", exact=True).last.click()
-    assert page.inner_text("#table").split("\n") == ["shape (12, 3)", *["0 0 0"] * 11, "7 8 9"]
-    page.click("#close")
-    assert not page.is_visible("#table")
+    assert page.locator(".matrix").last.inner_text().split("\n") == [*["0 0 0"] * 11, "7 8 9"]
 
 
 def test_the_page_of_a_large_array_stays_small_and_says_what_it_left_out(tmp_path):

@@ -72,11 +72,11 @@ def test_a_worksheet_has_the_givens_and_none_of_the_answers(saved, suffix):
 @pytest.mark.parametrize(
     ("f", "tex"),
     [
-        (lambda a, b: a / b, r"f = \frac{a}{b} = \frac{2}{-3} = -0.6667"),
-        (lambda a, b: b**2, r"f = {b}^{2} = {\left(-3\right)}^{2} = 9"),
+        (lambda a, b: a / b, r"f = a / b = 2 / \left(-3\right) = -0.6667"),
+        (lambda a, b: b**2, r"f = b^{2} = \left(-3\right)^{2} = 9"),
         (lambda a, b: a - b, r"f = a - b = 2 - \left(-3\right) = 5"),
-        (lambda a, b: a * 1e-9, r"= 2 \times 10^{-9}"),
-        (lambda a, b: np.tanh(a), r"\frac{\partial f}{\partial f} \cdot \left(1 - {f}^{2}\right)"),
+        (lambda a, b: a * 1e-9, r"= (2 \times 10^{-9})"),
+        (lambda a, b: np.tanh(a), r"\frac{\partial f}{\partial f} \cdot \left(1 - f^{2}\right)"),
         (lambda a, b: (a * np.eye(2)).sum(), r"\begin{bmatrix} 2 & 0 \cr 0 & 2 \end{bmatrix}"),
         (lambda a, b: (a * np.ones(2) * [3, 4]).sum(), r"v_{2} = v_{1} \odot c_{2}"),
     ],

@@ -2,10 +2,10 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,20 +16,14 @@ from ..ops.elementwise import add, multiply
 from ..ops.indexing import pick
 from ..ops.op import Array, Shape
 from ..ops.reductions import axes_of, summed
-from .formulas import Formula, Writer, name_of, shape_of
-from .graph import Graph, Layer
-from .markup import math, tag
-from .numerals import BLANK, rows_in
-from .picture import captioned
-
-MOST_FACTORS = 12  # in the chain rule's product for `wrt`
+from .formulas import BLANK, MATH, Formula, Writer, captioned, name_of, shape_note, tag, written
+from .graph import Graph
 
 
-@dataclass
-class Step:
+class Step(NamedTuple):
     phase: str
-    lines: list[str]
-    notes: list[str] = field(default_factory=list)
+    lines: Sequence[str]
+    notes: Sequence[str] = ()
     heading: str = ""  # "Through v1 = a * b", the same for all the edges of one op
     node: Node | None = None  # what this step computes, or passes through
     edge: int | None = None  # which of its inputs gets a share
@@ -44,8 +38,7 @@ class Derivation(Writer):
         self.graph, self.blank = graph, blank
         self.edges = [(x, i) for x in self.nodes[::-1] for i in sorted(graph.shares.get(x, ()))]
         self.uses = Counter(node.inputs[i] for node, i in self.edges)
-        self.sums: dict[Node, tuple[int, Array]] = {}  # how many shares have come, and their sum
-        self.headings: dict[Node, str] = {}
+        self.formulas = {x: Formula(self, x, {}) for x in self.nodes if x.inputs}
         with np.errstate(all="ignore"):
             self.steps = [*self.forward(), *self.backward()]
 
@@ -53,12 +46,11 @@ class Derivation(Writer):
         """Each line of a document, after its depth: 0 for a title, and 3 for a note."""
         is_chain = self.graph.sources and not self.blank  # with `wrt`, each line leads to the next
         for before, step in pairwise([Step("", []), *self.steps]):
-            has_heading = step.heading and not is_chain
+            depth = 2 if step.heading and not is_chain else 1
             if step.phase != before.phase:
                 yield 0, step.phase
-            if has_heading and step.heading != before.heading:
+            if depth == 2 and step.heading != before.heading:
                 yield 1, step.heading
-            depth = 2 if has_heading else 1
             yield from ((depth, line) for line in step.lines)
             yield from ((depth + 1, note) for note in step.notes)
 
@@ -66,45 +58,103 @@ class Derivation(Writer):
         top, bottom = (name_of(x).at_least(ATOM) for x in (of or self.nodes[-1], by))
         return Text(f"d{top}/d{bottom}", PRODUCT)
 
+    def answer(self, left: str, sides: list[str], x: Array) -> str:
+        """An equation that a worksheet leaves for the student to complete."""
+        if not self.blank:
+            return self.equation(left, sides, x)
+        rows = len(written(x).splitlines())
+        return f"{MATH}{left} {tag('blank', rows, BLANK)}{MATH}{shape_note(x)}"
+
+    def gradient(self, node: Node) -> str:
+        return self.answer(f"{self.derivative(node).code} =", [], node.grad)
+
+    def arithmetic(self, result: Node, operands: Iterable[Node]) -> list[str]:
+        """How `result` comes from `operands`, in numbers alone."""
+        return Formula(self, result, dict.fromkeys(operands, Text("x"))).in_numbers(result)
+
     def forward(self) -> list[Step]:
         steps, digits = [], defaultdict[Node, int](int)
-        for node in self.nodes:
-            if node.inputs:
-                formula = Formula(self, node)
-                left = f"{name_of(node).code} = {formula.code}"
-                sides = [] if isinstance(node.op, Layer) else formula.in_numbers(node)
-                line = self.answer(f"{left} =", sides, node.y)
-                steps.append(Step("Forward", [line], formula.definitions, node=node))
-                self.headings[node] = f"Through {math(left)}"
-                # A student needs the givens to as many digits as the formulas did.
-                digits |= {x: max(formula.digits, digits[x]) for x in node.inputs}
-        given = [node for node in self.nodes if not node.inputs]
-        lines = [self.equation(f"{name_of(x).code} =", [], x.y, digits[x]) for x in given]
+        for node, formula in self.formulas.items():
+            sides = [] if node in self.graph.rules_in_words else formula.in_numbers(node)
+            line = self.answer(f"{name_of(node).code} = {formula.code} =", sides, node.y)
+            steps.append(Step("Forward", [line], formula.definitions, node=node))
+            # A student needs the givens to as many digits as the formulas did.
+            digits |= {x: max(formula.digits, digits[x]) for x in node.inputs}
+        givens = [node for node in self.nodes if not node.inputs]
+        lines = [self.equation(f"{name_of(x).code} =", [], x.y, digits[x]) for x in givens]
         return [Step("Forward", lines), *steps]
 
     def backward(self) -> Iterator[Step]:
         root = self.nodes[-1]
         seed = self.equation(f"{self.derivative(root).code} =", [], root.grad)
         yield Step("Backward", [seed], node=root, grad=(root, captioned("grad", root.grad)))
-        for node in self.graph.shares:
-            self.headings[node] += ":" if self.blank else f", with {self.gradient(node)}:"
-        yield from (self.edge(node, i) for node, i in self.edges)
+        counts, sums = Counter[Node](), dict[Node, Array]()  # of the shares that have come so far
+        for node, i in self.edges:
+            x, share = node.inputs[i], read_only(self.graph.shares[node][i])
+            line, *notes = self.indexing(node) if node.op is pick else self.rule(node, i, share)
+            counts[x] += 1
+            before, is_complete = sums.get(x), counts[x] == self.uses[x]
+            sums[x] = x.grad if is_complete else sums.get(x, 0) + share
+            if self.uses[x] > 1 and (is_complete or not self.blank):
+                notes.append(self.running_sum(x, before, share, sums[x]))
+            grad = captioned("grad", BLANK if self.blank else sums[x])
+            grad += "" if is_complete else " + ?"
+            heading = f"Through {MATH}{name_of(node).code} = {self.formulas[node].code}{MATH}"
+            heading += ":" if self.blank else f", with {self.gradient(node)}:"
+            yield Step("Backward", [line], notes, heading, node, i, (x, grad))
         leaves = [x for x in self.nodes if not x.inputs and x.grad is not None]
         lines = list(map(self.chain if self.graph.sources else self.gradient, leaves))
         warnings = [printable(text, longest=1000) for text in self.graph.warnings]
         yield Step("Gradients", lines, [] if self.blank else warnings)
 
-    def answer(self, left: str, sides: list[str], x: Array) -> str:
-        if self.blank:
-            return math(f"{left} {tag('blank', rows_in(x), BLANK)}") + shape_of(x)
-        return self.equation(left, sides, x)
+    def rule(self, node: Node, i: int, share: Array) -> Iterator[str]:
+        """The equation for the `share` of input `i`, and then the notes on it."""
+        x = node.inputs[i]
+        left = f"{self.derivative(x).code} {'+=' if self.uses[x] > 1 else '='}"
+        if self.blank or node in self.graph.rules_in_words:
+            yield self.answer(left, [], share)
+            yield from [] if self.blank else [self.graph.rules_in_words[node][i]]
+            return
+        g, raw = Node(node.grad, traced=True), _apply_rule(node, i, node.grad)
+        result, wide = _traced_rule(node, i, g), np.shape(raw)
+        if isinstance(result, Value) and result.traced:
+            formula = Formula(self, result.node, {g: self.derivative(node)})
+            yield self.equation(left, [formula.code, *formula.in_numbers(result.node)], share)
+            yield from formula.definitions
+            wide = _shape_before_sums(result.node)
+        else:
+            yield self.equation(left, [], share)
+            does = "runs on plain arrays only" if result is None else "gives a constant"
+            yield f"The rule of {printable(node.op.name)} {does}, so there is no formula to show."
+        if wide != share.shape:
+            padded = (None,) * (len(wide) - share.ndim) + share.shape
+            axes = [str(k) for k, size in enumerate(wide) if size != padded[k]]
+            yield (
+                f"{MATH}{name_of(x).code}{MATH} was broadcast from {share.shape} to {wide}, so its "
+                f"gradient is summed over {'axis' if len(axes) == 1 else 'axes'} {', '.join(axes)}."
+            )
+        if np.any(np.isnan(fit_to_input(node, i, raw)) & ~np.isnan(share)):
+            yield "The rule gives nan for entries that the result leaves out. They count as 0."
 
-    def arithmetic(self, result: Node, operands: Iterable[Node]) -> list[str]:
-        """How `result` comes from `operands`, in numbers alone."""
-        return Formula(self, result, dict.fromkeys(operands, Text("x"))).in_numbers(result)
+    def indexing(self, node: Node) -> Iterator[str]:
+        """As `rule`, for indexing, which hands its gradient to the entries that it took."""
+        x, *index = node.inputs
+        target = Formula(self, node, {x: self.derivative(x)})
+        yield self.answer(f"{target.code} +=", [self.derivative(node).code], node.grad)
+        if any(part.y.ndim and part.y.dtype != bool for part in index):
+            yield "An entry that was taken several times gets the sum of their gradients."
+        if self.uses[x] == 1:
+            yield f"Any other entry gets 0: {self.gradient(x)}"
 
-    def gradient(self, node: Node) -> str:
-        return self.answer(f"{self.derivative(node).code} =", [], node.grad)
+    def running_sum(self, x: Node, before: Array | None, share: Array, total: Array) -> str:
+        left = f"{self.derivative(x).code} ="
+        if before is None:
+            why = f"{MATH}{name_of(x).code}{MATH} is used {self.uses[x]} times, so its shares add."
+            return f"{why} So far, {self.answer(left, [], total)}"
+        terms = Node(before), Node(share)
+        sides = self.arithmetic(Node(total, add, terms), terms)
+        sides = [re.sub(r"^\((.*?)\)", r"\1", side) for side in sides]  # -1 + 2, and not (-1) + 2
+        return f"{'In all' if total is x.grad else 'So far'}, {self.answer(left, sides, total)}"
 
     def chain(self, source: Node) -> str:
         """The textbook's dE/dw = dE/dh * dh/dnet * dnet/dw, up to the first fork or array.
@@ -122,70 +172,12 @@ class Derivation(Writer):
         factors = {Node(np.prod(slopes[j:k])): self.derivative(path[j], path[k]) for j, k in links}
         if x is not self.nodes[-1]:
             factors[Node(x.grad)] = self.derivative(x)
-        if not slopes or not 1 < len(factors) <= MOST_FACTORS:
+        if not slopes or not 2 <= len(factors) <= 12:  # more would be unreadable
             return self.gradient(source)
         product = reduce(lambda a, b: Node(a.y * b.y, multiply, (a, b)), reversed(factors))
         symbols = " * ".join(text.code for text in reversed(factors.values()))
         left = f"{self.derivative(source).code} = {symbols} ="
         return self.answer(left, self.arithmetic(product, factors), source.grad)
-
-    def edge(self, node: Node, i: int) -> Step:
-        x, share = node.inputs[i], read_only(self.graph.shares[node][i])
-        line, *notes = self.indexing(node) if node.op is pick else self.rule(node, i, share)
-        notes += self.running_sum(x, share, is_indexed=node.op is pick)
-        count, total = self.sums[x]
-        grad = captioned("grad", BLANK if self.blank else total) + " + ?" * (count < self.uses[x])
-        return Step("Backward", [line], notes, self.headings[node], node, i, (x, grad))
-
-    def rule(self, node: Node, i: int, share: Array) -> Iterator[str]:
-        """The equation for the `share` of input `i`, and then the notes on it."""
-        x = node.inputs[i]
-        left = f"{self.derivative(x).code} {'+=' if self.uses[x] > 1 else '='}"
-        if self.blank or isinstance(node.op, Layer):
-            yield self.answer(left, [], share)
-            yield from [] if self.blank else [node.op.sentences[i]]
-            return
-        g, raw = Node(node.grad, traced=True), _apply_rule(node, i, node.grad)
-        result, broadcast = _traced_rule(node, i, g), np.shape(raw)
-        if isinstance(result, Value) and result.traced:
-            formula = Formula(self, result.node, {g: self.derivative(node)})
-            yield self.equation(left, [formula.code, *formula.in_numbers(result.node)], share)
-            yield from formula.definitions
-            broadcast = _shape_before_sums(result.node)
-        else:
-            yield self.equation(left, [], share)
-            does = "runs on plain arrays only" if result is None else "gives a constant"
-            yield f"The rule of {printable(node.op.name)} {does}, so there is no formula to show."
-        if broadcast != share.shape:
-            yield _broadcast_note(math(name_of(x).code), share.shape, broadcast)
-        if np.any(np.isnan(fit_to_input(node, i, raw)) & ~np.isnan(share)):
-            yield "The rule gives nan for entries that the result leaves out. They count as 0."
-
-    def indexing(self, node: Node) -> Iterator[str]:
-        """The equation for indexing, which hands its gradient to the entries that it took."""
-        x, *index = node.inputs
-        target = Formula(self, node, {x: self.derivative(x)})
-        yield self.answer(f"{target.code} +=", [self.derivative(node).code], node.grad)
-        if any(part.y.ndim and part.y.dtype != bool for part in index):
-            yield "An entry that was taken several times gets the sum of their gradients."
-
-    def running_sum(self, node: Node, share: Array, is_indexed: bool) -> list[str]:
-        """Add `share` to the gradient at `node`. Returns notes, unless that is all of it."""
-        count, before = self.sums.get(node, (0, 0))
-        count, uses = count + 1, self.uses[node]
-        total = node.grad if count == uses else before + share
-        self.sums[node] = count, total
-        left = f"{self.derivative(node).code} ="
-        if uses == 1:
-            return [f"Any other entry gets 0: {self.answer(left, [], total)}"] if is_indexed else []
-        if self.blank and count < uses:
-            return []
-        if count == 1:
-            why = f"{math(name_of(node).code)} is used {uses} times, so its shares add."
-            return [f"{why} So far, {self.answer(left, [], total)}"]
-        sides = self.arithmetic(Node(total, add, parts := (Node(before), Node(share))), parts)
-        sides = [re.sub(r"^\((.*?)\)", r"\1", x) for x in sides]  # -1 + 2, and not (-1) + 2
-        return [f"{'In all' if count == uses else 'So far'}, {self.answer(left, sides, total)}"]
 
 
 def _apply_rule(node: Node, i: int, g: Array) -> Array:
@@ -193,7 +185,7 @@ def _apply_rule(node: Node, i: int, g: Array) -> Array:
 
 
 def _traced_rule(node: Node, i: int, g: Node) -> Array:
-    """The share of input `i` as a Value, whose graph is the formula; None if the rule fails."""
+    """Run the rule on Values, so that the result's graph is the formula. None if that fails."""
 
     def operand(x: Node) -> Array:  # the size of `g[mask]` depends on the mask's numbers
         return x.y if x.y.dtype == bool and "at" in node.options else as_operand(x)
@@ -213,12 +205,3 @@ def _shape_before_sums(x: Node) -> Shape:
             break
         x = x.inputs[0]
     return x.y.shape
-
-
-def _broadcast_note(name: str, shape: Shape, wide: Shape) -> str:
-    padded = (None,) * (len(wide) - len(shape)) + shape
-    axes = [str(k) for k, size in enumerate(wide) if size != padded[k]]
-    return (
-        f"{name} was broadcast from {shape} to {wide}, so its gradient is summed over "
-        f"{'axis' if len(axes) == 1 else 'axes'} {', '.join(axes)}."
-    )

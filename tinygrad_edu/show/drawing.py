@@ -1,8 +1,7 @@
-"""A picture that Graphviz lays out, and the look that all our pictures share."""
+"""A picture that Graphviz lays out, and what our pictures and pages have in common."""
 
 import html
 import math
-import os
 import re
 from functools import cached_property
 from pathlib import Path
@@ -14,14 +13,12 @@ from ..files import FilePath, write_whole
 # Boxes have a light fill of their own. Arrows and captions are a grey that shows on black too.
 INK, FAINT, GREY, BLUE, RED = "#1f2328", "#59636e", "#7d8590", "#0b5cad", "#c2331a"
 FILLS = {"leaf": "#dbeafe", "op": "#ffffff", "module": "#fef3c7", "constant": "#eaecef"}
-MOST_PIXELS, LONGEST_SIDE = 4e7, 30_000
 
 
 def new_graph(who: str, **attributes: Any) -> Any:
     graph = extra("pygraphviz", who).AGraph(directed=True, strict=False)
     font = {"fontname": "Helvetica", "fontsize": 13}
-    graph.graph_attr.update(pad=0.1, fontcolor=GREY, **font, **attributes)
-    graph.graph_attr["margin"] = 0  # or a PDF gets half an inch
+    graph.graph_attr.update(pad=0.1, margin=0, fontcolor=GREY, **font, **attributes)
     graph.node_attr.update(color=GREY, fontcolor=INK, **font)
     graph.edge_attr.update(color=GREY, arrowsize=0.7)
     return graph
@@ -33,7 +30,7 @@ def escaped(text: str) -> str:
 
 
 def colored(text: str, color: str) -> str:
-    return f'<font color="{color}">{escaped(text)}</font>'
+    return f'<font color="{color}">{escaped(text)}</font>' if text else ""
 
 
 def table(*rows: str, align: str = "left") -> str:
@@ -43,11 +40,9 @@ def table(*rows: str, align: str = "left") -> str:
 
 
 def suffix_of(path: FilePath, *allowed: str) -> str:
-    suffix = os.path.splitext(path)[1].lower()
+    suffix = Path(path).suffix.lower()
     if suffix not in allowed:
-        raise ValueError(
-            f"save: cannot write {os.fspath(path)!r}. End the name in {' or '.join(allowed)}."
-        )
+        raise ValueError(f"save: cannot write '{path}'. End the name in {' or '.join(allowed)}.")
     return suffix
 
 
@@ -64,33 +59,30 @@ class Drawing:
     @cached_property
     def svg(self) -> str:
         """The picture as one <svg> element. It has no ids, so several can share a page."""
-        text = self._rendered("svg", bgcolor="transparent", dpi=72).decode()
+        text = self._rendered("svg", background="transparent").decode()
         unwanted = r'<!--.*?-->\n?|<title>.*?</title>\n?| id="\w*"'
         return re.sub(unwanted, "", text[text.index("<svg") :], flags=re.DOTALL)
 
     def save(self, path: FilePath) -> None:
         """Write the picture to a file whose name ends in .svg, .png or .pdf."""
         suffix = suffix_of(path, ".svg", ".png", ".pdf")
-        if suffix == ".pdf":
-            write_whole(path, self._rendered("pdf", bgcolor="white", dpi=72))
+        if suffix == ".svg":
+            write_whole(path, self.svg.encode())
         else:
-            write_whole(path, self._png(dpi=144) if suffix == ".png" else self.svg.encode())
+            write_whole(path, self._repr_png_(144) if suffix == ".png" else self._rendered("pdf"))
 
-    def _png(self, dpi: float) -> bytes:
-        width, height = (int(points) / 72 for points in re.findall(r'"(\d+)pt"', self.svg)[:2])
-        dpi = min(dpi, math.sqrt(MOST_PIXELS / width / height), LONGEST_SIDE / max(width, height))
-        return self._rendered("png", bgcolor="white", dpi=dpi)
-
-    def _rendered(self, format: str, **attributes: Any) -> bytes:
-        self._graph.graph_attr.update(attributes)
+    def _rendered(self, format: str, background: str = "white", dpi: float = 72) -> bytes:
+        self._graph.graph_attr.update(bgcolor=background, dpi=dpi)
         return self._graph.draw(format=format, prog=self._layout)
 
     def _repr_svg_(self) -> str:
         return self.svg
 
-    def _repr_png_(self) -> bytes:
+    def _repr_png_(self, dpi: float = 96) -> bytes:
         """Jupyter falls back on this in a notebook that is not trusted, where it shows no SVG."""
-        return self._png(dpi=96)
+        width, height = (int(points) / 72 for points in re.findall(r'"(\d+)pt"', self.svg)[:2])
+        most = min(math.sqrt(4e7 / width / height), 30_000 / max(width, height))  # limits in pixels
+        return self._rendered("png", dpi=min(dpi, most))
 
     def __repr__(self) -> str:
         return '<Drawing: call .save("graph.svg"), or .png or .pdf>'

@@ -1,11 +1,9 @@
 """A film of a training run: what the model computes, beside its loss, epoch by epoch."""
 
-from __future__ import annotations
-
 import base64
 import io
 import json
-from collections.abc import Callable
+from collections.abc import Iterator
 from string import Template
 from typing import Any, NamedTuple
 
@@ -17,28 +15,19 @@ from ..nn import Module
 from ..ops.op import Array
 from ..training import History
 from ..training.snapshot import Snapshot, parts_of
-from .boundary import Classes, examples, grid_around, predictions
 from .drawing import asset, suffix_of
+from .plots import Classes, examples, grid_around, predictions
 
 MOST_FRAMES, MOST_POINTS = 60, 500
 
 
-class Frame(NamedTuple):
-    epoch: int
-    loss: float
-    val_loss: float
-    outputs: Array  # at the examples, and then at the grid
-
-
-def animate(model: Module, x: Any, y: Any) -> Film:
+def animate(model: Module, x: Any, y: Any) -> "Film":
     """A callback for `fit` that films `model`: its curve over `x` (n, 1), or its classes on (n, 2).
 
     >>> from tinygrad_edu import fit, nn
     >>> model, x, y = nn.MLP([1, 4, 1], rng=0), [[-1], [0], [1]], [[1], [0], [1]]
     >>> film = animate(model, x, y)
-    >>> history = fit(model, x, y, epochs=20, callback=film)
-    >>> film
-    <Film of 20 epochs: call .save("run.gif") or .save("run.html")>
+    >>> history = fit(model, x, y, epochs=20, callback=film)  # and then film.save("run.gif")
     """
     if not isinstance(model, Module):
         raise TypeError(f"animate: the model is a {type(model).__name__}. Pass an nn.Module.")
@@ -48,8 +37,14 @@ def animate(model: Module, x: Any, y: Any) -> Film:
             f"animate: x has shape {x.shape}, and only one or two features can be drawn. For a "
             "wider model, use tg.watch and history.plot()."
         )
-    extra("matplotlib", "animate")  # so that its lack shows before the run, and not after
+    extra("matplotlib", "animate")  # if it is missing, say so before the run and not after
     return Film(model, x, y)
+
+
+class Frame(NamedTuple):
+    epoch: int
+    losses: tuple[float, float]  # in training, and in validation
+    outputs: Array  # at the examples, and then at the grid
 
 
 class Film:
@@ -60,32 +55,31 @@ class Film:
         shown = np.lexsort(y.T)[spread]  # evenly over the classes
         self._model, self._x, self._y = model, x[shown], y[shown]
         self._sides, self._grid = grid_around(x, 100 if x.shape[1:] == (2,) else 300)
-        self._latest, self._state = Frame(0, np.nan, np.nan, None), Snapshot(parts_of(model))
-        self._frames, self._spacing = [self._with_outputs(self._latest)], 0.04
+        self._epoch, self._losses, self._state = 0, (np.nan, np.nan), Snapshot(parts_of(model))
+        self._frames, self._spacing = [self._frame()], 0.04
         self._classes(self._frames[0])  # refuses labels that do not fit the model, before the run
 
     def __call__(self, history: History) -> None:
-        epoch, val_loss = self._latest.epoch + 1, (history.val_loss or [np.nan])[-1]
-        self._latest = Frame(epoch, history.loss[-1], val_loss, None)
+        self._epoch += 1
+        self._losses = history.loss[-1], history.val_loss[-1] if history.val_loss else np.nan
         self._state = self._state.retaken()  # in case this epoch proves to be the last
         # Learning slows down, so the film speeds up: a frame is due when the run has grown by 4%.
-        if epoch >= self._frames[-1].epoch * (1 + self._spacing):
-            self._frames.append(self._with_outputs(self._latest))
+        if self._epoch >= self._frames[-1].epoch * (1 + self._spacing):
+            self._frames.append(self._frame())
         if len(self._frames) > MOST_FRAMES:
             self._frames, self._spacing = self._frames[::2], 2 * self._spacing
 
-    def _with_outputs(self, frame: Frame) -> Frame:
+    def _frame(self) -> Frame:
         outputs = predictions(self._model, np.concatenate([self._x, self._grid]), "animate")
-        return frame._replace(outputs=np.nan_to_num(outputs).clip(-1e30, 1e30).astype(np.float32))
+        finite = np.nan_to_num(outputs).clip(-1e30, 1e30).astype(np.float32)
+        return Frame(self._epoch, self._losses, finite)
 
     def _all_frames(self) -> list[Frame]:
         """With one for the last epoch, though the model may have changed since."""
-        if self._frames[-1].epoch == self._latest.epoch:
-            return self._frames
         now = self._state.retaken()
         try:
             self._state.restore()
-            return [*self._frames, self._with_outputs(self._latest)]
+            return [x for x in self._frames if x.epoch < self._epoch] + [self._frame()]
         finally:
             now.restore()
 
@@ -94,47 +88,37 @@ class Film:
         is_curve = len(self._sides) == 1 and frame.outputs.shape[1] == self._y.shape[1]
         return None if is_curve else Classes(frame.outputs, self._y, "animate")
 
-    def _draw_examples(self, ax: Any, last: Frame) -> Callable[[Array], Any]:
-        """Returns the function that draws one frame's outputs over them."""
-        classes, sides = self._classes(last), self._sides
-        if classes and len(sides) == 2:
-            classes.draw_points(ax, sides, self._x)
-            return lambda outputs: classes.draw_regions(ax, sides, outputs)
-        targets = classes.labels if classes else self._y
-        ax.plot(self._x, targets, "o", color="C0", markeredgecolor="white")
+    def _draw_outputs(self, ax: Any, outputs: Array, classes: Classes | None) -> None:
+        if classes and len(self._sides) == 2:
+            classes.draw_points(ax, self._sides, self._x)
+            classes.draw_regions(ax, self._sides, outputs)
+            return
+        ax.plot(self._x, classes.labels if classes else self._y, "oC0", markeredgecolor="white")
         ax.margins(y=0.2)
-        ax.set(xlim=sides[0, [0, -1]], ylim=ax.get_ylim(), xlabel="$x$", ylabel="$y$")
-        return lambda y: ax.plot(sides[0], y.argmax(axis=1) if classes else y, color="C3", lw=2.5)
+        ax.set(xlim=self._sides[0, [0, -1]], ylim=ax.get_ylim(), xlabel="$x$", ylabel="$y$")
+        ax.plot(self._sides[0], outputs.argmax(axis=1) if classes else outputs, "C3", lw=2.5)
 
-    def _pictures(self) -> list[Any]:
+    def _pictures(self) -> Iterator[Any]:
         """A Pillow image of each frame."""
         frames, image = self._all_frames(), extra("PIL.Image", "animate")
-        figure = extra("matplotlib.figure", "animate").Figure((7.2, 3.4), 130, layout="constrained")
+        figure = extra("matplotlib.figure", "animate").Figure((7.2, 3.4), 130)
         canvas = extra("matplotlib.backends.backend_agg", "animate").FigureCanvasAgg(figure)
-        left, right = (half.subplots() for half in figure.subfigures(1, 2))
-        draw_outputs = self._draw_examples(left, frames[-1])
-        epochs, *losses = np.array([frame[:3] for frame in frames]).T
+        left, right = (figure.add_axes((x, 0.14, w, 0.77)) for x, w in ((0.09, 0.33), (0.61, 0.37)))
+        epochs, losses = [x.epoch for x in frames], np.transpose([x.losses for x in frames])
         History(*(x[1:].tolist() if np.isfinite(x).any() else [] for x in losses)).plot(right)
-        for line in right.lines:
-            line.set(xdata=epochs[1:], marker="o", markevery=[-1])
-        right.set(xlim=(0, 1.05 * max(epochs[-1], 1)), ylim=right.get_ylim(), title="loss")
+        right.set(xlim=(0, 1.05 * max(epochs[-1], 1)), ylim=right.get_ylim())
         if epochs[-1] > 1000:
             right.set(xlim=(1, 1.5 * epochs[-1]), xscale="log")
-        left.set_title("epoch 0")
-        figure.draw_without_rendering()
-        figure.set_layout_engine("none")  # or the axes would shift from frame to frame
-        pictures, fixed = [], {*left.lines, *left.collections}
+        classes = self._classes(frames[-1])
         for i, frame in enumerate(frames):
-            for artist in {*left.lines, *left.collections} - fixed:
-                artist.remove()
-            draw_outputs(frame.outputs[len(self._x) :])
+            left.clear()
+            self._draw_outputs(left, frame.outputs[len(self._x) :], classes)
             for line, loss in zip(right.lines, losses):
-                line.set(data=(epochs[: i + 1], loss[: i + 1]))
+                line.set(data=(epochs[: i + 1], loss[: i + 1]), marker="o", markevery=[-1])
             left.set_title(f"epoch {frame.epoch:,}")
-            right.set_title(f"loss {frame.loss:.3g}" if i else "loss")
+            right.set_title(f"loss {frame.losses[0]:.3g}" if i else "loss")
             canvas.draw()
-            pictures.append(image.fromarray(np.array(canvas.buffer_rgba())[..., :3]).quantize(128))
-        return pictures
+            yield image.fromarray(np.array(canvas.buffer_rgba())[..., :3]).quantize(128)
 
     def _gif(self) -> bytes:
         first, *others = self._pictures()
@@ -154,7 +138,7 @@ class Film:
         return f'<img alt="A film of the training run" src="{_data_url(self._gif(), "gif")}">'
 
     def __repr__(self) -> str:
-        return f'<Film of {self._latest.epoch} epochs: call .save("run.gif") or .save("run.html")>'
+        return f'<Film of {self._epoch} epochs: call .save("run.gif") or .save("run.html")>'
 
 
 def _encoded(picture: Any, format: str, **options: Any) -> bytes:

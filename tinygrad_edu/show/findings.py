@@ -1,14 +1,12 @@
-"""From the readings of `watch` to a diagnosis. The limits are wide, so a healthy net gets none."""
+"""What `watch` measures in a layer, and which measurements say that a net has a problem."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from .readings import Reading, dead_share, median
+from ..ops.op import Array
 
-Layers = dict[str, list[Reading]]  # from the inputs to the output, each with its passes in order
-
-NO_PASS = "No pass was seen. Call model(x) inside the `with` block, outside no_grad."
 SATURATION = (
     "Saturation: {} of the outputs of {} start where the activation is flat, so little gradient "
     "gets through. Scale the inputs to about 1, or start with smaller weights."
@@ -21,26 +19,52 @@ VANISHING = (
     "Vanishing gradients: {}. Use tanh or ReLU in place of sigmoid, larger random starting "
     "weights, normalization or skip connections."
 )
-EXPLODING = (
-    "Exploding gradients: {}. Start with smaller weights, add normalization, or use "
-    "optim.clip_grad_norm."
-)
+EXPLODING = "Exploding gradients: {}. Use smaller weights, normalization or optim.clip_grad_norm."
 RATE = (
     "The learning rate is far too {}: a step is up to {:.2g} times the size of the weights, where "
     "about 0.001 is usual. {} it tenfold at a time."
 )
 
 
-def findings(layers: Layers) -> Iterator[str]:
-    """Each illness once. A symptom that an earlier illness explains is not blamed on the rate."""
+class Reading(NamedTuple):
+    """One layer in one pass. What could not be measured is NaN."""
+
+    number: int  # of the pass
+    activation: str
+    mean: float
+    std: float
+    saturated: float  # the share of the outputs of a tanh or a sigmoid
+    fired: Array  # for each ReLU, whether any example made it positive; else None
+    examples: int
+    gradient: float  # the norm of the gradient at the activations
+    update: float  # the norm of the weights' next step, over that of the weights
+    rate: float  # that step's norm over their gradient's: for plain descent, the learning rate
+
+
+def dead_share(passes: list[Reading]) -> float:
+    """The share of ReLUs that none of the last 200 or so examples made positive."""
+    fired, examples = False, 0
+    for reading in reversed(passes):
+        if examples < 200 and np.shape(reading.fired) == np.shape(passes[-1].fired) != ():
+            fired, examples = fired | reading.fired, examples + reading.examples
+    return 1 - float(np.mean(fired)) if examples >= 16 else np.nan
+
+
+def median(numbers: Iterable[float]) -> float:
+    measured = [x for x in numbers if not np.isnan(x)]
+    return float(np.median(measured)) if measured else np.nan
+
+
+def findings(layers: dict[str, list[Reading]]) -> Iterator[str]:
+    """A sentence for each problem. The limits are wide, so that a healthy net gets none."""
     *hidden, output = layers
     # Saturation counts only at the start: a net that has learned its task may be sure of itself.
     saturated = {name: x for name in hidden if (x := layers[name][0].saturated) > 1 / 3}
     dead = {name: x for name in layers if (x := dead_share(layers[name])) > 1 / 2}
-    for sentence, ill in (SATURATION, saturated), (DEAD, dead):
-        if ill:
-            names = ", ".join(list(ill)[:3]) + f" and {len(ill) - 3} more" * (len(ill) > 3)
-            yield sentence.format(f"{np.mean(list(ill.values())):.0%}", names)
+    for sentence, shares in (SATURATION, saturated), (DEAD, dead):
+        if shares:
+            names = ", ".join(list(shares)[:3]) + (" and others" if len(shares) > 3 else "")
+            yield sentence.format(f"{np.mean([*shares.values()]):.0%}", names)
 
     reached = [name for name in hidden if layers[name][0].gradient > 0] or [output]
     ratio = layers[reached[0]][0].gradient / (layers[reached[-1]][0].gradient or np.nan)
@@ -57,7 +81,7 @@ def findings(layers: Layers) -> Iterator[str]:
     elif largest > 1 and not learns:
         yield RATE.format("high", largest, "Lower")
     elif saturated or dead:
-        return
+        return  # they would explain each of the symptoms below
     elif cut_off and len(errors) > 2 and errors[-1] > 0:
         yield VANISHING.format(f"the gradient at {cut_off[-1]} is always 0")
     elif largest < 1e-4 and has_small_rate:

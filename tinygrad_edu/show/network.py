@@ -11,12 +11,11 @@ from ..conversion import as_floats
 from ..engine import no_grad
 from ..ops.op import Array, numbers_of
 from .drawing import BLUE, FILLS, GREY, RED, Drawing, colored, new_graph, table
-from .numerals import BLANK, number
+from .formulas import number
 
 MOST_UNITS, MOST_LAYERS = 10, 30  # the rest of a wider layer is left out, and counted
-MOST_NUMERALS = 12  # a layer with more weights than this does not have their values written
-COLUMN, ROW = 280, 90  # points
 POSITIVE, NEGATIVE = "#e0603f", "#3d8bdb"
+WEIGHT_STYLE = {"shape": "box", "style": "rounded,filled", "margin": "0.03,0.01", "fontsize": 10}
 
 
 def network(model: nn.Module, x: Any, y: Any, blank: bool) -> Drawing:
@@ -36,41 +35,56 @@ def network(model: nn.Module, x: Any, y: Any, blank: bool) -> Drawing:
     if y is not None:
         deltas = autograd_deltas(model, activations[0], _example(y, "y", sizes[-1]))
 
-    graph = new_graph("tg.draw", splines="line", outputorder="edgesfirst")
-    graph.graph_attr["label"] = table(
-        f"{colored('positive', POSITIVE)} and {colored('negative', NEGATIVE)} weights, "
-        "the thicker the larger",
-        "Δ = −∂E/∂(net input), for E = half the squared error" if deltas else "",
-        align="center",
-    )
-    graph.node_attr.update(style="filled", fixedsize="shape", shape="circle", fillcolor="white")
-    top = (min(max(sizes), MOST_UNITS) + 0.7) / 2 * ROW
-    titles = ["input", *map(_name, functions)]
-    for k, size in enumerate(sizes):
-        count = f"{size}" if size <= MOST_UNITS else f"first {MOST_UNITS} of {size:,}"
-        title = table(colored(f"{titles[k]} ({count})", GREY))
-        graph.add_node(
-            f"title{k}", label=title, pos=_pos((k * COLUMN, top)), shape="plain", style=""
-        )
+    signs = f"{colored('positive', POSITIVE)} and {colored('negative', NEGATIVE)}"
+    meaning = "Δ = −∂E/∂(net input), for E = half the squared error" if deltas else ""
+    legend = table(f"{signs} weights, the thicker the larger", meaning, align="center")
+    graph = new_graph("tg.draw", label=legend, splines="line", outputorder="edgesfirst")
+    graph.node_attr.update(style="filled", fillcolor="white", width=0, height=0)
+    for k, (size, name) in enumerate(zip(sizes, ["input", *map(_name, functions)])):
+        count = size if size <= MOST_UNITS else f"first {MOST_UNITS} of {size:,}"
+        title, top = table(colored(f"{name} ({count})", GREY)), _height(-0.85, max(sizes))
+        graph.add_node(f"title{k}", label=title, pos=_pos(k, top), shape="plain", style="")
         for j in range(min(size, MOST_UNITS)):
             rows = [colored(f"a = {number(activations[k][j], 3)}", BLUE)] if activations else []
             if deltas and k:
-                delta = BLANK[:6] if blank else number(deltas[k - 1][j], 3)
+                delta = "______" if blank else number(deltas[k - 1][j], 3)
                 rows.append(colored(f"Δ = {delta}", RED))
-            graph.add_node(
-                f"{k}_{j}",
-                label=table(*rows, align="center") if rows else str(j),
-                pos=_pos(_place(k, j, size)),
-                width=1.2 if rows else 0.6,
-                fontsize=11,
-                fillcolor=FILLS["op" if k else "leaf"],
-                **{"class": f"unit{k}_{j}"},
-            )
+            label, width = (table(*rows, align="center"), 1.2) if rows else (str(j), 0.6)
+            style = {"shape": "circle", "fixedsize": "shape", "width": width, "fontsize": 11}
+            style |= {"fillcolor": FILLS["op" if k else "leaf"], "class": f"unit{k}_{j}"}
+            graph.add_node(f"{k}_{j}", label=label, pos=_pos(k, _height(j, size)), **style)
     weights = [_weights(layer) for layer in layers]
     largest = max(np.abs(w[np.isfinite(w)]).max(initial=0) for w in weights) or 1
     for k, w in enumerate(weights):
-        _connect(graph, k, w, sizes[k], largest)
-    return Drawing(graph, "nop2")
+        _connect(graph, k, w, min(sizes[k], MOST_UNITS), largest)
+    return Drawing(graph, "nop2")  # the layout that leaves each node where it was put
+
+
+def _connect(graph: Any, k: int, weights: Array, inputs: int, largest: float) -> None:
+    """The lines from layer `k` to the next. A bias is the weight from a unit that is always 1."""
+    if weights.shape[1] > inputs:
+        style = {"shape": "square", "width": 0.3, "margin": 0, "fillcolor": FILLS["constant"]}
+        graph.add_node(f"{k}_{inputs}", label="1", pos=_pos(k, _height(inputs, inputs)), **style)
+    # A weight is written near the side from which at most three lines fan out, so none overlap.
+    along = 0.25 if len(weights) <= 3 else 0.75
+    for (j, i), weight in np.ndenumerate(weights):
+        color = POSITIVE if weight > 0 else NEGATIVE if weight < 0 else GREY
+        width = 0.4 + 4 * abs(weight) / largest if np.isfinite(weight) else 0.4
+        style = {"color": color, "penwidth": f"{width:.2f}", "class": f"weight{k}_{j}_{i}"}
+        graph.add_edge(f"{k}_{i}", f"{k + 1}_{j}", arrowhead="none", **style)
+        if weights.size <= 12:  # more numbers would crowd the lines
+            height = (1 - along) * _height(i, inputs) + along * _height(j, len(weights))
+            place, label = _pos(k + along, height), number(weight, 2)
+            graph.add_node(f"w{k}_{j}_{i}", label=label, pos=place, color=color, **WEIGHT_STYLE)
+
+
+def _height(unit: float, size: int) -> float:
+    """How many rows above the middle a `unit` stands, in a layer of this `size`."""
+    return (min(size, MOST_UNITS) - 1) / 2 - unit
+
+
+def _pos(layer: float, height: float) -> str:
+    return f"{280 * layer:.1f},{90 * height:.1f}"  # in points
 
 
 def _example(data: Any, name: str, size: int) -> Array:
@@ -94,32 +108,3 @@ def _weights(layer: nn.Linear) -> Array:
     """Those that are drawn, (out, in), with the bias as a last column."""
     weight = layer.weight.node.y[:MOST_UNITS, :MOST_UNITS]
     return weight if layer.bias is None else np.c_[weight, layer.bias.node.y[:MOST_UNITS]]
-
-
-def _place(layer: int, unit: int, size: int) -> Array:
-    return np.array([layer * COLUMN, ((min(size, MOST_UNITS) - 1) / 2 - unit) * ROW])
-
-
-def _pos(place: Any) -> str:
-    return f"{place[0]:.1f},{place[1]:.1f}"
-
-
-def _connect(graph: Any, k: int, weights: Array, inputs: int, largest: float) -> None:
-    """The lines from layer `k` to the next. A bias is the weight from a unit that is always 1."""
-    shown = min(inputs, MOST_UNITS)
-    # Numerals stand near the side from which at most three lines fan out, so that none overlap.
-    along = 0.25 if len(weights) <= 3 else 0.75
-    if weights.shape[1] > shown:
-        style = {"shape": "square", "width": 0.3, "fillcolor": FILLS["constant"]}
-        graph.add_node(f"{k}_{shown}", label="1", pos=_pos(_place(k, shown, inputs)), **style)
-    for (j, i), weight in np.ndenumerate(weights):
-        color = POSITIVE if weight > 0 else NEGATIVE if weight < 0 else GREY
-        width = 0.4 + 4 * abs(weight) / largest if np.isfinite(weight) else 0.4
-        style = {"color": color, "penwidth": f"{width:.2f}", "class": f"weight{k}_{j}_{i}"}
-        graph.add_edge(f"{k}_{i}", f"{k + 1}_{j}", arrowhead="none", **style)
-        if weights.size <= MOST_NUMERALS:
-            start, end = _place(k, i, inputs), _place(k + 1, j, len(weights))
-            size = {"width": 0, "height": 0, "margin": "0.03,0.01", "fixedsize": "false"}
-            style = {"shape": "box", "style": "rounded,filled", "color": color, "fontsize": "10"}
-            place = _pos(start + along * (end - start))
-            graph.add_node(f"w{k}_{j}_{i}", label=number(weight, 2), pos=place, **size, **style)

@@ -1,54 +1,39 @@
-"use strict";
-
 const byId = (id) => document.getElementById(id);
 const { steps, tables, colors } = JSON.parse(byId("data").textContent);
 const [picture, far, slider] = ["picture", "far", "slider"].map(byId);
 const svg = picture.querySelector("svg");
 const { width, height } = svg.viewBox.baseVal;
 
-// Box i has the class n{i}. Its rows of data and of gradient are known by their colours.
-const boxes = [...svg.querySelectorAll('[class^="node n"]')].map((element) => {
-  const i = Number(element.classList[1].slice(1));
-  const rows = (kind) => [...element.querySelectorAll(`text[fill="${colors[kind]}"]`)];
-  const computedAt = steps.findIndex((step) => step.phase === "Forward" && step.node === i);
-  return { i, element, computedAt, data: rows("data"), grad: rows("grad") };
-});
-
-function fillBoxes(now) {
-  const grads = new Map(steps.slice(0, now + 1).map((step) => step.grad).filter(Boolean));
-  for (const box of boxes) {
-    const isWaiting = box.computedAt > now;
-    box.element.classList.toggle("waiting", isWaiting);
-    for (const row of box.data) row.style.display = isWaiting ? "none" : "";
-    const rows = grads.get(box.i)?.split("\n") ?? [];
-    box.grad.forEach((row, k) => (row.textContent = rows[k] ?? ""));
+// Box i has the class n{i}, and the arrow to its input k the class e{i}_{k}.
+function paint(now) {
+  const step = steps[now];
+  const grads = new Map(steps.slice(0, now + 1).map((past) => past.grad).filter(Boolean));
+  const waiting = steps.slice(now + 1).filter((x) => x.phase === "Forward").map((x) => x.node);
+  for (const box of svg.querySelectorAll('[class^="node n"]')) {
+    const i = Number(box.classList[1].slice(1));
+    const rows = (kind) => box.querySelectorAll(`text[fill="${colors[kind]}"]`);
+    box.classList.toggle("waiting", waiting.includes(i));
+    box.classList.toggle("lit", i === step.node);
+    box.classList.toggle("receiving", step.edge !== null && i === step.grad[0]);
+    rows("data").forEach((row) => (row.style.display = waiting.includes(i) ? "none" : ""));
+    rows("grad").forEach((row, k) => (row.textContent = grads.get(i)?.split("\n")[k] ?? ""));
   }
-}
-
-function highlight(step) {
-  const mark = (selector, name) => {
-    for (const element of svg.querySelectorAll(selector)) element.classList.add(name);
-  };
-  for (const element of svg.querySelectorAll("g")) element.classList.remove("lit", "receiving");
-  mark(`.n${step.node}`, "lit");
-  if (step.phase === "Forward") mark(`[class*=" e${step.node}_"]`, "lit");
-  if (step.edge !== null) {
-    mark(`.e${step.node}_${step.edge}`, "lit");
-    mark(`.n${step.grad[0]}`, "receiving");
+  for (const arrow of svg.querySelectorAll(".edge")) {
+    const [i, k] = arrow.classList[1].slice(1).split("_").map(Number);
+    arrow.classList.toggle("lit", i === step.node && (step.phase === "Forward" || k === step.edge));
   }
 }
 
 // The graph fills its pane. Rather than shrink below the size of legible text, it scrolls.
 function zoom(current) {
   const rem = parseFloat(getComputedStyle(document.documentElement).fontSize);
-  document.body.style.setProperty("--picture-height", `${(height * rem) / 15}px`);
+  document.body.style.setProperty("--least", `${(height * rem) / 15}px`);
   const fitting = (box) =>
     0.96 * Math.min(picture.clientWidth / box.width, picture.clientHeight / box.height);
   const [least, usual, most] = [rem / 24, rem / 17, rem / 9];
   const whole = Math.min(fitting({ width, height }), most);
   const scale = whole >= least ? whole : Math.min(usual, fitting(current.getBBox()));
-  svg.style.width = `${width * scale}px`;
-  svg.style.height = `${height * scale}px`;
+  svg.style.cssText = `width: ${width * scale}px; height: ${height * scale}px`;
   return scale;
 }
 
@@ -79,44 +64,36 @@ function follow() {
 }
 
 function show(wanted) {
-  const now = Math.max(0, Math.min(wanted, steps.length - 1));
-  const step = steps[now];
-  slider.value = now;
+  slider.value = wanted; // the slider keeps it in range
+  const now = slider.valueAsNumber, step = steps[now];
   byId("back").disabled = now === 0;
   byId("next").disabled = now === steps.length - 1;
   byId("phase").textContent = step.phase;
   byId("count").textContent = `step ${now + 1} of ${steps.length}`;
-  byId("lines").innerHTML = step.html; // page.py has escaped every label in it
+  byId("lines").innerHTML = step.html; // every label in it has been escaped
   byId("lines").classList.toggle("list", step.node === null);
   byId("step").scrollTo(0, 0);
-  document.body.classList.toggle("Forward", step.phase === "Forward");
-  fillBoxes(now);
-  highlight(step);
+  document.body.classList.toggle("forward", step.phase === "Forward");
+  paint(now);
   follow();
 }
 
-const moves = {
-  ArrowRight: 1, PageDown: 1, End: Infinity, // a presenter's clicker sends PageDown
-  ArrowLeft: -1, PageUp: -1, Home: -Infinity,
-};
 const move = (by) => show(slider.valueAsNumber + by);
-const dialog = document.querySelector("dialog");
-
+// A presenter's clicker sends PageDown and PageUp.
+const keys = { ArrowRight: 1, PageDown: 1, End: 1e6, ArrowLeft: -1, PageUp: -1, Home: -1e6 };
 slider.max = steps.length - 1;
-slider.addEventListener("input", () => move(0));
-byId("back").addEventListener("click", () => move(-1));
-byId("next").addEventListener("click", () => move(1));
-byId("close").addEventListener("click", () => dialog.close());
-byId("lines").addEventListener("click", ({ target }) => {
-  if (!target.dataset.table) return;
-  byId("table").textContent = tables[target.dataset.table];
-  dialog.showModal();
-});
-addEventListener("keydown", (event) => {
-  if (dialog.open || !(event.key in moves) || event.altKey || event.ctrlKey || event.metaKey) return;
+slider.oninput = () => move(0);
+byId("back").onclick = () => move(-1);
+byId("next").onclick = () => move(1);
+byId("lines").onclick = ({ target }) => {
+  if (target.dataset.table) target.outerHTML = tables[target.dataset.table];
+  follow();
+};
+onkeydown = (event) => {
+  if (!(event.key in keys) || event.altKey || event.ctrlKey || event.metaKey) return;
   event.preventDefault(); // or a slider that has the focus would move a second time
-  move(moves[event.key]);
-});
+  move(keys[event.key]);
+};
 document.body.classList.toggle("tall", height > width);
 show(0);
 // A notebook loads the page while it is out of sight and has no size, and sends no resize event.

@@ -1,147 +1,173 @@
-"""Boxes and arrows: the picture of a graph."""
-
-from __future__ import annotations
+"""`draw`, and the picture of a graph as boxes and arrows."""
 
 from collections import Counter
-from typing import Any, NamedTuple
+from numbers import Integral
+from typing import Any
 
 import numpy as np
 
+from .. import nn
 from ..check.names import printable
-from ..engine import Node
-from ..ops.op import Array
+from ..engine import NOT_KEPT, Node, Value, checked_seed
 from .drawing import BLUE, FAINT, FILLS, GREY, RED, Drawing, colored, escaped, new_graph, table
-from .folding import Group, ModuleCall
-from .formulas import Formula, Writer
-from .markup import untagged
-from .numerals import BLANK, written
+from .folding import Box, folded
+from .formulas import BLANK, Formula, Writer, captioned, untagged
+from .graph import Graph
+from .network import network
 
-MOST_BOXES, MOST_EDGES = 500, 1000
-LONGEST_NAME, LONGEST_FORMULA = 30, 44  # characters
-MOST_COLUMNS = 6  # a deeper graph runs down the page, not across it
-LONG_ARROW, TANGLED = 8, 400  # in columns crossed: by one arrow, and by all arrows together
+MOST_BOXES, MOST_ARROWS = 500, 1000
+_ADVICE = "Draw a part, such as one example or a few time steps, or use arrays in place of scalars."
 
 
-class Box(NamedTuple):
-    kind: str  # "leaf", "constant", "op" or "module"
-    name: str
-    formula: str = ""
-    note: str = ""
-    data: str = ""
-    grad: str = ""
-    inputs: tuple[int | None, ...] = ()  # places in the list of boxes; None for a plain number
-    within: tuple[ModuleCall, ...] = ()
+def draw(
+    subject: Value | nn.Module,
+    x: Any = None,
+    y: Any = None,
+    *,
+    fold: int | None = None,
+    grads: str = "computed",
+) -> Drawing:
+    """A picture of the graph below a Value, with data and gradients, or of a network's units.
 
-    def blanked(self) -> Box:
-        """With room in place of what a student is to work out."""
-        data = captioned("data", BLANK) if self.inputs else self.data
-        return self._replace(data=data, grad=self.grad and captioned("grad", BLANK))
+    `grads` are "computed" afresh, the "current" `.grad` as it stands, or "blank" for a worksheet.
+    A big graph is folded into one box for each Module; `fold` says how many levels of them, from
+    the innermost. Given one example `x` (in,), an MLP or a Sequential shows each unit's activation,
+    and given its target `y` (out,), each delta. Nothing is changed.
 
+    >>> "grad 6" in draw(Value(3.0, label="x") ** 2).svg
+    True
+    """
+    if grads not in ("computed", "current", "blank"):
+        raise ValueError(f"draw: grads is {grads!r}. Write 'computed', 'current' or 'blank'.")
+    if isinstance(subject, nn.Module):
+        if fold is not None or grads == "current":
+            option = "grads='current'" if fold is None else "fold=..."
+            raise TypeError(f"draw: {option} is for a graph. Write draw(model(x), {option}).")
+        return network(subject, x, y, blank=grads == "blank")
 
-def captioned(caption: str, x: Array) -> str:
-    """The `data` or `grad` of a box. An array gets one digit less, to save room."""
-    text = x if x is None or isinstance(x, str) else written(x, 3 if np.ndim(x) else 4)
-    return f"{caption} {text}".replace("\n", "\n     ") if text else ""
-
-
-def boxes_of(groups: list[Group], writer: Writer) -> list[Box]:
-    places = {node: i for i, group in enumerate(groups) for node in group.nodes}
-    used_outside = {x for node in places for x in node.inputs if places.get(x) != places[node]}
-    return [_box(group, places, used_outside, writer) for group in groups]
-
-
-def _box(group: Group, places: dict[Node, int], used_outside: set[Node], writer: Writer) -> Box:
-    first, ops = group.nodes[0], [node for node in group.nodes if node.inputs]
-    kind = "module" if group.module else "op" if ops else "leaf" if first.needs_grad else "constant"
-    if len(group.nodes) > 1 and not ops:
-        return Box(kind, _count(group.nodes), note="shared", within=group.within)
-    outputs = [node for node in ops if node in used_outside] or ops[-1:] or [first]
-    last, inputs = outputs[-1], [x for op in ops for x in op.inputs]
-    notes = [f"shape {last.y.shape}"] if last.y.ndim else []
-    if group.module:
-        inputs = [x for x in dict.fromkeys(inputs) if x.label and places[x] != places[first]]
-        formula = f"{printable(group.module)}({_listed(inputs)})"
-        sources = tuple(dict.fromkeys(map(places.get, inputs)))  # one arrow from each box
-        parameters = [node for node in group.nodes if node.needs_grad and not node.inputs]
-        notes += [_count(parameters)] if parameters else []
-    else:
-        formula = _formula(first, writer) if ops else ""
-        sources = tuple(map(places.get, inputs))
-    data, grad = captioned("data", last.y), captioned("grad", last.grad)
-    return Box(kind, _listed(outputs), formula, ", ".join(notes), data, grad, sources, group.within)
-
-
-def _formula(node: Node, writer: Writer) -> str:
-    formula, named = Formula(writer, node), [x for x in node.inputs if x.label]
-    if len(code := untagged(formula.code)) <= LONGEST_FORMULA and not formula.definitions:
-        return code
-    rest = ", ..." if node.options or len(named) < len(node.inputs) else ""
-    return f"{printable(node.op.name)}({_listed(named)}{rest})"
+    graph = Graph(subject, "draw", _ADVICE)
+    if x is not None or y is not None:
+        raise TypeError("draw: a Value takes no example. Write draw(loss) or draw(model, x, y).")
+    if fold is not None and (not isinstance(fold, Integral) or fold < 0):
+        raise ValueError(f"draw: fold is {fold!r}. Write how many levels to fold: 0, 1, 2, ...")
+    if grads == "computed" and subject.size == 1:
+        graph.backpropagate(checked_seed(subject.node.y, None, "draw"))
+    for node, copy in graph.copies.items():
+        if node.needs_grad and grads == "blank":
+            copy.grad = BLANK
+        elif node.needs_grad and grads == "current":
+            g = (node.leaf or node).grad
+            copy.grad = np.zeros_like(node.y) if g is None else "not kept" if g is NOT_KEPT else g
+    boxes = folded(graph.nodes, fold)
+    if len(boxes) > MOST_BOXES or len(_arrows(boxes)) > MOST_ARROWS:
+        advice = "Put repeated parts in an nn.Module, which folds" if fold is None else "Fold more"
+        raise ValueError(
+            f"draw: the picture would have more than {MOST_BOXES} boxes or {MOST_ARROWS:,} arrows. "
+            f"{advice}. {_ADVICE}"
+        )
+    return picture(boxes, {x: captioned("grad", x.grad) for x in graph.nodes}, "tg.draw")
 
 
-def _listed(nodes: list[Node]) -> str:
-    names = [printable(node.label, LONGEST_NAME) for node in nodes]
-    return ", ".join(names if len(names) <= 3 else [names[0], "...", names[-1]])
+def picture(boxes: list[Box], grads: dict[Node, str], who: str, blank: bool = False) -> Drawing:
+    """`grads` are as `captioned`. With `blank`, the results of ops are left out.
 
-
-def _count(nodes: list[Node]) -> str:
-    count = sum(node.y.size for node in nodes)
-    return f"{count:,} {'parameter' if nodes[0].needs_grad else 'constant'}{'s' * (count != 1)}"
-
-
-def picture(boxes: list[Box], who: str) -> Drawing:
-    """In the SVG, box i has the class `n{i}`, and the arrow to its input k the class `e{i}_{k}`."""
-    arrows = [
-        (x, i, k) for i, box in enumerate(boxes) for k, x in enumerate(box.inputs) if x is not None
-    ]
+    In the SVG, box i has the class `n{i}`, and the arrow to its input k the class `e{i}_{k}`.
+    """
+    arrows = _arrows(boxes)
     depths = [0] * len(boxes)  # the longest path from each box to the result
     for source, i, _ in reversed(arrows):
         depths[source] = max(depths[source], depths[i] + 1)
-    direction = "LR" if max(depths) < MOST_COLUMNS else "TB"
+    direction = "LR" if max(depths) < 6 else "TB"  # a deep graph runs down the page, not across
     # The two limits stop Graphviz from polishing a large layout for seconds.
-    limits = {"nslimit": 2, "mclimit": 0.5}
-    graph = new_graph(who, rankdir=direction, ranksep=0.3, nodesep=0.2, **limits)
+    graph = new_graph(who, rankdir=direction, ranksep=0.3, nodesep=0.2, nslimit=2, mclimit=0.5)
     graph.node_attr.update(shape="box", style="rounded,filled", margin="0.1,0.04", height=0.1)
+
+    used_outside = {x for box in boxes for x in _inputs(box)}
+    outputs = [[x for x in box.nodes if x in used_outside] or box.nodes[-1:] for box in boxes]
     sizes = Counter(call for box in boxes for call in box.within)
-    frames: dict[Any, Any] = {}
     for i, box in enumerate(boxes):
-        frame = graph
-        for call in box.within:
-            if sizes[call] > 1:
-                frame = frames[call] = frames[call] if call in frames else _frame(frame, *call)
-        frame.add_node(i, label=_label(box), fillcolor=FILLS[box.kind], **{"class": f"n{i}"})
+        frame = graph  # an open Module has a dashed frame, unless it is only one box
+        for time, module in (call for call in box.within if sizes[call] > 1):
+            style = {"style": "rounded,dashed", "color": GREY, "labeljust": "l", "margin": 8}
+            title = table(escaped(printable(module)))
+            frame = frame.add_subgraph(name=f"cluster{time}", label=title, **style)
+        label = _label(box, outputs[i], grads, blank)
+        frame.add_node(i, label=label, fillcolor=_fill(box), **{"class": f"n{i}"})
+
     # Many long arrows are hard to follow and slow to lay out. They start from a copy of their box.
-    is_tangled = sum(depths[source] - depths[i] for source, i, _ in arrows) > TANGLED
+    is_tangled = sum(depths[source] - depths[i] for source, i, _ in arrows) > 400
     for source, i, k in arrows:
-        is_long = is_tangled and depths[source] - depths[i] > LONG_ARROW
-        start = _small_copy(graph, f"{i}_{k}", boxes[source]) if is_long else source
-        weight = 1 if is_long or not boxes[source].inputs else 8  # keeps the main line straight
+        start, weight = str(source), 8 if outputs[source][0].inputs else 1  # 8 keeps it straight
+        if is_tangled and depths[source] - depths[i] > 8:
+            start, weight, label = f"{i}_{k}", 1, table(escaped(_title(outputs[source])))
+            style = {"style": "rounded,filled,dashed", "width": 0.1}
+            graph.add_node(start, label=label, fillcolor=_fill(boxes[source]), **style)
         graph.add_edge(start, i, weight=weight, **{"class": f"e{i}_{k}"})
     return Drawing(graph, "dot")
 
 
-def _label(box: Box) -> str:
-    return table(
-        f"<b>{escaped(box.name)}</b>" + (f" = {escaped(box.formula)}" if box.formula else ""),
-        box.note and colored(box.note, FAINT),
-        *_rows(box.data, BLUE),
-        *_rows(box.grad, RED),
-    )
+def _arrows(boxes: list[Box]) -> list[tuple[int, int, int]]:
+    """(j, i, k) for an arrow from box j to input k of box i."""
+    places = {node: i for i, box in enumerate(boxes) for node in box.nodes}
+    arrows = []
+    for i, box in enumerate(boxes):
+        sources = [places.get(x, i) for node in box.nodes for x in node.inputs]
+        sources = list(dict.fromkeys(sources)) if box.module else sources
+        arrows += [(source, i, k) for k, source in enumerate(sources) if source != i]
+    return arrows
 
 
-def _rows(text: str, color: str) -> list[str]:
-    # The columns of a matrix must line up. At 12.5 points, Graphviz measures Courier exactly.
-    font = 'face="Courier" point-size="12.5"' if "\n" in text else 'face="Helvetica"'
-    return [f"<font {font}>{colored(row, color)}</font>" for row in text.splitlines()]
+def _inputs(box: Box) -> list[Node]:
+    """The Nodes with a name that `box` takes from other boxes."""
+    inside = set(box.nodes)
+    return list({x: None for op in box.nodes for x in op.inputs if x.label and x not in inside})
 
 
-def _frame(graph: Any, module: str, start: int) -> Any:
-    label = table(escaped(printable(module)))
-    style = {"style": "rounded,dashed", "color": GREY, "labeljust": "l", "margin": 8}
-    return graph.add_subgraph(name=f"cluster{start}", label=label, **style)
+def _fill(box: Box) -> str:
+    if box.module or box.nodes[0].inputs:
+        return FILLS["module" if box.module else "op"]
+    return FILLS["leaf" if box.nodes[0].needs_grad else "constant"]
 
 
-def _small_copy(graph: Any, key: str, source: Box) -> str:
-    style = {"style": "rounded,filled,dashed", "fillcolor": FILLS[source.kind], "width": 0.1}
-    graph.add_node(key, label=table(escaped(source.name)), **style)
-    return key
+def _label(box: Box, outputs: list[Node], grads: dict[Node, str], blank: bool) -> str:
+    last, title = outputs[-1], f"<b>{escaped(_title(outputs))}</b>"
+    if len(outputs) > 1 and not last.inputs:
+        return table(title, colored("shared", FAINT))
+    notes = [f"shape {last.y.shape}"] if last.y.ndim else []
+    if box.module:
+        parameters = [node for node in box.nodes if node.needs_grad and not node.inputs]
+        notes += [_count(parameters)] if parameters else []
+        title += escaped(f" = {printable(box.module)}({_listed(_inputs(box))})")
+    elif last.inputs:
+        title += escaped(f" = {_formula(last)}")
+    rows = [title, colored(", ".join(notes), FAINT)]
+    data = captioned("data", BLANK if blank and last.inputs else last.y)
+    for text, color in (data, BLUE), (grads.get(last, ""), RED):
+        # The columns of a matrix must line up. At 12.5 points, Graphviz measures Courier exactly.
+        font = 'face="Courier" point-size="12.5"' if "\n" in text else 'face="Helvetica"'
+        rows += [f"<font {font}>{colored(row, color)}</font>" for row in text.splitlines()]
+    return table(*rows)
+
+
+def _formula(node: Node) -> str:
+    """The op of `node` in full, or if that is long, its name and those of its inputs."""
+    formula, named = Formula(Writer([], digits=4), node, {}), [x for x in node.inputs if x.label]
+    if len(untagged(formula.code)) <= 44 and not formula.definitions:
+        return untagged(formula.code)
+    rest = ", ..." if node.options or len(named) < len(node.inputs) else ""
+    return f"{printable(node.op.name)}({_listed(named)}{rest})"
+
+
+def _title(outputs: list[Node]) -> str:
+    return _count(outputs) if len(outputs) > 1 and not outputs[0].inputs else _listed(outputs)
+
+
+def _listed(nodes: list[Node]) -> str:
+    names = [printable(node.label, longest=30) for node in nodes]
+    return ", ".join(names if len(names) <= 3 else [names[0], "...", names[-1]])
+
+
+def _count(leaves: list[Node]) -> str:
+    count = sum(leaf.y.size for leaf in leaves)
+    noun = "parameter" if leaves[0].needs_grad else "constant"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

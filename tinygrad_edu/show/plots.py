@@ -1,7 +1,8 @@
-"""What a classifier makes of the plane, and what each of its hidden units contributes."""
+"""Two plots of a model: the gradient in each layer, and the class at each point of a plane."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from .. import nn
 from ..conversion import as_floats
-from ..engine import no_grad
+from ..engine import gradient_of, no_grad
 from ..extras import axes, extra
 from ..nn.tables import columns_of, in_column_order
 from ..ops.op import Array, numbers_of
@@ -18,7 +19,44 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 GRID = 150  # points along each side
-UNITS_IN_A_ROW, MOST_UNITS = 8, 16
+
+
+def plot_gradients(model: nn.Module, ax: Axes | None = None, label: str | None = None) -> Axes:
+    """The root mean square of the current `.grad` in each layer of `model`, on a log scale.
+
+    A layer is whatever holds parameters directly; frozen ones are left out. To compare models,
+    pass the same `ax` for each, with a `label`.
+    """
+    if not isinstance(model, nn.Module):
+        raise TypeError(f"plot_gradients: got a {type(model).__name__}. Pass an nn.Module.")
+    trained = [(name, p) for name, p in model.named_parameters() if p.requires_grad and p.size]
+    if all(gradient_of(p) is None for _, p in trained):
+        raise ValueError(
+            "plot_gradients: the model has no gradient; fit and zero_grad clear it. "
+            "Call loss.backward() first."
+        )
+    layers: dict[str, list[Array]] = {}
+    for name, p in trained:
+        layers.setdefault(name.rpartition(".")[0] or name, []).append(np.ravel(p.grad))
+    grads = [np.concatenate(parts, dtype=float) for parts in layers.values()]
+    # hypot, since the square of a vanishing gradient would round to zero.
+    sizes = [np.hypot.reduce(np.abs(g)) / np.sqrt(g.size) for g in grads]
+
+    ax = axes(ax, "plot_gradients")
+    ax.set(yscale="log", xlabel="layer", ylabel="gradient (root mean square)")
+    (line,) = ax.plot([x if 0 < x < np.inf else np.nan for x in sizes], marker="o", label=label)
+    for i, size in enumerate(sizes):
+        if not 0 < size < np.inf:  # a log scale has no place for these, yet they matter most
+            place = (i, 0.02 if size == 0 else 0.95)
+            ax.annotate(f"{size:g}", place, xycoords=("data", "axes fraction"), c=line.get_color())
+    if all(np.size(other.get_xdata()) <= len(sizes) for other in ax.lines):  # the deepest model
+        ticks = range(0, len(sizes), math.ceil(len(sizes) / 20))
+        ax.set_xticks(ticks, [*layers][:: ticks.step], rotation=45, ha="right", parse_math=False)
+        ax.set_xlim(-0.5, len(sizes) - 0.5)
+    if label is not None:
+        for text in ax.legend().get_texts():
+            text.set_parse_math(False)
+    return ax
 
 
 def plot_boundary(model: Callable[[Any], Any], x: Any, y: Any, ax: Axes | None = None) -> Axes:
@@ -147,14 +185,13 @@ def _hidden_units(ax: Axes, model: nn.MLP, sides: Array, grid: Array) -> None:
         net_input = model.layers[0](grid)
         both = net_input, model.activation(net_input)
     nets, activations = (np.transpose(numbers_of(v)).reshape(-1, GRID, GRID) for v in both)
-    count = min(len(nets), MOST_UNITS)
-    columns = min(max(count, 5), UNITS_IN_A_ROW)
-    height = 0.17 if count <= columns else 0.14
-    strip = height * -(-count // columns) + 0.06
+    count = min(len(nets), 16)
+    columns = min(max(count, 5), 8)
+    rows, height = (1, 0.17) if count <= columns else (2, 0.14)  # as a share of the Axes
     low, high = sides[1, [0, -1]]
-    ax.set_ylim(low, low + (high - low) / (1 - strip))
+    ax.set_ylim(low, low + (high - low) / (0.94 - rows * height))
     ax.set_yticks([tick for tick in ax.get_yticks() if low <= tick <= high])
-    title = f"the first {count} of {len(nets)} " * (count < len(nets)) + "hidden units"
+    title = f"the first 16 of {len(nets)} hidden units" if len(nets) > 16 else "hidden units"
     ax.text(0.01, 0.99, f"{title} (red: positive)", transform=ax.transAxes, va="top", size="small")
     for unit in range(count):
         row, column = divmod(unit, columns)
