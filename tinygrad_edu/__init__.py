@@ -1,6 +1,7 @@
 """A small autograd framework on NumPy. To learn how it works, start at `engine/graph.py`."""
 
 import sys as _sys
+import types as _types
 
 import numpy as _np
 
@@ -39,6 +40,12 @@ for _home in (_sys.modules[__name__], nn, optim):
         getattr(_home, _name).__module__ = _home.__name__
 for _method in (Value.tanh, Value.sigmoid, Value.relu):
     _method.__module__, _method.__qualname__ = __name__, f"Value.{_method.__name__}"
+
+# Pickles of version 0.1 name files that are gone, and a class whose attributes `Optimizer` reads.
+for _name in ("embedding", "gating", "linear"):
+    _sys.modules[f"{__name__}.nn.{_name}"] = nn
+_packing = _sys.modules[f"{__name__}.engine.packing"] = _types.ModuleType("packing")
+vars(_packing)["Pack"] = _types.SimpleNamespace
 
 # glibc keeps freed blocks as large as the largest that it has seen freed, up to 32 MB. Without this
 # untouched one, each step of a conv net would give its memory back, and fault it in again.

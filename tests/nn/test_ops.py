@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import tinygrad_edu as tg
 from tinygrad_edu import Value, nn
-from tinygrad_edu.nn import activations, attention, convolution, gating, linear, losses, windows
+from tinygrad_edu.nn import activations, attention, convolution, layers, losses
 from tinygrad_edu.nn.normalization import standardize
 from tinygrad_edu.ops.op import NonDifferentiable
 
@@ -28,23 +28,24 @@ CASES = {
     activations.logsumexp_op: ([(2, 3)], {"axis": 1, "keepdims": False}),
     attention.zero_if_nan: ([(3,)], {}),
     convolution.max_pool: ([PATCHES], {}),
-    gating.normal_cdf: ([(3,)], {}),
-    gating.tanh_cdf: ([(3,)], {}),
-    linear.linear: ([(2, 3), (4, 3), (4,)], {}),
-    linear.unbiased: ([(3,), (4, 3)], {}),
+    activations.normal_cdf: ([(3,)], {}),
+    activations.tanh_cdf: ([(3,)], {}),
+    layers.linear: ([(2, 3), (4, 3), (4,)], {}),
+    layers.unbiased: ([(3,), (4, 3)], {}),
     losses.half_squared_error_op: ([(2, 3), (2, 3)], {}),
     losses.mse_op: ([(2, 3), (2, 3)], {}),
     losses.binary_cross_entropy_op: ([(2, 3), (2, 3)], {}),
     losses.cross_entropy_op: ([(2, 3), np.array([2, 0])], {}),
     losses.probabilities_op: ([(3,)], {}),
     standardize: ([(4, 3)], {"axis": (0,), "eps": 0.01}),
-    windows.unfold: ([IMAGE], WINDOW),
-    windows.fold: ([PATCHES], {"shape": IMAGE, **WINDOW}),
-    windows.convolve: ([IMAGE, WEIGHT], WINDOW),
-    windows.image_gradient: ([OUTPUT, WEIGHT], {"shape": IMAGE, **WINDOW}),
-    windows.weight_gradient: ([OUTPUT, IMAGE], WINDOW),
+    convolution.unfold: ([IMAGE], WINDOW),
+    convolution.fold: ([PATCHES], {"shape": IMAGE, **WINDOW}),
+    convolution.convolve: ([IMAGE, WEIGHT], WINDOW),
+    convolution.image_gradient: ([OUTPUT, WEIGHT], {"shape": IMAGE, **WINDOW}),
+    convolution.weight_gradient: ([OUTPUT, IMAGE], WINDOW),
 }
-STRIDED = windows.unfold, windows.fold, windows.image_gradient  # these work on raw memory
+# These work on raw memory.
+STRIDED = convolution.unfold, convolution.fold, convolution.image_gradient
 each_op = pytest.mark.parametrize("op", CASES, ids=lambda op: op.name)
 
 

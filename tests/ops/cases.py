@@ -13,7 +13,7 @@ from scipy import special
 
 from tests.ops.draw import call
 from tinygrad_edu import nn
-from tinygrad_edu.nn.linear import linear, unbiased
+from tinygrad_edu.nn.layers import linear, unbiased
 from tinygrad_edu.ops.cumulative import product_of_others, recurrence
 from tinygrad_edu.ops.determinants import cofactors
 from tinygrad_edu.ops.special import polygamma

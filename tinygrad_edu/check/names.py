@@ -6,7 +6,7 @@ from typing import Any
 
 from .. import nn
 from ..engine import Node, Value, ancestors
-from ..nn.windows import convolve
+from ..nn.convolution import convolve
 from ..ops.writing import overwritten
 
 LONGEST_LABEL = 200  # characters

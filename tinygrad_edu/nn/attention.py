@@ -9,8 +9,7 @@ from ..engine import Value
 from ..ops.op import Array, NonDifferentiable, Op, Shape
 from .activations import masked_softmax, softmax
 from .inputs import as_array, as_input, check_fraction
-from .layers import dropout
-from .parameters import Rng
+from .layers import Rng, dropout
 
 _WHO = "scaled_dot_product_attention"
 BLOCK = 256  # queries at a time, so that their scores stay in the cache

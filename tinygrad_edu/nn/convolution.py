@@ -1,21 +1,109 @@
-"""Convolution and pooling: layers that slide a window over an image."""
+"""Convolution and pooling. Both slide a window over an image, and cut out a patch at each stop.
+
+A `window` is a kernel size, a stride and a padding. Inside the ops, images are (channels, height,
+width, batch): with the batch last, each slice is made of long runs, which NumPy copies fast.
+"""
 
 import math
+from collections.abc import Callable
+from itertools import product
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ..engine import Value
-from ..ops.op import Array, NonDifferentiable, Selection, Shape
-from .inputs import as_input, check_sizes, misfit
+from ..ops.op import Array, NonDifferentiable, Op, Selection, Shape
+from .inputs import as_input, check_sizes, shape_error
+from .layers import Init, Rng, glorot, parameter, random_parameter
 from .module import Module
-from .parameters import Init, Rng, drawn, glorot, parameter
-from .windows import bands, convolve, unfold
 
 Size = int | tuple[int, int]
-WIDE = 32  # from this many pixels on, it is quicker to search each window by itself
 
 
+def _unfold(x: Array, kernel: Shape, stride: Shape, padding: Shape, fill: float = 0) -> Array:
+    """A view (channels, *kernel, rows, columns, batch) of every patch of the padded images."""
+    if any(padding):
+        x = np.pad(x, [(n, n) for n in (0, *padding, 0)], constant_values=fill)
+    view = sliding_window_view(np.ascontiguousarray(x), kernel, (1, 2), writeable=x.flags.writeable)
+    return view[:, :: stride[0], :: stride[1]].transpose(0, 4, 5, 1, 2, 3)
+
+
+def _bands(patches: Array) -> list[Any]:
+    """Indices that take about a million numbers at a time. All 7 by 7 patches fill 49 images."""
+    rows = patches.shape[3]
+    step = max(2**20 * rows // max(patches.size, 1), 1)
+    return [np.s_[..., i : i + step, :, :] for i in range(0, rows, step)]
+
+
+def _add_up(patches_in: Callable[[Any], Array], shape: Shape, dtype: Any, **window: Any) -> Array:
+    """Images of `shape`, in which `patches_in(band)` are added where `unfold` would cut them."""
+    (channels, height, width, batch), (top, left) = shape, window["padding"]
+    images = np.zeros((channels, height + 2 * top, width + 2 * left, batch), dtype)
+    down, across = window["stride"]
+    places = _unfold(images, window["kernel"], (down, across), padding=(0, 0))  # a view of `images`
+    for band in _bands(places):
+        patches = patches_in(band)
+        # Where patches overlap, a single += would count a pixel once. These parts do not overlap.
+        for i, j in product(range(0, places.shape[1], down), range(0, places.shape[2], across)):
+            part = np.s_[:, i : i + down, j : j + across]
+            places[band][part] += patches[part]
+    return images[:, top : top + height, left : left + width]
+
+
+# One cuts images into patches, and the other adds them back: each is the other's derivative.
+unfold: Op = Op("unfold", _unfold, lambda g, y, x, fill=0, **how: fold(g, shape=x.shape, **how))
+fold: Op = Op(
+    "fold",
+    lambda patches, shape, **how: _add_up(lambda band: patches[band], shape, patches.dtype, **how),
+    lambda g, y, patches, shape, **how: unfold(g, **how),
+)
+
+
+def _convolve(x: Array, weight: Array, **window: Any) -> Array:
+    patches = unfold(x, **window)  # with one patch to a column, a convolution is a matrix product
+    return np.concatenate([np.tensordot(weight, patches[band], 3) for band in _bands(patches)], 1)
+
+
+def _image_gradient(g: Array, weight: Array, shape: Shape, **window: Any) -> Array:
+    border = tuple(k - 1 - p for k, p in zip(window["kernel"], window["padding"]))
+    if window["stride"] == (1, 1) and min(border) >= 0 and len(g) <= 2 * shape[0]:
+        # This is a convolution with the weights flipped, and copying patches beats adding them.
+        flipped = weight[..., ::-1, ::-1].swapaxes(0, 1).copy()
+        return _convolve(g, flipped, **window | {"padding": border})
+    dtype = np.result_type(g, weight)
+    return _add_up(lambda band: np.tensordot(weight, g[band], (0, 0)), shape, dtype, **window)
+
+
+def _weight_gradient(g: Array, x: Array, **window: Any) -> Array:
+    patches, size = unfold(x, **window), len(x) * math.prod(window["kernel"])
+    parts = (patches[b].reshape(size, -1) @ g[b].reshape(len(g), -1).T for b in _bands(patches))
+    return np.transpose(sum(parts)).reshape(len(g), *patches.shape[:3])
+
+
+# sum(g * convolve(x, w)) is linear in each of g, x and w. These three ops are its three
+# gradients, so the rules of each are the other two.
+convolve: Op = Op(
+    "convolve",
+    _convolve,
+    lambda g, y, x, w, **window: image_gradient(g, w, shape=x.shape, **window),
+    lambda g, y, x, w, **window: weight_gradient(g, x, **window),
+)
+image_gradient: Op = Op(
+    "convolve_image_gradient",
+    _image_gradient,
+    lambda x, y, g, w, shape, **window: convolve(x, w, **window),
+    lambda x, y, g, w, shape, **window: weight_gradient(g, x, **window),
+)
+weight_gradient: Op = Op(
+    "convolve_weight_gradient",
+    _weight_gradient,
+    lambda w, y, g, x, **window: convolve(x, w, **window),
+    lambda w, y, g, x, **window: image_gradient(g, w, shape=x.shape, **window),
+)
+
+
+@NonDifferentiable
 def first_maximum(patches: Array, top: Array) -> Array:
     """A mask of the first entry of each patch that equals `top`, or is NaN."""
     winners = np.equal(patches, top[:, None, None], order="C") | np.isnan(patches, order="C")
@@ -26,26 +114,23 @@ def first_maximum(patches: Array, top: Array) -> Array:
     return winners
 
 
-_first_maximum = NonDifferentiable(first_maximum)
 max_pool = Selection(
     "max_pool",
     lambda patches: patches.copy().max(axis=(1, 2)),  # the copy has longer runs
-    lambda g, y, patches: g[:, None, None] * _first_maximum(patches, y),
+    lambda g, y, patches: g[:, None, None] * first_maximum(patches, y),
 )
 
 
-def winning_pixels(x: Array, kernel: Shape, stride: Shape, padding: Shape) -> Array:
-    """For each window on the planes `x` (n, height, width, 1), the flat index of its maximum."""
-    patches = unfold(x, kernel=kernel, stride=stride, padding=padding, fill=-np.inf)
-    parts = (np.moveaxis(patches[band], (1, 2), (4, 5)) for band in bands(patches))
+@NonDifferentiable
+def winning_pixels(planes: Array, kernel: Shape, stride: Shape, padding: Shape) -> Array:
+    """For each patch of `planes` (n, height, width, 1), the flat index of its greatest pixel."""
+    patches = _unfold(planes, kernel, stride, padding, fill=-np.inf)
+    parts = (np.moveaxis(patches[band], (1, 2), (4, 5)) for band in _bands(patches))
     best = np.hstack([p.reshape(*p.shape[:3], math.prod(kernel)).argmax(-1) for p in parts])
     plane, row, column = np.ix_(*map(range, best.shape))
     i, j = np.divmod(best, kernel[1])
     place = plane, row * stride[0] - padding[0] + i, column * stride[1] - padding[1] + j
-    return np.ravel_multi_index(place, x.shape[:3], mode="clip")  # padding wins if all is -inf
-
-
-_winning_pixels = NonDifferentiable(winning_pixels)
+    return np.ravel_multi_index(place, planes.shape[:3], mode="clip")  # padding wins among -infs
 
 
 class _Sliding(Module):
@@ -68,10 +153,10 @@ class _Sliding(Module):
     def _images(self, x: Any, like: Array = None) -> Array:
         """`x` as images (batch, channels, height, width), or one image, that the window fits."""
         x = as_input(x, type(self).__name__, like)
-        least = [max(k - 2 * p, 1) for k, p in zip(self.kernel_size, self.padding)]
-        if x.ndim not in (3, 4) or x.shape[-2] < least[0] or x.shape[-1] < least[1]:
-            wanted = f"(batch, channels, height, width), at least {least[0]} by {least[1]} pixels"
-            raise misfit(type(self).__name__, x, wanted, "Add the missing axis, or padding.")
+        height, width = (max(k - 2 * p, 1) for k, p in zip(self.kernel_size, self.padding))
+        if x.ndim not in (3, 4) or x.shape[-2] < height or x.shape[-1] < width:
+            wanted = f"(batch, channels, height, width), at least {height} by {width} pixels"
+            raise shape_error(type(self).__name__, x, wanted, "Add the missing axis, or padding.")
         return x
 
     def _window(self) -> dict[str, Shape]:
@@ -81,12 +166,12 @@ class _Sliding(Module):
 def _batch_last(x: Array) -> Array:
     moved = x[..., None] if x.ndim == 3 else x.transpose(1, 2, 3, 0)
     if isinstance(x, Value) and x.label and moved.op is None:
-        moved.label = x.label  # a detached image leaves no graph, so `explain` sees only this
+        moved.label = x.label  # a detached image leaves no graph, so `explain` sees only `moved`
     return moved
 
 
-def _laid_out_like(x: Array, y: Array) -> Array:
-    """`y` with its batch axis where `x` has it: first, or nowhere."""
+def _batch_first(x: Array, y: Array) -> Array:
+    """`y` with its batch axis first, or with none if the input `x` had none."""
     return y[..., 0] if x.ndim == 3 else y.transpose(3, 0, 1, 2)
 
 
@@ -113,16 +198,16 @@ class Conv2d(_Sliding):
         check_sizes("Conv2d", in_channels, out_channels)
         super().__init__(kernel_size, stride, padding)
         shape = (out_channels, in_channels, *self.kernel_size)
-        self.weight = drawn("weight", shape, init, rng, dtype)
-        self.bias = parameter(np.zeros(out_channels), "bias", dtype) if bias else None
+        self.weight = random_parameter("weight", shape, init, rng, dtype)
+        self.bias = parameter("bias", np.zeros(out_channels), dtype) if bias else None
 
     def forward(self, x: Any) -> Value:
-        x, inputs = self._images(x, self.weight), self.weight.shape[1]
-        if x.shape[-3] != inputs:
+        x, channels = self._images(x, self.weight), self.weight.shape[1]
+        if x.shape[-3] != channels:
             fix = "Pass x[:, None] for grey images, or x.transpose(0, 3, 1, 2) if colour is last."
-            raise misfit("Conv2d", x, f"(batch, {inputs}, height, width)", fix)
+            raise shape_error("Conv2d", x, f"(batch, {channels}, height, width)", fix)
         y = convolve(_batch_last(x), self.weight, **self._window())
-        return _laid_out_like(x, y if self.bias is None else y + self.bias[:, None, None, None])
+        return _batch_first(x, y if self.bias is None else y + self.bias[:, None, None, None])
 
 
 class _Pool(_Sliding):
@@ -141,12 +226,10 @@ class MaxPool2d(_Pool):
     """
 
     def forward(self, x: Any) -> Array:
-        x, how = self._images(x), self._window()
-        if math.prod(self.kernel_size) < WIDE:
-            patches = unfold(_batch_last(x), fill=-np.inf, **how)
-            return _laid_out_like(x, max_pool(patches))
-        planes = x.reshape(-1, *x.shape[-2:], 1)
-        y = x.flatten()[_winning_pixels(planes, **how)]
+        x, window = self._images(x), self._window()
+        if math.prod(self.kernel_size) < 32:  # in a larger window, argmax is several times as quick
+            return _batch_first(x, max_pool(unfold(_batch_last(x), fill=-np.inf, **window)))
+        y = x.flatten()[winning_pixels(x.reshape(-1, *x.shape[-2:], 1), **window)]
         return y.reshape(x.shape[:-2] + y.shape[1:])
 
 
@@ -160,7 +243,8 @@ class AvgPool2d(_Pool):
     def forward(self, x: Any) -> Array:
         x = self._images(x)
         y = x.reshape(-1, *x.shape[-2:], 1)
-        for size, step, border in zip(self.kernel_size, self.stride, self.padding):  # down, across
-            y = unfold(y, kernel=(size, 1), stride=(step, 1), padding=(border, 0))
-            y = np.einsum("nijrcb->ncrb", y) / size  # over a short axis, quicker than mean
+        # Each pass averages down the columns, and then swaps rows (r) with columns (c).
+        for size, step, border in zip(self.kernel_size, self.stride, self.padding):
+            patches = unfold(y, kernel=(size, 1), stride=(step, 1), padding=(border, 0))
+            y = np.einsum("nijrcb->ncrb", patches) / size
         return y.reshape(x.shape[:-2] + y.shape[1:3])

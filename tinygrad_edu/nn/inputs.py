@@ -1,4 +1,4 @@
-"""How layers take their input and their settings, and refuse what does not fit."""
+"""How layers and losses take their input and their settings, and refuse what does not fit."""
 
 from typing import Any
 
@@ -6,31 +6,41 @@ import numpy as np
 
 from ..conversion import as_numbers
 from ..engine import Value
-from ..ops.op import Array
+from ..ops.op import Array, NonDifferentiable
 
 
 def as_array(x: Any, who: str) -> Array:
     """A Value as it is, a list of Values stacked, and anything else as an array of numbers."""
-    if isinstance(x, Value):
-        return x
     if isinstance(x, (list, tuple)) and any(isinstance(item, Value) for item in x):
         return np.stack(x)
-    return as_numbers(x, who)
+    return x if isinstance(x, Value) else as_numbers(x, who)
 
 
 def as_input(x: Any, who: str, like: Array = None) -> Array:
     """`x` as floats. Unless it is a Value that trains, it takes the dtype of `like`, a weight."""
+    x = as_array(x, who)
     if isinstance(x, Value) and x.requires_grad:
         return x
-    x = as_numbers(x, who) if type(x) is np.ndarray else as_array(x, who)
     if like is None:
         return x if x.dtype.kind == "f" else x.astype(float)
-    return (
-        x if x.dtype == like.dtype or getattr(x, "requires_grad", False) else x.astype(like.dtype)
-    )
+    return x if x.dtype == like.dtype else x.astype(like.dtype)
 
 
-def misfit(who: str, x: Array, wanted: str, fix: str) -> ValueError:
+@NonDifferentiable  # an op, so that a compiled program checks every batch and not just the first
+def checked_indices(x: Array, count: int, what: str, fix: str) -> Array:
+    """Labels or ids as integers below `count`. NumPy alone would take -1 for the last row."""
+    if x.size and x.dtype.kind in "iu" and 0 <= x.item(x.argmin()) <= x.item(x.argmax()) < count:
+        return x  # the usual case. On a small batch, argmin is several times as quick as min.
+    known = np.isin(x, np.arange(count))
+    if not known.all():
+        raise ValueError(
+            f"{what} {np.extract(~known, x)[0]} is out of range: it must be a whole number from "
+            f"0 to {count - 1}. {fix}"
+        )
+    return x.astype(np.intp)
+
+
+def shape_error(who: str, x: Array, wanted: str, fix: str) -> ValueError:
     return ValueError(f"{who}: the input has shape {x.shape}, but this layer takes {wanted}. {fix}")
 
 

@@ -1,29 +1,177 @@
-"""Layers with no parameters of their own."""
+"""The basic layers, and how their parameters start."""
 
 import copy
 import math
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ..engine import refuse_if_tracing
-from ..ops.op import Array
-from .activations import relu, sigmoid, tanh
-from .inputs import as_array, as_input, check_fraction
+from ..engine import Value, refuse_if_tracing
+from ..ops.op import Array, Op, Rule, Shape
+from ..ops.products import as_rows
+from ..ops.shape import sum_to
+from .activations import Gaussian, identity, relu, sigmoid, tanh, threshold
+from .inputs import as_array, as_input, check_fraction, check_sizes, checked_indices, shape_error
 from .module import Module
-from .parameters import Rng
 from .roles import wrapped
+from .tables import in_column_order
 
-Layer = Callable[[Any], Any]
+Layer = Callable[[Any], Any]  # a Module, or a plain function such as np.sin
+Rng = int | np.random.Generator | None
+Init = Callable[[np.random.Generator, Shape], Any]
+
+
+def glorot(rng: np.random.Generator, shape: Shape) -> Any:
+    """Uniform weights (out, in, ...) that keep the variance level both forwards and backwards."""
+    limit = np.sqrt(6 / ((shape[0] + shape[1]) * np.prod(shape[2:])))
+    return rng.uniform(-limit, limit, shape)
+
+
+def parameter(label: str, numbers: Any, dtype: Any) -> Value:
+    if np.dtype(dtype) not in (np.float32, np.float64):
+        raise TypeError(f"dtype is {np.dtype(dtype)}. Write np.float32 or np.float64.")
+    return Value(np.asarray(numbers, dtype), label)
+
+
+def random_parameter(label: str, shape: Shape, init: Init, rng: Rng, dtype: Any) -> Value:
+    numbers = init(np.random.default_rng(rng), shape)
+    if np.shape(numbers) != shape:
+        raise ValueError(f"{label}: init returned shape {np.shape(numbers)}. Return {shape}.")
+    return parameter(label, numbers, dtype)
+
+
+# x is one example (in,) or a batch (n, in). On matrices `dot` is `@`, with half its overhead.
+_LINEAR_RULES: tuple[Rule, ...] = (
+    lambda g, y, x, weight, bias=None: g.dot(weight),
+    lambda g, y, x, weight, bias=None: g.T.dot(x) if x.ndim == 2 else g[:, None] * x,
+    lambda g, y, x, weight, bias: sum_to(g, bias.shape),
+)
+linear = Op("linear", lambda x, weight, bias: x.dot(weight.T) + bias, *_LINEAR_RULES)
+unbiased = Op("linear", lambda x, weight: x.dot(weight.T), *_LINEAR_RULES[:2])
+
+
+def affine(x: Array, weight: Value, bias: Value | None) -> Value:
+    if x.ndim > 2:
+        return affine(as_rows(x), weight, bias).reshape(*x.shape[:-1], len(weight))
+    return unbiased(x, weight) if bias is None else linear(x, weight, bias)
+
+
+class Linear(Module):
+    """x @ weight.T + bias, from (..., in) to (..., out). `weight` is (out, in) and `bias` (out,).
+
+    >>> Linear(3, 2, rng=0)(np.ones((5, 3))).shape
+    (5, 2)
+    """
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        bias: bool = True,
+        *,
+        init: Init = glorot,
+        dtype: Any = np.float64,
+        rng: Rng = None,
+    ) -> None:
+        check_sizes("Linear", in_features, out_features)
+        self.weight = random_parameter("weight", (out_features, in_features), init, rng, dtype)
+        self.bias = parameter("bias", np.zeros(out_features), dtype) if bias else None
+
+    def forward(self, x: Any) -> Value:
+        x = in_column_order(x, self.input_columns, "Linear") if self.input_columns else x
+        x, width = as_input(x, "Linear", self.weight), self.weight.shape[1]
+        if x.shape[-1:] != (width,):
+            fix = "Pass np.array(x)[:, None]." if width == x.ndim == 1 else "Put the features last."
+            wanted = f"{width} features: one example ({width},) or a batch (..., {width})"
+            raise shape_error("Linear", x, wanted, fix)
+        return affine(x, self.weight, self.bias)
+
+
+class MLP(Module):
+    """Linear layers of the given `sizes`, inputs first.
+
+    `activation` follows each hidden layer and `output` the last. Each is a name ("sigmoid", "tanh",
+    "gaussian", "threshold", "identity", "relu") or any function of a Value.
+
+    >>> [layer.weight.shape for layer in MLP([2, 3, 1], rng=0).layers]
+    [(3, 2), (1, 3)]
+    """
+
+    def __init__(
+        self,
+        sizes: Sequence[int],
+        activation: str | Layer = "tanh",
+        output: str | Layer = "identity",
+        bias: bool = True,
+        *,
+        init: Init = glorot,
+        dtype: Any = np.float64,
+        rng: Rng = None,
+    ) -> None:
+        if np.ndim(sizes) != 1 or len(sizes) < 2:
+            raise ValueError(f"MLP: sizes is {sizes}. List inputs to outputs, as in [2, 3, 1].")
+        check_sizes("MLP", *sizes)
+        rng = np.random.default_rng(rng)
+        self.layers = [Linear(*n, bias, init=init, dtype=dtype, rng=rng) for n in pairwise(sizes)]
+        self.activation, self.output = _activation(activation), _activation(output)
+
+    @property
+    def activations(self) -> list[Layer]:
+        """The function that follows each layer."""
+        return [self.activation] * (len(self.layers) - 1) + [self.output]
+
+    def forward(self, x: Any) -> Value:
+        x = in_column_order(x, self.input_columns, "MLP") if self.input_columns else x
+        for layer, activation in zip(self.layers, self.activations):
+            x = activation(layer(x))
+        return x
+
+
+def _activation(choice: str | Layer) -> Layer:
+    if callable(choice) and not isinstance(choice, type):
+        return choice
+    by_name: dict[Any, Layer] = {f.__name__: f for f in (sigmoid, tanh, threshold, identity, relu)}
+    by_name["gaussian"] = Gaussian()
+    if choice not in list(by_name):
+        raise ValueError(
+            f"{choice!r} is not an activation. Write one of {', '.join(map(repr, by_name))}, "
+            "or pass a function of a Value, such as np.sin or nn.Gaussian(0, 2)."
+        )
+    return by_name[choice]
+
+
+class Embedding(Module):
+    """A table of learned vectors. It takes ids (...) to their rows (..., embedding_dim).
+
+    >>> Embedding(10, 4, rng=0)([[1, 2, 1]]).shape
+    (1, 3, 4)
+    """
+
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        *,
+        init: Init = np.random.Generator.standard_normal,
+        dtype: Any = np.float64,
+        rng: Rng = None,
+    ) -> None:
+        check_sizes("Embedding", num_embeddings, embedding_dim)
+        self.weight = random_parameter("weight", (num_embeddings, embedding_dim), init, rng, dtype)
+
+    def forward(self, ids: Any) -> Value:
+        ids, fix = as_array(ids, "Embedding"), "Renumber the ids, or add rows."
+        rows = checked_indices(ids, len(self.weight), what="Embedding: the id", fix=fix)
+        return self.weight[rows]
 
 
 class Sequential(Module):
     """Layers or plain functions, each applied to the result of the one before.
 
-    >>> from tinygrad_edu.nn import Linear
     >>> list(Sequential(Linear(2, 3), np.sin, Linear(3, 1, bias=False)).state_dict())
     ['0.weight', '0.bias', '2.weight']
     """
@@ -49,7 +197,7 @@ class Sequential(Module):
         if not isinstance(index, slice):
             return layers[index]
         part = Sequential(*layers[index])
-        if self.input_columns and layers[index][:1] == layers[:1]:
+        if self.input_columns and layers[index][:1] == layers[:1]:  # so it takes the same tables
             part.input_columns = self.input_columns
         return part
 
@@ -63,22 +211,19 @@ class Sequential(Module):
 class ReLU(Module):
     """`nn.relu` as a layer."""
 
-    def forward(self, x: Array) -> Array:
-        return relu(x)
+    forward = staticmethod(relu)
 
 
 class Tanh(Module):
     """`nn.tanh` as a layer."""
 
-    def forward(self, x: Array) -> Array:
-        return tanh(x)
+    forward = staticmethod(tanh)
 
 
 class Sigmoid(Module):
     """`nn.sigmoid` as a layer."""
 
-    def forward(self, x: Array) -> Array:
-        return sigmoid(x)
+    forward = staticmethod(sigmoid)
 
 
 class Flatten(Module):
@@ -113,7 +258,7 @@ class Dropout(Module):
         self._unseeded = self.rng if rng is None else None
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Dropout":
-        """Copies of one block must not all drop the same entries, unless a seed asks for that."""
+        """If no seed was given, a copy gets a new generator, or both would drop alike."""
         if getattr(self, "_unseeded", None) is self.rng:
             memo.setdefault(id(self.rng), np.random.default_rng())
         twin = memo[id(self)] = copy.copy(self)

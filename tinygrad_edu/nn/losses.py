@@ -2,26 +2,21 @@
 
 import numpy as np
 
-from ..ops.op import Array, NonDifferentiable, Op
+from ..ops.op import Array, Op
 from ..ops.products import as_rows
-from ..ops.shape import SHORT_SUM
 from .activations import log_softmax, sigmoid, softmax
-from .inputs import as_array, as_input
+from .inputs import as_array, as_input, checked_indices
 
-
-def _sum_of_squares(x: Array) -> Array:
-    return np.vdot(x, x) if x.size <= SHORT_SUM else (x**2).sum()
-
-
+# `a` stands for the predictions, `z` for logits and `t` for the targets.
 half_squared_error_op = Op(
     "half_squared_error",
-    lambda a, t: _sum_of_squares(a - t) / 2,
+    lambda a, t: np.square(a - t).sum() / 2,
     lambda g, y, a, t: g * (a - t),
     lambda g, y, a, t: g * (t - a),
 )
 mse_op = Op(
     "mse",
-    lambda a, t: _sum_of_squares(a - t) / a.size,
+    lambda a, t: np.square(a - t).sum() / a.size,
     lambda g, y, a, t: g * 2 / a.size * (a - t),
     lambda g, y, a, t: g * 2 / a.size * (t - a),
 )
@@ -31,18 +26,12 @@ binary_cross_entropy_op = Op(
     lambda g, y, z, t: g / z.size * (sigmoid(z) - t),
     lambda g, y, z, t: g / z.size * -z,
 )
-
-
-def _cross_entropy(logits: Array, labels: Array) -> Array:
-    return -log_softmax(logits)[np.arange(len(labels)), labels].sum() / len(labels)
-
-
-def _cross_entropy_rule(g: Array, y: Array, logits: Array, labels: Array) -> Array:
-    one_hot = labels[:, None] == np.arange(logits.shape[1])
-    return g / len(labels) * (softmax(logits) - one_hot)
-
-
-cross_entropy_op = Op("cross_entropy", _cross_entropy, _cross_entropy_rule, None)
+cross_entropy_op = Op(  # here t is one label for each row, and the comparison makes it one-hot
+    "cross_entropy",
+    lambda z, t: -log_softmax(z)[np.arange(len(t)), t].sum() / len(t),
+    lambda g, y, z, t: g / len(t) * (softmax(z) - (t[:, None] == np.arange(z.shape[1]))),
+    None,
+)
 
 
 def half_squared_error(predictions: Array, targets: Array) -> Array:
@@ -51,7 +40,7 @@ def half_squared_error(predictions: Array, targets: Array) -> Array:
     >>> print(half_squared_error([1.0, 3.0], [0.0, 0.0]))
     5.0
     """
-    return half_squared_error_op(*_paired("half_squared_error", predictions, targets))
+    return half_squared_error_op(*_same_shape("half_squared_error", predictions, targets))
 
 
 def mse(predictions: Array, targets: Array) -> Array:
@@ -60,7 +49,7 @@ def mse(predictions: Array, targets: Array) -> Array:
     >>> print(mse([1.0, 3.0], 0))
     5.0
     """
-    return mse_op(*_paired("mse", predictions, targets))
+    return mse_op(*_same_shape("mse", predictions, targets))
 
 
 def binary_cross_entropy_with_logits(logits: Array, targets: Array) -> Array:
@@ -69,7 +58,7 @@ def binary_cross_entropy_with_logits(logits: Array, targets: Array) -> Array:
     >>> print(binary_cross_entropy_with_logits([-1000.0], [1]))
     1000.0
     """
-    logits, targets = _paired("binary_cross_entropy_with_logits", logits, targets)
+    logits, targets = _same_shape("binary_cross_entropy_with_logits", logits, targets)
     return binary_cross_entropy_op(logits, probabilities_op(targets))
 
 
@@ -92,37 +81,22 @@ def cross_entropy(logits: Array, labels: Array) -> Array:
         )
     if logits.ndim != 2:
         logits, labels = as_rows(logits), labels.ravel()
-    return cross_entropy_op(logits, _class_indices(labels, logits.shape[1]))
+    fix = "Give the model one output per class, or pass np.unique(labels, return_inverse=True)[1]."
+    labels = checked_indices(labels, logits.shape[1], what="cross_entropy: the label", fix=fix)
+    return cross_entropy_op(logits, labels)
 
 
-# These two checks are ops so that a compiled program asks them anew of every batch.
-def class_indices(labels: Array, classes: int) -> Array:
-    """`labels` as integers, each of which must name one of the classes."""
-    least, most = labels.item(labels.argmin()), labels.item(labels.argmax())  # .min() is slower
-    if labels.dtype.kind in "iu" and 0 <= least <= most < classes:
-        return labels
-    known = np.isin(labels, np.arange(classes))
-    if known.all():
-        return labels.astype(np.intp)
-    raise ValueError(
-        f"cross_entropy: the label {labels[~known][0]} is out of range: with {classes} logits, "
-        f"labels are whole numbers from 0 to {classes - 1}. Give the model one output per class, "
-        "or renumber the labels with np.unique(labels, return_inverse=True)[1]."
-    )
-
-
-def check_probabilities(targets: Array) -> Array:
-    low, high = np.fmin.reduce(targets, None), np.fmax.reduce(targets, None)  # these skip NaN
-    if low < 0 or high > 1:
+def _check_probabilities(targets: Array) -> Array:
+    if ((targets < 0) | (targets > 1)).any():
         raise ValueError(
-            f"binary_cross_entropy_with_logits: targets run from {low} to "
-            f"{high}, out of the range 0 to 1. For labels -1 and +1, pass targets > 0."
+            f"binary_cross_entropy_with_logits: targets run from {np.nanmin(targets)} to "
+            f"{np.nanmax(targets)}, out of the range 0 to 1. For -1 and +1, pass targets > 0."
         )
     return targets
 
 
-_class_indices = NonDifferentiable(class_indices)
-probabilities_op = Op("check_probabilities", check_probabilities, lambda g, y, targets: g)
+# The check is an op, so that a compiled program makes it on every batch.
+probabilities_op = Op("check_probabilities", _check_probabilities, lambda g, y, targets: g)
 
 
 def _predictions(loss: str, predictions: Array) -> Array:
@@ -132,10 +106,10 @@ def _predictions(loss: str, predictions: Array) -> Array:
     return predictions
 
 
-def _paired(loss: str, predictions: Array, targets: Array) -> tuple[Array, Array]:
-    """Predictions and targets of one shape. Plain targets take the predictions' dtype."""
+def _same_shape(loss: str, predictions: Array, targets: Array) -> tuple[Array, Array]:
+    """Both as arrays or Values. Shapes (32, 1) and (32,) would broadcast, so they are refused."""
     a = _predictions(loss, predictions)
-    t = as_input(targets, loss, a)
+    t = as_input(targets, loss, like=a)
     if t.ndim and t.shape != a.shape:
         fix = "Give the model one output per target; for class labels, use nn.cross_entropy."
         if a.shape == (*t.shape, 1):

@@ -9,33 +9,26 @@ from ..engine import refuse_if_tracing
 from ..ops.op import Array, Op, Shape, numbers_of
 from ..ops.reductions import count
 from ..ops.shape import SHORT_SUM
-from .inputs import as_input, check_fraction, check_sizes, misfit
+from .inputs import as_input, check_fraction, check_sizes, shape_error
+from .layers import parameter
 from .module import Module
-from .parameters import parameter
 
 
 def _mean(x: Array, axis: Shape) -> Array:
-    if count(x, axis) <= SHORT_SUM:
-        return x.mean(axis, keepdims=True)
-    # NumPy adds rows one by one, and a float32 total of millions has no digits left for the next.
-    return x.mean(axis, np.float64, keepdims=True).astype(x.dtype)
-
-
-def _centred(x: Array, axis: Shape) -> tuple[Array, Array]:
-    """`x` less its mean, and its variance."""
-    x = x - _mean(x, axis)
-    return x, _mean(x * x, axis)
+    # A float32 total of millions of numbers has no digits left for the next one.
+    wide = np.float64 if count(x, axis) > SHORT_SUM else None
+    return x.mean(axis, wide, keepdims=True).astype(x.dtype, copy=False)
 
 
 def _standardize(x: Array, axis: Shape, eps: float) -> Array:
-    x, variance = _centred(x, axis)
-    return x / np.sqrt(variance + eps)
+    x = x - _mean(x, axis)
+    return x / np.sqrt(_mean(x * x, axis) + eps)
 
 
 def _standardize_rule(g: Array, y: Array, x: Array, axis: Shape, eps: float) -> Array:
     # Shifting or stretching x leaves y as it is, so those two directions are taken out of g.
     shift, stretch = _mean(g, axis), _mean(g * y, axis)
-    return (y * -stretch + g - shift) / np.sqrt(_centred(x, axis)[1] + eps)
+    return (y * -stretch + g - shift) / np.sqrt(_mean((x - _mean(x, axis)) ** 2, axis) + eps)
 
 
 standardize = Op("standardize", _standardize, _standardize_rule)
@@ -64,32 +57,29 @@ class LayerNorm(Module):
         self.normalized_shape, self.eps = shape, float(eps)
         self.weight = self.bias = None
         if elementwise_affine:
-            self.weight = parameter(np.ones(shape), "weight", dtype)
-            self.bias = parameter(np.zeros(shape), "bias", dtype) if bias else None
+            self.weight = parameter("weight", np.ones(shape), dtype)
+            self.bias = parameter("bias", np.zeros(shape), dtype) if bias else None
 
     def forward(self, x: Any) -> Array:
         x, shape = as_input(x, "LayerNorm", self.weight), self.normalized_shape
         if x.shape[-len(shape) :] != shape:
-            raise misfit("LayerNorm", x, f"shapes that end in {shape}", "Put the features last.")
+            raise shape_error("LayerNorm", x, f"shapes that end in {shape}", "Put features last.")
         y = standardize(x, axis=tuple(range(-len(shape), 0)), eps=self.eps)
         y = y if self.weight is None else y * self.weight
         return y if self.bias is None else y + self.bias
 
 
 class _BatchNorm(Module):
-    """Training standardizes with the batch's statistics, and keeps running ones for `eval()`.
+    """Training standardizes with the batch's statistics, and keeps running ones for `eval()`."""
 
-    With `momentum=None` those are plain averages. A batch that holds a NaN is left out of them.
-    """
-
-    _ranks: Shape  # how many axes an input may have
-    _layout: str
+    _ndims: Shape  # how many axes an input may have
+    _layout: str  # their names, for an error
 
     def __init__(
         self,
         num_features: int,
         eps: float = 1e-5,
-        momentum: float | None = 0.1,
+        momentum: float | None = 0.1,  # with None, all batches so far count alike
         affine: bool = True,
         *,
         dtype: Any = np.float64,
@@ -99,8 +89,8 @@ class _BatchNorm(Module):
         check_fraction(name, "momentum", momentum or 0)
         check_fraction(name, "eps", eps)
         self.eps, self.momentum = float(eps), None if momentum is None else float(momentum)
-        self.weight = parameter(np.ones(num_features), "weight", dtype) if affine else None
-        self.bias = parameter(np.zeros(num_features), "bias", dtype) if affine else None
+        self.weight = parameter("weight", np.ones(num_features), dtype) if affine else None
+        self.bias = parameter("bias", np.zeros(num_features), dtype) if affine else None
         self.running_mean = np.zeros(num_features, dtype)
         self.running_var = np.ones(num_features, dtype)
         self.num_batches_tracked = np.array(0, np.int64)
@@ -108,12 +98,12 @@ class _BatchNorm(Module):
     def forward(self, x: Any) -> Array:
         name, size = type(self).__name__, len(self.running_mean)
         x = as_input(x, name, self.running_mean)
-        if x.ndim not in self._ranks or x.shape[1] != size:
-            raise misfit(name, x, self._layout.format(size), "For one example, pass x[None].")
-        x = x.swapaxes(1, -1)  # with the features last, they broadcast
+        if x.ndim not in self._ndims or x.shape[1] != size:
+            raise shape_error(name, x, self._layout.format(size), "For one example, pass x[None].")
+        x, axis = x.swapaxes(1, -1), tuple(range(x.ndim - 1))  # features broadcast if they are last
         if self.training:
-            axis = tuple(range(x.ndim - 1))
-            self._track(x, axis)
+            refuse_if_tracing(f"{name} in training")
+            self._track(numbers_of(x, f"{name} in training"), axis)
             y = standardize(x, axis=axis, eps=self.eps)
         else:
             y = (x - self.running_mean) / np.sqrt(self.running_var + self.eps)
@@ -121,16 +111,13 @@ class _BatchNorm(Module):
         return y.swapaxes(1, -1)
 
     def _track(self, x: Array, axis: Shape) -> None:
-        name, n = type(self).__name__, count(x, axis)
-        refuse_if_tracing(f"{name} in training")
-        x = numbers_of(x, f"{name} in training")
-        if n < 2:
+        if count(x, axis) < 2:
             raise ValueError(
-                f"{name}: a batch of one example has no variance. Call model.eval() to "
-                "predict; to train, choose a batch size that leaves no example over on its own."
+                f"{type(self).__name__}: a batch of one example has no variance. Call model.eval() "
+                "to predict; to train, choose a batch size that leaves no example over on its own."
             )
-        mean, variance = _mean(x, axis).ravel(), _centred(x, axis)[1].ravel() * (n / (n - 1))
-        if not np.isfinite(variance).all():
+        mean, variance = x.mean(axis, np.float64), x.var(axis, np.float64, ddof=1)
+        if not np.isfinite(variance.astype(x.dtype)).all():
             return  # this batch's output shows its NaN; an average would keep it for ever
         self.num_batches_tracked[...] += 1
         rate = 1 / self.num_batches_tracked if self.momentum is None else self.momentum
@@ -147,10 +134,10 @@ class BatchNorm1d(_BatchNorm):
     [[-1.00 1.00]] [2.]
     """
 
-    _ranks, _layout = (2, 3), "(batch, {0}) or (batch, {0}, length)"
+    _ndims, _layout = (2, 3), "(batch, {0}) or (batch, {0}, length)"
 
 
 class BatchNorm2d(_BatchNorm):
     """Standardizes each channel of (batch, channels, height, width) over the batch and pixels."""
 
-    _ranks, _layout = (4,), "(batch, {0}, height, width)"
+    _ndims, _layout = (4,), "(batch, {0}, height, width)"

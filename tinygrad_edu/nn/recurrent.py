@@ -7,10 +7,9 @@ import numpy as np
 from ..engine import Value
 from ..ops.op import Array
 from .activations import sigmoid, tanh
-from .inputs import as_input, check_sizes, misfit
-from .linear import affine
+from .inputs import as_input, check_sizes, shape_error
+from .layers import Init, Rng, affine, glorot, parameter, random_parameter
 from .module import Module
-from .parameters import Init, Rng, drawn, glorot, parameter
 
 
 class _Cell(Module):
@@ -28,10 +27,10 @@ class _Cell(Module):
     ) -> None:
         check_sizes(type(self).__name__, input_size, hidden_size)
         rng, rows = np.random.default_rng(rng), self._gates * hidden_size
-        self.weight_ih = drawn("weight_ih", (rows, input_size), init, rng, dtype)
-        self.weight_hh = drawn("weight_hh", (rows, hidden_size), init, rng, dtype)
-        self.bias_ih = parameter(np.zeros(rows), "bias_ih", dtype) if bias else None
-        self.bias_hh = parameter(np.zeros(rows), "bias_hh", dtype) if bias else None
+        self.weight_ih = random_parameter("weight_ih", (rows, input_size), init, rng, dtype)
+        self.weight_hh = random_parameter("weight_hh", (rows, hidden_size), init, rng, dtype)
+        self.bias_ih = parameter("bias_ih", np.zeros(rows), dtype) if bias else None
+        self.bias_hh = parameter("bias_hh", np.zeros(rows), dtype) if bias else None
 
     def _checked(self, x: Any, state: Any, parts: int, wanted: str) -> list[Array]:
         """`x` and each part of the state, which is zeros if it is None."""
@@ -39,7 +38,7 @@ class _Cell(Module):
         x = as_input(x, name, self.weight_ih)
         if x.ndim not in (1, 2) or x.shape[-1] != width:
             step = f"one step in time, ({width},) or (batch, {width})"
-            raise misfit(name, x, step, "Loop over the steps: state = cell(x_t, state).")
+            raise shape_error(name, x, step, "Loop over the steps: state = cell(x_t, state).")
         shape = (*x.shape[:-1], self.weight_hh.shape[1])
         if state is None:
             state = [np.zeros(shape)] * parts

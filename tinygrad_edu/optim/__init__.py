@@ -1,9 +1,8 @@
 """Optimizers, step for step equal to PyTorch's. Each is its equations, in one method."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -20,11 +19,9 @@ from ..engine import (
 )
 from ..ops.op import Array
 from ..ops.reductions import length
-from .packing import Pack, State, due_gradient, flat, grouped
+from .packing import Pack, State, joined, packs_of, slices, store, weights_of
 
 __all__ = ["SGD", "Adam", "AdamW", "Optimizer", "clip_grad_norm"]
-
-_FLOATS = (np.ndarray, np.floating)
 
 
 class Optimizer:
@@ -34,11 +31,10 @@ class Optimizer:
     """
 
     _states: dict[Pack, State]  # a step makes a new dict, so `fit` can go back to an old one
-    made_at: float = math.inf  # by the engine's clock: it cannot know of a younger parameter
 
     def __init__(self, params: Iterable[Value], lr: float) -> None:
-        self.params = _leaves(params, type(self).__name__)
-        self.lr, self.made_at = lr, clock()
+        self.params, self.lr = _leaves(params, type(self).__name__), lr
+        self.made_at: float = clock()  # so that `fit` can notice a parameter that came later
         self.reset()
 
     def update(self, w: Array, g: Array, state: State) -> Array:
@@ -61,18 +57,17 @@ class Optimizer:
         """Update every parameter, or none. A step that would leave NaN or infinity is refused."""
         refuse_if_tracing("An optimizer's step")
         states, weights = self._states.copy(), {}
-        copy = dict.copy if type(self).update in _BUILT_IN else copied_state
         for pack, state in self._states.items():
-            w, grads = pack.weights_and_gradients()
-            if len(grads) == len(pack.params):
-                state = states[pack] = copy(state)
-                new = np.asarray(self.update(w, flat(grads), state).reshape(w.shape), w.dtype)
-                if not _stays_finite(w, new, state):
+            grads = [g for p in pack if p.node.needs_grad and (g := gradient_of(p)) is not None]
+            if len(grads) == len(pack):
+                state = states[pack] = state.copy() if _is_built_in(self) else copied_state(state)
+                w = weights_of(pack)
+                new = np.asarray(self.update(w, joined(grads), state).reshape(w.shape), w.dtype)
+                if not _is_finite(w, new, state):
                     raise self._not_finite()
                 weights[pack] = read_only(new)
-            elif grads:  # from now on, its two parts keep separate counts of their steps
-                parts = (whole.split(state) for whole, state in self._states.items())
-                self._states = {pack: state for part in parts for pack, state in part.items()}
+            elif grads:  # some of the pack sit this step out, so from now on each goes alone
+                self._states = _unpacked(self._states, pack)
                 return Optimizer.step(self)
         try:
             self._store(weights, states)
@@ -82,13 +77,13 @@ class Optimizer:
 
     def _store(self, weights: dict[Pack, Array], states: dict[Pack, State]) -> None:
         for pack, new in weights.items():
-            pack.store(new)
+            store(pack, new)
         self._states = states
 
     def _not_finite(self) -> FloatingPointError:
         cause = "the update is not finite. Lower the learning rate, or scale the data to about 1"
-        for i, g in enumerate(map(due_gradient, self.params)):
-            if g is not None and not np.isfinite(g).all():
+        for i, p in enumerate(self.params):
+            if p.requires_grad and not np.isfinite(p.grad).all():
                 cause = f"parameter {i}'s gradient is not finite. Look for a log or a division at 0"
         return FloatingPointError(f"{type(self).__name__}: {cause}. The step was not taken.")
 
@@ -97,17 +92,13 @@ class Optimizer:
 
     def reset(self) -> None:
         """Forget the momentum and any other state."""
-        together = type(self).update in _BUILT_IN
-        self._states = {Pack(group): {} for group in grouped(self.params, together)}
-
-    def __getstate__(self) -> dict[str, Any]:
-        states = [(pack.params, state) for pack, state in self._states.items()]
-        return vars(self) | {"_states": states, "made_at": math.inf}  # clocks do not carry over
+        packs = packs_of(self.params) if _is_built_in(self) else [(p,) for p in self.params]
+        self._states = {pack: {} for pack in packs}
 
     def __setstate__(self, stored: dict[str, Any]) -> None:
-        vars(self).update(stored)
-        old = [(pack.params, pack.state) for pack in vars(self).pop("_packs", [])]  # from 0.1
-        self._states = {Pack(params): state for params, state in old or stored["_states"]}
+        vars(self).update(stored, made_at=math.inf)  # it was stored under another clock
+        if "_packs" in stored:  # by version 0.1
+            self._states = {tuple(old.params): old.state for old in vars(self).pop("_packs")}
 
 
 class SGD(Optimizer):
@@ -183,14 +174,23 @@ class AdamW(Adam):
         return w * (1 - self.lr * self.weight_decay), g
 
 
-# These treat each entry alike, so they can take many small parameters at once. And they put new
-# arrays in their state, where another optimizer might write `state["m"] += g`.
-_BUILT_IN = (SGD.update, Adam.update)
+def _is_built_in(optimizer: Optimizer) -> bool:
+    """Our updates treat each entry alike, so they take packs, and never write to an array."""
+    return type(optimizer).update in (SGD.update, Adam.update)
 
 
 def copied_state(state: State) -> State:
-    """One that an update may write to, while the old one stays whole in case the step is undone."""
+    """An update may write `state["m"] += g`, but a refused step must leave the old state whole."""
     return trees.apply(lambda x: x.copy() if isinstance(x, np.ndarray | Value) else x, state)
+
+
+def _unpacked(states: dict[Pack, State], pack: Pack) -> dict[Pack, State]:
+    """`states`, with each parameter of `pack` alone and with its own part of the state."""
+    new: dict[Pack, State] = states | {(p,): {} for p in pack}
+    for key, x in new.pop(pack).items():
+        for p, part in zip(pack, slices(pack, x) if np.ndim(x) else repeat(x)):
+            new[(p,)][key] = part
+    return new
 
 
 def clip_grad_norm(params: Iterable[Value], max_norm: float) -> float:
@@ -200,8 +200,8 @@ def clip_grad_norm(params: Iterable[Value], max_norm: float) -> float:
     """
     max_norm = _checked("max_norm", max_norm, below=None)
     graded = [p for p in _leaves(params, "clip_grad_norm") if gradient_of(p) is not None]
-    joined = (flat([gradient_of(p) for p in group]) for group in grouped(graded))
-    norm = math.hypot(*(length(g, axis=None, keepdims=False) for g in joined))
+    vectors = (joined([gradient_of(p) for p in pack]) for pack in packs_of(graded))
+    norm = math.hypot(*(length(g, axis=None, keepdims=False) for g in vectors))
     if not math.isfinite(norm):
         raise FloatingPointError(
             f"clip_grad_norm: the gradient's length is {norm}, which no scaling can mend. "
@@ -214,15 +214,14 @@ def clip_grad_norm(params: Iterable[Value], max_norm: float) -> float:
     return norm
 
 
-def _stays_finite(w: Array, new: Array, state: State) -> bool:
-    # A sum of squares is finite only if each entry is, and it is the quickest way to ask.
-    squares = float(np.vdot(new, new))
-    for x in state.values():
-        squares += float(np.vdot(x, x)) if isinstance(x, _FLOATS) else 0
+def _is_finite(w: Array, new: Array, state: State) -> bool:
+    arrays = [x for x in state.values() if isinstance(x, (np.ndarray, np.floating))]
+    squares = float(np.vdot(new, new))  # finite only if each entry is, and the quickest way to ask
+    for x in arrays:
+        squares += float(np.vdot(x, x))
     if math.isfinite(squares):
         return True
-    arrays = [x for x in state.values() if isinstance(x, _FLOATS)]
-    # A weight that was set to -inf, as a mask, may stay there.
+    # But the square of 1e200 overflows, and a weight that was set to -inf as a mask may stay so.
     return all(np.isfinite(x).all() for x in (np.where(new == w, 0, new), *arrays))
 
 

@@ -14,8 +14,8 @@ import numpy as np
 
 from .. import compiler, nn
 from ..engine import clear_gradients, clock, no_grad
+from ..nn.layers import Rng
 from ..nn.module import current_listeners
-from ..nn.parameters import Rng
 from ..ops.op import Array
 from ..optim import Adam, Optimizer
 from .checks import Data, check_first_batch, check_settings, checked_data, column_names

@@ -18,7 +18,7 @@ from ..compiler.trace import Trace
 from ..engine import Node, Value, read_only
 from ..ops.op import Array, TraceError
 from ..optim import Optimizer, copied_state
-from ..optim.packing import Pack
+from ..optim.packing import Pack, store, weights_of
 
 
 class Update:
@@ -42,7 +42,7 @@ class Update:
         """For `function`, as things stand now. The weights stand in for their gradients."""
         optimizer = self.optimizer
         vars(self.settings).update(vars(optimizer), _lr=None, _states=None)
-        weights = tuple(pack.weights_and_gradients()[0] for pack in packs)
+        weights = tuple(weights_of(pack) for pack in packs)
         states = trees.apply(_as_numpy, tuple(optimizer._states.get(pack) for pack in packs))
         return weights, states, weights, np.float64(optimizer.lr)
 
@@ -71,7 +71,7 @@ class TrainingLoop:
     def __init__(self, loss: Trace, update: Update, data: list[Array], share: float) -> None:
         self.guard, self.update, self.optimizer = loss.guard, update, update.optimizer
         trained = [node.leaf for node in loss.trained]
-        self.packs = [p for p in self.optimizer._states if p.params[0].node.leaf in trained]
+        self.packs = [p for p in self.optimizer._states if p[0].node.leaf in trained]
         equations = update.traced(self.packs)
         weights, states, _, lr = trees.apply(_stand_in, update.guard.args)
         x, y, batches, step, total = map(_stand_in, [*data, np.int64(0), np.float64(0)])
@@ -80,7 +80,7 @@ class TrainingLoop:
         slices = {
             p.node.leaf: vector.reshape(-1)[end - p.size : end].reshape(p.shape).node
             for pack, vector in zip(self.packs, weights)
-            for p, end in zip(pack.params, np.cumsum([p.size for p in pack.params]).tolist())
+            for p, end in zip(pack, np.cumsum([p.size for p in pack]).tolist())
         }
         if len(loss.guard.data) != 2 or not slices.keys() <= set(trained):
             raise TraceError("The examples or the parameters are not all inputs of the trace.")
@@ -95,7 +95,7 @@ class TrainingLoop:
 
         value, *found = applied(loss, x[batches[step]], y[batches[step]])
         gradient = dict(zip(trained, found))
-        parts = [[gradient[p.node.leaf] for p in pack.params] for pack in self.packs]
+        parts = [[gradient[p.node.leaf] for p in pack] for pack in self.packs]
         grads: list[Any] = [np.concatenate(g, axis=None) if len(g) > 1 else g[0] for g in parts]
         old, new = trees.leaves((weights, states)), applied(equations, weights, states, grads, lr)
         if [(v.shape, v.dtype.kind) for v in old] != [(v.shape, v.dtype.kind) for v in new]:
@@ -133,7 +133,7 @@ class TrainingLoop:
             return next(supply).item() if type(old) in (bool, int, float) else next(supply)
 
         for pack in self.packs:
-            pack.store(next(supply))
+            store(pack, next(supply))
         self.optimizer._states = states | {p: trees.apply(renewed, states[p]) for p in self.packs}
 
 

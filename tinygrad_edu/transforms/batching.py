@@ -228,7 +228,7 @@ _RULES: dict[Any, Callable[[Node, list[Array], Flags], Array]] = {
     pick: _pick,
     scattered: _scatter,
 }
-_RULES_IN_NN = {"linear": _linear, "class_indices": _elementwise, "row_numbers": _elementwise}
+_RULES_IN_NN = {"linear": _linear, "checked_indices": _elementwise}
 
 
 def _rule_for(node: Node) -> Callable[[Node, list[Array], Flags], Array]:

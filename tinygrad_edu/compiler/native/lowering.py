@@ -147,7 +147,7 @@ def _stack(plan: Schedule, y: Any, *parts: Tensor, axis: int) -> Tensor:
 def _checking(condition: Callable[..., Vector]) -> Lowering:
     """For an op that passes its input on, or raises. The error itself comes from the eager call."""
 
-    def lowering(plan: Schedule, y: Any, x: Tensor, *limits: Tensor) -> Tensor:
+    def lowering(plan: Schedule, y: Any, x: Tensor, *limits: Tensor, **_: Any) -> Tensor:
         plan.check(lambda *v: condition(*(each.astype(FLOAT64) for each in v)), x, *limits)
         return _cast(plan, y, x)
 
@@ -180,8 +180,7 @@ LOWERINGS: dict[Any, Lowering] = {
 # The package's own checks of labels and ids, by name, since they live in the layers above.
 _in_range = _checking(lambda x, n: (x >= 0) & (x < n))
 CHECKS: dict[str, Lowering] = {
-    "class_indices": _in_range,
-    "row_numbers": _in_range,
+    "checked_indices": _in_range,
     "check_probabilities": _checking(lambda x: ((x < 0) | (x > 1)) ^ 1),
     "without_nan": _checking(lambda x: x.equals(x)),
 }
