@@ -360,6 +360,7 @@ def test_a_float_is_read_without_tracing_again():
         (lambda t: 2 if t > 1 else 3, [0.0, 3.0]),
         (lambda t: 1 + (t in {2.0}), [0.0, 2.0]),
         (lambda t: math.exp(t), [0.0, 2.0]),
+        (lambda t: round(t, 2), [1.0, 2.675]),
         (lambda t: t**3 / 1e18, [7, 3_000_000]),
         (lambda t: np.mean(t * 2), [[0.0, 0.0], [1.0, 2.0]]),
         (lambda t: np.mean(t == [1.0, 2.0]), [[1.0, 2.0], [1.0, 3.0]]),

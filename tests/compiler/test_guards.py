@@ -261,6 +261,16 @@ def in_the_vars_of_an_object():
     return lambda: np.sum([*vars(one).values()]), lambda new: setattr(one, "a", new)
 
 
+def in_a_format_string():
+    one = type("Settings", (), {"number": 1.0})()
+    return lambda: float("{0.number}".format(one)), lambda new: setattr(one, "number", new)  # noqa: UP030, UP032
+
+
+def in_the_text_of_a_namespace():
+    one = types.SimpleNamespace(number=1.0)
+    return lambda: sum(map(ord, f"{one}")) / 999, lambda new: setattr(one, "number", new)
+
+
 def in_a_module():
     class Scale(nn.Module):
         def __init__(self):
@@ -544,6 +554,7 @@ def remembering():
         (lambda: lambda x: WEIGHT * WEIGHT.data, "data"),
         (lambda: lambda x: (WEIGHT * x)[x > 1].sum(), "mask|shape"),
         (lambda: lambda x: (WEIGHT * x)[np.nonzero(x > 1)].sum(), "nonzero|shape"),
+        (lambda: lambda x: WEIGHT * len(repr(WEIGHT)), "__repr__"),
         (lambda: lambda x: WEIGHT * isinstance(x, np.ndarray), "other numbers"),
         (lambda: capping(lambda x: isinstance(x, np.ndarray)), "another branch"),
         (lambda: capping(lambda x: not isinstance(2 * x, Value)), "another branch"),

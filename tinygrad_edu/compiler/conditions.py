@@ -1,11 +1,9 @@
-"""Facts about the present, written as Python expressions that are quick to test again.
+"""Facts about the user's objects, written as Python expressions that are quick to test again.
 
-For `settings["rate"]`, one *condition* is `c1[c2] is c3`. Objects go by such made-up names, so no
-text of the user's becomes code. Here `c1[c2]` is a *place*, and `settings['rate']` is its *path*:
-the user's name for it, which a warning shows.
+That `settings["rate"]` is still 0.1 becomes the *condition* `c1[c2] is c3`. Objects get made-up
+names, so that no text of the user's becomes code. We call `c1[c2]` the number's *place*, and
+`settings['rate']`, which a warning would show, its *path*.
 """
-
-from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Collection
@@ -14,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value
+from ..ops.op import Array
 
 BYTES_PER_ITEM = 300  # checking one item of a list takes as long as comparing this many bytes
 
@@ -26,23 +24,19 @@ def same(now: Any, then: Any) -> bool:
 
 
 def same_items(now: Collection[Any], then: list[Any]) -> bool:
-    return len(now) == len(then) and (
-        all(map(operator.is_, now, then)) or all(map(same, now, then))
-    )
-
-
-def refill(container: Any, items: Any) -> None:
-    container.clear()
-    (container.extend if hasattr(container, "extend") else container.update)(items)
+    if len(now) != len(then):
+        return False
+    return all(map(operator.is_, now, then)) or all(map(same, now, then))  # the first is quicker
 
 
 class Conditions:
     def __init__(self) -> None:
         self.cost = 0  # of testing them all, in bytes compared
-        self._all: dict[str, tuple[str, str]] = {}  # with a path, and code that undoes a change
-        self._scope: dict[str, Any] = {f.__name__: f for f in (same, same_items, refill)}
+        self._all: dict[str, tuple[str, str]] = {}  # each with a path, and code to undo a change
+        self._scope: dict[str, Any] = {"same": same, "same_items": same_items}
 
     def name(self, x: Any) -> str:
+        """What `x` is called in a condition."""
         self._scope[name := f"c{id(x):x}"] = x
         return name
 
@@ -54,36 +48,35 @@ class Conditions:
         self.require(f"({place} is {then} or same({place}, {then}))", path, f"{place} = {then}")
 
     def has_items(self, place: str, x: Collection[Any], path: str, undo: str = "") -> None:
-        """Looping over `place` gives the items of `x`, in the same order."""
-        items, self.cost = self.name(list(x)), self.cost + BYTES_PER_ITEM * len(x)
+        self.cost += BYTES_PER_ITEM * len(x)
         if not x:
             self.require(f"not len({place})", path, undo)
-        elif all(type(key) is str for key in x):
-            self.require(f"[*{place}] == {items}", path, undo)
+        elif all(type(item) is str for item in x):
+            self.require(f"[*{place}] == {self.name(list(x))}", path, undo)
         else:
-            self.require(f"same_items({place}, {items})", path, undo)
+            self.require(f"same_items({place}, {self.name(list(x))})", path, undo)
 
-    def has_layout(self, place: str, x: Any, path: str) -> None:
+    def has_layout(self, place: str, x: Array, path: str) -> None:
         self.require(f"{place}.shape == {x.shape} and {place}.dtype == {self.name(x.dtype)}", path)
 
-    def has_numbers(self, x: np.ndarray[Any, Any], path: str) -> None:
-        array, then = self.name(x), self.name(x.tobytes("A"))
+    def has_numbers(self, x: Array, path: str) -> None:
         self.cost += x.nbytes
-        self.has_layout(array, x, path)
-        if x.flags.forc and x.dtype.kind in "biuf":  # `startswith` compares with no copy
-            self.require(f"{then}.startswith({array}{'' if x.flags.c_contiguous else '.T'})", path)
+        self.has_layout(self.name(x), x, path)
+        now, then = self.name(x.T if x.flags.fnc else x), self.name(x.tobytes("A"))
+        if x.flags.forc and x.dtype.kind in "biuf":  # `startswith` compares them without a copy
+            self.require(f"{then}.startswith({now})", path)
         else:
-            self.require(f"{array}.tobytes('A') == {then}", path)
+            self.require(f"{then} == {now}.tobytes()", path)
 
-    def node_of(self, place: str, x: Value, path: str) -> str:
+    def node_of(self, place: str, x: Any, path: str) -> str:
         """A variable for the Node of the Value at `place`, which must train if `x` does."""
         node = f"n{len(self._all)}"
         self.require(f"({node} := {place}.node).needs_grad is {x.node.needs_grad}", path)
-        self.require(f"{node}.traced is {x.node.traced}", path)  # a Value inside vmap is traced
+        self.require(f"{node}.traced is {x.node.traced}", path)  # as it is inside vmap
         return node
 
     def as_function(self, lines: list[str]) -> Callable[[Any, Any], Any]:
-        """A function of `args` and `options` that runs `lines` if all holds, else gives None."""
+        """A function of `args` and `options` that runs `lines` if all is well, else gives None."""
         code = f"""
 def guarded(args, options):
     try:
@@ -91,8 +84,8 @@ def guarded(args, options):
             return None
     except Exception:  # as when an attribute has been deleted
         return None
-    """
-        exec(compile(code + "; ".join(lines), "<guard>", "exec"), self._scope)
+    {"; ".join(lines)}"""
+        exec(compile(code, "<guard>", "exec"), self._scope)
         return self._scope.pop("guarded")
 
     def first_changed(self, args: Any, options: Any, restore: bool) -> str:

@@ -4,8 +4,6 @@ Arrays, floats and Values are *data*: a program reads them anew at each call. An
 such as an int or a flag, must be the same as before, and so must all that the function can reach.
 """
 
-from __future__ import annotations
-
 import inspect
 import pickle
 from collections.abc import Callable
@@ -14,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value, current_mode
+from ..engine import Node, Value, current_mode, read_only
 from ..ops.op import TraceError, is_ours
 from ..trees import with_arrays
 from . import trust
@@ -25,6 +23,7 @@ from .reach import Input, Reach
 class Guard:
     """Make it before a call. Later, `check(args, options)` says whether another call is alike.
 
+    `stand_ins` are the arguments to trace with, which have a Value for each piece of data.
     With `arrays_only`, floats and lists of numbers are not data, and so must stay the same.
     """
 
@@ -33,70 +32,58 @@ class Guard:
     ) -> None:
         self.function, self.args, self.options = function, args, options
         self.arrays_only = arrays_only
-        self.data: list[Input] = []
-        self.signature: list[Any] = []  # the same for calls that differ only in state
+        self.data: dict[Node, Input] = {}  # by the Node of its stand-in
+        self.signature: list[Any] = []  # the same for calls that differ only in what they reach
         self.conditions = conditions = Conditions()
         self.reach = reach = Reach(conditions)
         self._places: dict[str, Any] = {}  # of the data among the arguments
         name = conditions.name
 
         conditions.require(f"len(args) == {len(args)}", "the arguments")
-        paths = dict(enumerate(p.name for p in parameters_of(function)))
-        for i, x in enumerate(args):
-            self._argument(f"args[{i}]", x, paths.get(i, "x"))
         conditions.has_items("options", options, "the keywords")
-        for key, x in options.items():
-            self._argument(f"options[{name(key)}]", x, key)
+        paths = dict(enumerate(p.name for p in parameters_of(function)))
+        self.stand_ins = (
+            [self._argument(f"args[{i}]", x, paths.get(i, "x")) for i, x in enumerate(args)],
+            {key: self._argument(f"options[{name(key)}]", x, key) for key, x in options.items()},
+        )
         conditions.holds(f"{name(current_mode)}().recording", current_mode().recording, "no_grad")
         reach.add(function, "self")
         reach.walk()
-
         if "is" in reach.names and self.data:  # given `if a is b`, f(x, x) is not like f(x, y)
-            ids = {*map(id, reach.arrays), *(id(x.given) for x in reach.values)}
-            count = len(set(map(id, self._places.values())) - ids)
-            given = ", ".join(f"id({place})" for place in self._places)
-            conditions.require(f"len({{{given}}} - {name(ids)}) == {count}", "the arguments")
-        if reach.names & trust.RESEEDING:
-            for rng, path in reach.generators:
-                state = name(pickle.dumps(rng))
-                conditions.require(f"{name(pickle.dumps)}({name(rng)}) == {state}", path)
+            count = len(set(map(id, self._places.values())) - reach.seen.keys())
+            ids, seen = ", ".join(f"id({place})" for place in self._places), name(set(reach.seen))
+            conditions.require(f"len({{{ids}}} - {seen}) == {count}", "the arguments")
         self.check = conditions.as_function(["return True"])
 
         # These may differ from call to call, but the function itself must not change them.
         effects = [(rng, f"draws random numbers from {path}") for rng, path in reach.generators]
-        writable = [x for x in self.data if type(x.given) in (np.ndarray, list)]
+        writable = [x for x in self.data.values() if type(x.given) in (np.ndarray, list)]
         effects += [(x.given, f"writes to its argument {x.path}") for x in writable]
         self._before = [(x, pickle.dumps(x), effect) for x, effect in effects]
 
-    def is_data(self, x: Any) -> bool:
-        if type(x) is list and x and not self.arrays_only:
-            x = with_arrays(x)
-        if type(x) is np.ndarray or isinstance(x, np.generic) and not self.arrays_only:
-            return x.dtype.isnative and x.dtype.kind in "biu" or x.dtype in (np.float32, np.float64)
-        return (
-            isinstance(x, Value) and is_ours(type(x)) or type(x) is float and not self.arrays_only
-        )
-
-    def _argument(self, place: str, x: Any, path: str) -> None:
+    def _argument(self, place: str, x: Any, path: str) -> Any:
+        """Require a later call to have something like `x` at `place`. Returns its stand-in."""
         conditions = self.conditions
-        if self.is_data(x):
-            conditions.holds(f"type({place})", type(x), path)
-            self.data.append(Input(x, path, self._read(place, x, path)))
-            self.signature.append((type(x), np.shape(x), getattr(x, "dtype", None)))
-            self._places[place] = x
-        elif trust.is_tree(x):
-            conditions.holds(f"type({place})", type(x), path)
-            self.reach.add(type(x), path)  # a named tuple may have methods
-            if isinstance(x, dict):
-                conditions.has_items(place, x, path)
-            else:
-                conditions.require(f"len({place}) == {len(x)}", path)
-            for key, item in x.items() if isinstance(x, dict) else enumerate(x):
-                self._argument(f"{place}[{conditions.name(key)}]", item, path)
-        else:
+        is_data = _is_data(x) and (isinstance(x, (np.ndarray, Value)) or not self.arrays_only)
+        is_tree = type(x) in (dict, list, tuple) or isinstance(x, tuple) and hasattr(x, "_make")
+        if not is_data and not is_tree:
             conditions.holds(place, x, path)
             self.reach.add(x, path)
             self.signature.append(x if type(x) in trust.IMMUTABLE else id(x))
+            return x
+        conditions.holds(f"type({place})", type(x), path)
+        if is_data:
+            node, self._places[place] = traced_node(x), x
+            self.data[node] = Input(x, path, self._read(place, x, path))
+            self.signature.append((type(x), node.y.shape, node.y.dtype))
+            return StandIn.from_node(node)
+        if isinstance(x, dict):
+            conditions.has_items(place, x, path)
+            return {k: self._argument(f"{place}[{conditions.name(k)}]", x[k], path) for k in x}
+        self.reach.add(type(x), path)  # a named tuple may have methods
+        conditions.require(f"len({place}) == {len(x)}", path)
+        items = [self._argument(f"{place}[{i}]", item, path) for i, item in enumerate(x)]
+        return getattr(x, "_make", type(x))(items)
 
     def _read(self, place: str, x: Any, path: str) -> str:
         """Require the data at `place` to be laid out as `x` is. Returns its `Input.code`."""
@@ -131,6 +118,31 @@ class Guard:
             raise TraceError("It calls a Module inside tg.watch, which has to see each call.")
         if effect := self.side_effect(restore):
             raise TraceError(effect)
+
+
+class StandIn(Value):
+    __slots__ = ()
+
+    def __hash__(self) -> int:
+        """`rate in {0.0, 1.0}` would be False for a stand-in, whatever its number."""
+        if not self.ndim and not self.requires_grad:
+            raise TraceError("Looking a number up in a set or dict cannot be replayed.")
+        return super().__hash__()
+
+
+def traced_node(x: Any) -> Node:
+    if not isinstance(x, Value):
+        return Node(read_only(np.array(x)), traced=True)
+    node = Node(x.node.y, needs_grad=x.requires_grad, traced=True)
+    node.leaf = x.node.leaf
+    return node
+
+
+def _is_data(x: Any) -> bool:
+    x = with_arrays(x) if type(x) is list and x else x
+    if type(x) is np.ndarray or isinstance(x, np.generic):
+        return x.dtype.isnative and x.dtype.kind in "biu" or x.dtype in (np.float32, np.float64)
+    return type(x) is float or isinstance(x, Value) and is_ours(type(x))
 
 
 def parameters_of(f: Callable[..., Any]) -> list[inspect.Parameter]:

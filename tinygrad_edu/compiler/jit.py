@@ -1,11 +1,8 @@
 """What `jit` and `compile` return. Each call replays a program, or else runs eagerly.
 
 An eager call may be followed by a trace, which makes a program for the calls to come. A trace costs
-some tens of eager calls, so traces are rationed. Each adds to a debt, and each replay pays some of
-it off. The greater the debt, the more calls run eagerly before the next trace.
+some tens of eager calls, so if programs keep going unused, traces become rarer and rarer.
 """
-
-from __future__ import annotations
 
 import functools
 import math
@@ -18,22 +15,23 @@ from typing import Any
 import numpy as np
 
 from .. import trees
-from ..engine import Value, current_mode
+from ..engine import Node, Value, accumulate, current_mode, has_nan
 from ..ops.op import TraceError
 from ..ops.undefined import NanInReplay
 from .guard import Guard
-from .program import Program
+from .notation import Text, literal
+from .source import QUIET, Source, as_file
 from .trace import CHEAP_GUARD, Trace
 
 MOST_PROGRAMS, MOST_PER_SIGNATURE = 64, 4
-TRACE_COST = 10  # in replays
-WAITS = (0, 0, 0, 2, 8, 32, 128, 256)  # eager calls before the next trace, by the number unpaid
+WORTH_A_TRACE = 10  # replays
+TRACED_MISSES = {1, 2, 3, 16, 64, *(2**n for n in range(8, 64))}  # see Jitted._misses
 
 
 class Jitted:
     """Call it as you would `function`. `source` is the program that it last made or ran."""
 
-    watched_attributes = ("function",)  # if a compiled function calls this one
+    watched_attribute = "function"  # by the guard of a compiled function that calls this one
 
     def __init__(self, function: Callable[..., Any], native: bool = False) -> None:
         if not callable(function):
@@ -44,11 +42,9 @@ class Jitted:
         self.function, self.native = function, native
         self._programs: list[Program] = []  # the last to be used comes first
         self._refusals: list[Callable[..., Any]] = []  # guards of calls that cannot be replayed
-        self._candidate: Callable[..., Any] | None = None  # that of a call to trace if it recurs
-        self._debt = self._waited = 0  # in replays, and in eager calls
-        self._guard_cost = 0  # of the last guard that was made
-        self._arrays_only = False  # whether it needs its float and list arguments as they are
-        self._may_cut_a_graph = type(self) is Jitted  # until a guard finds that it uses no Value
+        self._replays = 0  # since the last trace
+        self._misses = 0  # calls that found no program, since a trace was last worth its cost
+        self._may_hold_weights = type(self) is Jitted  # until a guard finds that it has no Value
         self._cause = ""  # why it runs eagerly
 
     @property
@@ -56,54 +52,39 @@ class Jitted:
         if not self._programs:
             why = self._cause or "It depends on the arguments, so call the function once first."
             raise ValueError(f"There is no source. {why}")
-        return self._programs[0].text()
+        return self._programs[0].source()
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         mode = current_mode()
         is_nested = bool(mode.traced_before) or mode.escapes is not None  # in a trace or transform
-        is_nested = is_nested or self._may_cut_a_graph and mode.recording and _is_inside_forward()
-        programs = [] if is_nested else self._programs
+        is_nested = is_nested or self._may_hold_weights and mode.recording and _is_inside_forward()
+        programs, has_failed = [] if is_nested else self._programs, False
         try:
             for program in programs:
                 if replayed := program.replay(args, options):
                     if program is not programs[0]:
                         self._programs = [program, *(p for p in programs if p is not program)]
-                    self._debt -= 1
+                    self._replays += 1
                     return replayed[0]
-            is_new = True
         except Exception:  # a NaN or a bad label: the eager call will mask it, or explain it
-            is_new = False
+            has_failed = True
         if self._must_return_values(args, options, is_nested):
             return self.function(*args, **options)
-        if is_new and self._is_worth_tracing(args, options):
+        if not has_failed and self._is_worth_tracing(args, options):
             return self._run_and_trace(args, options)
         return self._finish(self.function(*args, **options))
 
     def _is_worth_tracing(self, args: Any, options: Any) -> bool:
         if any(check(args, options) for check in self._refusals):
             return False
-        if self._candidate and self._candidate(args, options):
-            self._candidate = None
-            return True
-        self._waited += 1
-        unpaid = min(math.ceil(max(self._debt, 0) / TRACE_COST), len(WAITS) - 1)
-        # Machine code takes longer to make, and so does a guard that watches much data.
-        if self._waited <= WAITS[unpaid] * ((4 if self.native else 1) + self._guard_cost // 2**16):
-            return False
-        self._debt, self._waited = (unpaid + 1) * TRACE_COST, 0
-        if WAITS[unpaid]:  # a guard is cheaper than a trace, and shows whether this call recurs
-            self._candidate = self._guard(args, options).check
-        return not WAITS[unpaid]
-
-    def _guard(self, args: Any, options: Any) -> Guard:
-        guard = Guard(self.function, args, options, self._arrays_only)
-        self._guard_cost = guard.conditions.cost
-        self._may_cut_a_graph = type(self) is Jitted and bool(guard.reach.values)
-        return guard
+        if self._replays >= WORTH_A_TRACE:
+            self._misses = 0
+        self._misses += 1
+        return self._misses in TRACED_MISSES
 
     def _run_and_trace(self, args: Any, options: Any) -> Any:
-        """The guard comes first, so that a side effect of the call shows as a change."""
-        guard = self._guard(args, options)
+        guard = Guard(self.function, args, options)  # first, so that it sees any side effect
+        self._may_hold_weights, self._replays = type(self) is Jitted and bool(guard.reach.values), 0
         result = self.function(*args, **options)
         if any(isinstance(y, Value) and y.traced for y in trees.leaves(result)):
             return result  # it reads a Value that vmap is tracing
@@ -126,33 +107,31 @@ class Jitted:
         try:
             return Trace(guard, result)
         except TraceError as error:
-            only_had_arrays = all(isinstance(x.given, (np.ndarray, Value)) for x in guard.data)
-            if only_had_arrays or isinstance(error, NanInReplay):
+            only_arrays = all(isinstance(x.given, (np.ndarray, Value)) for x in guard.data.values())
+            if only_arrays or isinstance(error, NanInReplay):
                 raise
         # It may yet work with the floats and lists as they are, and no stand-ins for those.
-        trace = Trace(Guard(self.function, guard.args, guard.options, arrays_only=True), result)
-        self._arrays_only = True
-        return trace
+        return Trace(Guard(self.function, guard.args, guard.options, arrays_only=True), result)
 
     def _refuse(self, guard: Guard, cause: str) -> None:
         name = getattr(self.function, "__name__", type(self.function).__name__)
         if self.native:
-            self._debt = 0  # so that the next call raises too
+            self._misses = 0  # so that the next call raises too
             raise TraceError(f"{name} cannot be compiled to native code. {cause}")
         if guard.conditions.cost <= CHEAP_GUARD:
             self._refusals = [guard.check, *self._refusals[: MOST_PER_SIGNATURE - 1]]
-        else:  # even to recognize this call again would cost too much
-            self._debt = TRACE_COST * len(WAITS)
-        is_first, self._cause = not self._cause, cause
-        if is_first:
+        else:  # even to recognize this call again would cost too much, so wait a long time
+            self._misses += guard.conditions.cost // 256
+        if not self._cause:
             warnings.warn(f"{name} runs eagerly, uncompiled. {cause}", RuntimeWarning, stacklevel=4)
+        self._cause = cause
 
     def _finish(self, result: Any) -> Any:
         """What a replay would have given, from the `result` of an eager call."""
         return trees.apply(_as_plain, result)
 
     def _must_return_values(self, args: Any, options: Any, is_nested: bool) -> bool:
-        """With plain arrays out, a jitted activation would cut off the layers below it."""
+        """If a jitted activation gave plain arrays, no gradient would reach the layers below it."""
         values = (x for x in trees.leaves((args, options)) if isinstance(x, Value))
         recording = current_mode().recording
         return is_nested or any(x.requires_grad and recording or x.traced for x in values)
@@ -165,16 +144,6 @@ class Jitted:
         if getattr(sys.modules.get(self.__module__), name, None) is self:  # as after `@tg.jit`
             return name
         return compile if isinstance(self, Compiled) else jit, (self.function, self.native)
-
-
-def _is_inside_forward() -> bool:
-    """Whether a Module is calling. Given a plain array back, it could not train those weights."""
-    frame: types.FrameType | None = sys._getframe()
-    while frame and not (
-        frame.f_code.co_name == "forward" and hasattr(frame.f_locals.get("self"), "parameters")
-    ):
-        frame = frame.f_back
-    return frame is not None
 
 
 class Compiled(Jitted):
@@ -201,6 +170,59 @@ class Compiled(Jitted):
                 "no_grad, a transform or compile. Call the function that it was compiled from."
             )
         return False
+
+
+class Program:
+    """`replay(args, options)` gives a call's result in a tuple, or None if the guard fails.
+
+    For speed it is generated code: the guard's conditions, the call of the program, and for a loss,
+    the lines that add to each `.grad`. Of the trace's numbers, it keeps only the constants.
+    """
+
+    def __init__(self, trace: Trace, native: bool) -> None:
+        source, name, lowered = Source(trace), trace.guard.conditions.name, None
+        self.source = functools.partial(as_file, source.code, source.constants)
+        self.signature = trace.guard.signature
+        given = trace.inputs.values()
+        inputs = ", ".join(f"{x.code}.y" if isinstance(x.given, Value) else x.code for x in given)
+        if native:
+            from .native import lower
+
+            lowered = lower(list(trace.inputs), source.outputs)  # None, if NumPy is as quick
+        if lowered:
+            ys = (f"y[{i}]" if y.y.ndim else f"y[{i}][()]" for i, y in enumerate(trace.outputs))
+            result = literal(trace.result, lambda x: Text(next(ys) if type(x) is Node else name(x)))
+            lines = [f"y = {name(lowered)}({inputs})", f"result = {result.code}"]
+        else:
+            function = source.function()
+            function = functools.partial(_without_nan, function) if trace.gradients else function
+            lines = [f"result = {name(QUIET)}.copy().run({name(function)}, {inputs})"]
+        if trace.gradients:
+            lines += ["loss, grads = result"]
+            for i, x in enumerate(trace.trained):  # read-only, since two leaves may share one array
+                g, scalar = f"grads[{i}]", name(x.y.dtype.type)
+                lines += [f"{g}.setflags(False)" if x.y.ndim else f"{g} = {scalar}({g})"]
+            leaves = ", ".join(f"{trace.inputs[x].code}.leaf" for x in trace.trained)
+            lines += [f"{name(accumulate)}([{leaves}], grads)"]
+            lines += ["result = loss.item()" if trace.outputs[0].y.ndim else "result = float(loss)"]
+        self.replay = trace.guard.conditions.as_function([*lines, "return (result,)"])
+
+
+def _without_nan(function: Callable[..., Any], *inputs: Any) -> Any:
+    loss, grads = result = function(*inputs)
+    if any(map(has_nan, grads)) or not math.isfinite(loss.item()):
+        raise FloatingPointError("An eager pass may mask this NaN, or will explain it.")
+    return result
+
+
+def _is_inside_forward() -> bool:
+    """Whether a Module is calling. Given a plain array back, it could not train those weights."""
+    frame: types.FrameType | None = sys._getframe()
+    while frame:
+        if frame.f_code.co_name == "forward" and hasattr(frame.f_locals.get("self"), "parameters"):
+            return True
+        frame = frame.f_back
+    return False
 
 
 def _as_plain(x: Any) -> Any:

@@ -1,17 +1,15 @@
-"""Walks all that a function can reach, and notes how each thing stands now.
+"""Walks through all that a function can reach, and notes the present state of each thing.
 
-For `lambda x: rate * model(x)`, that is the variables `rate` and `model`, each attribute of the
-model, its class's `forward`, whatever that reads in turn, and so on.
+For `lambda x: rate * model(x)`, that is the variables `rate` and `model`, the `forward` of the
+model's class, the attributes that `forward` names, and so on.
 """
-
-from __future__ import annotations
 
 import builtins
 import copyreg
 import sys
 import types
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from importlib.util import resolve_name
 from typing import Any, NamedTuple
@@ -35,27 +33,24 @@ class Input(NamedTuple):
 
 
 class Reach:
-    """Adds to `conditions` all that must stay true for the objects given to `add` to act alike."""
+    """`add` some objects, and `walk`. While `conditions` hold, those objects act as they do now."""
 
     def __init__(self, conditions: Conditions) -> None:
         self.conditions, self._name = conditions, conditions.name
+        self.seen: dict[Any, Any] = {}  # by id
         self.values: list[Input] = []  # their numbers are not watched, but read at each call
-        self.arrays: list[Any] = []  # their numbers are watched
         self.generators: list[tuple[Any, str]] = []  # of random numbers, with their paths
         self.opaque: list[str] = []  # the paths of things that cannot be watched
         self.has_listener = False  # whether tg.watch, say, hears the calls of its Modules
-        self.codes: set[types.CodeType] = set()  # the user's code that was read
-        self.modules: set[str] = set()  # and the names of the modules that hold it
+        self.codes: dict[types.CodeType, str] = {}  # the user's code, with the name of its module
         self.names: set[str] = set()  # the attributes that the user's code names
         self._library_names: set[str] = set()  # and those that trusted code names
-        self._seen: dict[Any, Any] = {}
         self._queue: deque[tuple[Any, str]] = deque()
-        # Code that is found later may name more attributes of an object, so these run repeatedly.
-        self._revisits: list[Callable[[], None]] = []
+        self._revisits: list[Callable[[], None]] = []  # code found later may name more attributes
 
     def add(self, x: Any, path: str) -> None:
-        if id(x) not in self._seen and not trust.is_stateless(x):
-            self._seen[id(x)] = x
+        if id(x) not in self.seen and not trust.is_stateless(x):
+            self.seen[id(x)] = x
             self._queue.append((x, path))
 
     def walk(self) -> None:
@@ -68,13 +63,19 @@ class Reach:
             if not self._queue:
                 for revisit in self._revisits:
                     revisit()
-        self.opaque += sorted(self.names & trust.OPAQUE_NAMES)
+        self.opaque += [f"`{name}`" for name in sorted(self.names & trust.OPAQUE_NAMES)]
         for x in self.values if "label" in self.names else ():
             self.conditions.holds(f"{self._name(x.given)}.label", x.given.label, x.path)
 
     def _watch(self, place: str, x: Any, path: str) -> None:
         self.conditions.holds(place, x, path)
         self.add(x, path)
+
+    def _watch_key(self, space: Any, key: str, path: str) -> None:
+        if key in space:
+            self._watch(f"{self._name(space)}[{self._name(key)}]", space[key], path)
+        else:
+            self.conditions.require(f"{self._name(key)} not in {self._name(space)}", path)
 
     def _visit(self, x: Any, path: str) -> None:
         owner = x.__self__ if type(x) is types.BuiltinFunctionType else None
@@ -84,7 +85,6 @@ class Reach:
                 self._instance(x, path)
         elif type(x) is np.ndarray and not x.dtype.hasobject:
             self.conditions.has_numbers(x, path)
-            self.arrays.append(x)
         elif type(x) is types.FunctionType:
             self._function(x, path)
         elif type(x) in trust.WRAPPERS:
@@ -108,75 +108,72 @@ class Reach:
             self.opaque.append(path if callable(x) else f"{path} (a {type(x).__name__})")
 
     def _function(self, f: types.FunctionType, path: str) -> None:
-        names = trust.names_in(f.__code__)
+        names, name = trust.names_in(f.__code__), self._name
         for variable, cell in zip(f.__code__.co_freevars, f.__closure__ or ()):
             if cell == (empty := types.CellType()):  # the variable has not been assigned yet
-                self.conditions.require(f"{self._name(cell)} == {self._name(empty)}", variable)
+                self.conditions.require(f"{name(cell)} == {name(empty)}", variable)
             elif variable != "__class__":  # which super() uses; the instance leads there anyway
-                self._watch(f"{self._name(cell)}.cell_contents", cell.cell_contents, variable)
+                self._watch(f"{name(cell)}.cell_contents", cell.cell_contents, variable)
         home = f.__globals__.get("__name__", "")  # functools.wraps overwrites `__module__`
         if trust.is_trusted(home) and f.__globals__ is vars(sys.modules.get(home, sys)):
             self._library_names |= names.attributes
             if not trust.is_pure(f) and trust.is_trusted(f.__module__):
                 self.opaque.append(path)
-            if is_ours(f) and "current_listeners" in names.variables:  # as Module.__call__ does
+            if is_ours(f) and "current_listeners" in names.variables:  # as in Module.__call__
                 listeners = f.__globals__["current_listeners"]
                 self.has_listener = bool(listeners())
-                self.conditions.holds(f"(not {self._name(listeners)}())", not listeners(), path)
+                self.conditions.holds(f"(not {name(listeners)}())", not listeners(), path)
             return
-        self.names |= names.attributes | names.variables & trust.USES_TYPES
-        self.codes |= names.codes
-        self.modules.add(home)
-        self.conditions.holds(f"{self._name(f)}.__code__", f.__code__, path)
+        self.names |= names.attributes | names.variables & (trust.USES_TYPES | trust.MAKES_TEXT)
+        self.codes |= dict.fromkeys(names.codes, home)
+        self.conditions.holds(f"{name(f)}.__code__", f.__code__, path)
         for part in ("__defaults__", "__kwdefaults__"):
-            self._watch(f"{self._name(f)}.{part}", getattr(f, part), f"{f.__name__}.{part}")
+            self._watch(f"{name(f)}.{part}", getattr(f, part), f"{f.__name__}.{part}")
         self._attributes(vars(f), path, self._is_named)
-        self._entries(f.__globals__, names.variables, "")
-        for variable in sorted(names.variables - f.__globals__.keys()):
-            self.add(getattr(builtins, variable, None), variable)
+        for variable in sorted(names.variables):
+            self._watch_key(f.__globals__, variable, variable)
+            if variable not in f.__globals__:
+                self.add(getattr(builtins, variable, None), variable)
         for imported in names.imports:
-            with suppress(ImportError):  # the call will raise it
-                module = resolve_name(imported, f.__globals__.get("__package__"))
-                self._entries(sys.modules, {module, module.partition(".")[0]}, "")
+            module = resolve_name(imported, f.__globals__.get("__package__"))
+            for key in (module, module.partition(".")[0]):
+                self._watch_key(sys.modules, key, key)
 
     def _module(self, module: types.ModuleType, path: str) -> None:
         if not trust.is_trusted(module.__name__) and module.__name__ != "scipy":
-            self._attributes(vars(module), path, self._is_named)
             self.add(vars(module).get("__getattr__"), path)
-            return
-        asked = {"__dict__", *vars(builtins)}  # asking NumPy for np.str or np.object makes it warn
+            return self._attributes(vars(module), path, self._is_named)
+        asked = {"__dict__", *vars(builtins)}  # to ask NumPy for np.str or np.object makes it warn
         asked |= {"linalg"} if module is np.linalg else set()  # as does np.linalg.linalg
 
         def watch_named() -> None:
             for key in sorted(self.names - asked):
                 asked.add(key)
-                if key in vars(module):
-                    self._entries(vars(module), [key], f"{path}.")
-                else:
-                    with suppress(AttributeError, ImportError):  # np.random is loaded late
-                        self.add(getattr(module, key), f"{path}.{key}")
+                with suppress(AttributeError, ImportError):  # this may import np.random
+                    self.add(getattr(module, key), f"{path}.{key}")
+                    self._watch_key(vars(module), key, f"{path}.{key}")
 
         self._revisits.append(watch_named)
 
     def _class(self, cls: type, path: str, may_construct: bool) -> None:
         """`may_construct` if the code has the class itself in hand, and not just an instance."""
-        libraries = [base for base in trust.library_bases(cls) if not is_ours(base)]
+        has_hooks = not all(map(is_ours, trust.library_bases(cls)))  # a library may call any method
 
         def is_used(key: str, x: Any) -> bool:
+            is_function = type(x) is types.FunctionType
             if key.startswith("__annotate"):  # where Python 3.14 keeps the type annotations
                 return False
             if key.startswith("__") and key.endswith("__"):
-                is_method = type(x) is types.FunctionType or type(x) in trust.WRAPPERS
-                return is_method and (may_construct or key not in trust.LIFECYCLE_METHODS)
-            is_hook = bool(libraries) and type(x) is types.FunctionType  # a library may call it
-            return is_hook or key in self._library_names or self._is_named(key, x)
+                is_method = is_function or type(x) in trust.WRAPPERS
+                return is_method and (may_construct or key not in trust.SELDOM_CALLED)
+            return has_hooks and is_function or key in self._library_names or self._is_named(key, x)
 
         for base in (*cls.__mro__, *type.mro(type(cls))):  # a metaclass has attributes too
             if trust.is_written_in_c(base):
                 if may_construct and not trust.is_pure(base):
                     self.opaque.append(path)
-            elif (base, may_construct) not in self._seen and base not in Value.__mro__:
-                self._seen[base, may_construct] = base
+            elif (base, may_construct) not in self.seen and base not in Value.__mro__:
+                self.seen[base, may_construct] = base
                 with suppress(NameError):  # look now: the first look adds an attribute to the class
                     _slots(base), getattr(base, "__annotations__", None)
                 is_layer = is_ours(base) and not may_construct  # its `forward` may be patched
@@ -185,50 +182,50 @@ class Reach:
 
     def _instance(self, x: Any, path: str) -> None:
         name, cls = self._name(x), type(x)
-        if is_ours(cls) and hasattr(cls, "watched_attributes"):
-            return self._entries(vars(x), cls.watched_attributes, f"{path}.")
+        if is_ours(cls) and hasattr(cls, "watched_attribute"):
+            return self._watch_key(vars(x), cls.watched_attribute, path)
         if isinstance(x, trust.CONTAINERS):
             self._items(x, path)
         if cls in trust.CONTAINERS:
             return
         self.conditions.holds(f"type({name})", cls, path)
-        for slot in _slots(cls) + ["default_factory"] * isinstance(x, defaultdict):
-            if isinstance(x, Value) and slot in _slots(Value):
-                continue  # its Node is data
-            self._watch(f"getattr({name}, {slot!r}, ...)", getattr(x, slot, ...), f"{path}.{slot}")
         self._class(cls, path, may_construct=False)
-        libraries = trust.library_bases(cls)
-        own = set().union(*map(trust.attributes_named_by, libraries))
+        for slot in _slots(cls) + (["default_factory"] if isinstance(x, defaultdict) else []):
+            if not (isinstance(x, Value) and slot in _slots(Value)):
+                place = f"getattr({name}, {slot!r}, ...)"
+                self._watch(place, getattr(x, slot, ...), f"{path}.{slot}")
+        own = set().union(*map(trust.attributes_named_by, trust.library_bases(cls)))
 
         def is_used(key: str, item: Any) -> bool:
             """A vocabulary or a log that a Module merely holds is not used."""
             if key == "_roles":  # a Module's notes on its attributes, which change no number
                 return False
-            if libraries and (callable(item) or key in own):  # Sequential loops over its layers
+            if key in own or own and callable(item):  # Sequential loops over its layers
                 return True
-            is_searched = not trust.PARAMETER_SEARCHES.isdisjoint(self.names | self._library_names)
-            return is_searched or key in self._library_names or self._is_named(key, item)
+            is_printed = cls is types.SimpleNamespace and self.names & trust.MAKES_TEXT
+            is_searched = trust.PARAMETER_SEARCHES & (self.names | self._library_names)
+            is_named = key in self._library_names or self._is_named(key, item)
+            return bool(is_printed or is_searched or is_named)
 
         if cls.__dictoffset__:
             self.conditions.holds(f"{name}.__dict__", vars(x), path)
             self._attributes(vars(x), path, is_used)
 
     def _items(self, x: Any, path: str) -> None:
-        conditions, name, is_dict = self.conditions, self._name(x), isinstance(x, dict)
-        undo = f"refill({name}, {self._name(dict(x) if is_dict else list(x))})"
+        name, is_dict = self._name(x), isinstance(x, dict)
+        refill = "extend" if isinstance(x, (list, deque)) else "update"
+        undo = f"{name}.clear(); {name}.{refill}({self._name(dict(x) if is_dict else list(x))})"
         if not isinstance(x, (tuple, frozenset)):
-            conditions.has_items(name, x, path, undo)
+            self.conditions.has_items(name, x, path, undo)
         if is_dict:
-            conditions.has_items(f"{name}.values()", x.values(), path, undo)
-            for key in x:
-                self.add(key, f"a key of {path}")
+            self.conditions.has_items(f"{name}.values()", x.values(), path, undo)
         for key, item in x.items() if is_dict else enumerate(x):
-            if type(item) not in trust.IMMUTABLE:
+            if type(key) not in trust.IMMUTABLE or type(item) not in trust.IMMUTABLE:
+                self.add(key, f"a key of {path}")
                 self.add(item, f"{path}[{key!r:.40}]")
 
     def _is_named(self, key: str, x: Any) -> bool:
-        is_reflective = not self.names.isdisjoint(trust.REFLECTION)
-        return key in self.names or is_reflective and not key.startswith("__")
+        return key in self.names or bool(self.names & trust.REFLECTION) and not key.startswith("__")
 
     def _attributes(self, space: Any, path: str, is_used: Callable[[str, Any], bool]) -> None:
         """Watch the attributes in `space` that are used, and see that no new one appears."""
@@ -240,14 +237,7 @@ class Reach:
 
         def watch_used() -> None:
             for key in [key for key, x in unwatched.items() if is_used(key, x)]:
-                self._entries(space, [key], f"{path}.")
                 del unwatched[key]
+                self._watch_key(space, key, f"{path}.{key}")
 
         self._revisits.append(watch_used)
-
-    def _entries(self, space: Mapping[str, Any], keys: Iterable[str], prefix: str) -> None:
-        for key in sorted(keys):
-            if key in space:
-                self._watch(f"{self._name(space)}[{self._name(key)}]", space[key], prefix + key)
-            else:
-                self.conditions.require(f"{self._name(key)} not in {self._name(space)}", key)

@@ -1,7 +1,5 @@
 """From a trace to the graph that an expert would write: in plain NumPy, and each step once."""
 
-from __future__ import annotations
-
 import operator
 from collections import Counter
 from collections.abc import Iterable
@@ -51,49 +49,42 @@ class Simplified(dict[Node, Node]):
             return inputs[0]
         if not is_plain(op) or op is elementwise.fixed_power:
             return self._expanded(node, inputs) or self._step(node.y, op, inputs, node.options)
-        if op in _ARITHMETIC:  # it broadcasts by itself, if one side has the full shape
-            for i in (0, 1):
-                if inputs[1 - i].y.shape == node.y.shape:
-                    inputs[i] = self._before_broadcast(inputs[i])
-        if op is elementwise.multiply:  # 1 * x is x
-            for one, x in (inputs, inputs[::-1]):
-                is_one = self.is_constant(one) and not one.y.ndim and one.y == 1
-                if is_one and x.y.dtype == node.y.dtype:
-                    return x
+        for i in (0, 1) if op in _ARITHMETIC else ():
+            if inputs[1 - i].y.shape == node.y.shape:  # then the op can broadcast input i by itself
+                inputs[i] = self._before_broadcast(inputs[i])
+        for one, x in (inputs, inputs[::-1]) if op is elementwise.multiply else ():
+            is_one = self.is_constant(one) and not one.y.ndim and one.y == 1
+            if is_one and x.y.dtype == node.y.dtype:
+                return x
         if is_flip(op, node.options):
             return self._flipped(inputs[0], has_no_other_use=self._uses[node.inputs[0]] == 1)
         return self._step(node.y, op, inputs, node.options)
 
     def _step(self, y: Any, op: Op, inputs: list[Node], options: Options) -> Node:
         """A Node for this step. If the same step has been taken before, it is that Node."""
-        key = op, *inputs, options and literal(options, lambda x: Text(f"_{id(x)}")) or None
-        if key not in self._known:
-            self._known[key] = Node(y, op, tuple(inputs), options, traced=True)
-        return self._known[key]
+        key = op, *inputs, literal(options, lambda x: Text(str(id(x)))) if options else None
+        return self._known.setdefault(key, Node(y, op, tuple(inputs), options, traced=True))
 
     def _constant(self, y: Any) -> Node:
         key = (y.shape, y.dtype, y.tobytes()) if y.size <= 4096 else id(y)
-        if key not in self._known:
-            self._known[key] = Node(y)
-        return self._known[key]
+        return self._known.setdefault(key, Node(y))
 
     def _expanded(self, node: Node, inputs: list[Node]) -> Node | None:
         """An op such as softmax as plain NumPy steps, found by running its forward on Values."""
         stand_ins = [x if self.is_constant(x) else Node(x.y, traced=True) for x in inputs]
         try:
-            result = node.op.forward(*map(as_operand, stand_ins), **node.options)
+            y = node.op.forward(*map(as_operand, stand_ins), **node.options)
         except Exception:  # it needs real arrays, so it stays a call
             return None
-        y = node.y
-        if not isinstance(result, Value) or (result.shape, result.dtype) != (y.shape, y.dtype):
+        if not isinstance(y, Value) or (y.shape, y.dtype) != (node.y.shape, node.y.dtype):
             return None
         self.update(zip(stand_ins, inputs))
-        steps = self._unseen(result.node)
+        steps = self._unseen(y.node)
         if any(x.op is node.op for x in steps):
             return None
         for x in steps:
             self[x] = self._simplified(x)
-        return self[result.node]
+        return self[y.node]
 
     def _before_broadcast(self, x: Node) -> Node:
         """`a` for np.broadcast_to(a, ...), and 2.0 for a constant that is full of 2.0."""

@@ -1,12 +1,14 @@
-"""Writes a simplified graph out as one Python function."""
+"""Writes a trace out as one Python function, in plain NumPy."""
 
-from __future__ import annotations
-
+import keyword
 import operator
 import re
+import sys
 import textwrap
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
+from contextvars import Context
 from typing import Any
 
 import numpy as np
@@ -16,9 +18,7 @@ from ..ops.op import Array, Op, TraceError, View, is_ours
 from ..ops.patches import scattered
 from ..ops.reductions import summed
 from ..ops.shape import SHORT_SUM, row_of_ones
-from ..ops.undefined import nan_check
-from .names import Names, definition
-from .notation import ATOM, Text, is_elementwise, is_flip, is_plain, literal, spell
+from .notation import ATOM, Text, is_flip, is_operator, is_plain, literal, spell
 from .simplify import Simplified
 from .trace import Trace
 
@@ -26,29 +26,35 @@ LONGEST_EXPRESSION = 60  # characters; a longer one gets a line and a name of it
 MOST_BYTES_KEPT = 8 * 2**20  # a program that names more deletes each array after its last use
 _NOUNS = {"add": "total", "subtract": "difference", "multiply": "product", "divide": "ratio"}
 
+# To enter a ready context with NumPy's warnings off is ten times as quick as np.errstate.
+QUIET = Context()
+QUIET.run(np.seterr, all="ignore")
+
 
 class Source:
     """`code` defines a function of the inputs' numbers, and refers by name to `constants`."""
 
-    def __init__(self, trace: Trace, graph: Simplified) -> None:
-        self._trace, self._graph, self._names = trace, graph, Names()
-        outputs = [graph[y] for y in trace.outputs]
-        computed = (y for y in outputs if y.op and y not in trace.inputs)
+    def __init__(self, trace: Trace) -> None:
+        self.trace, self.graph = trace, Simplified(trace.inputs, trace.outputs)
+        self.outputs = [self.graph[y] for y in trace.outputs]
+        self.constants: dict[str, Any] = {}  # arrays and ops
+        self._texts: dict[int, Text] = {}  # for each thing, by id: its name, or else its expression
+        self._taken = Counter(["np", "backprop", "program", *keyword.kwlist])
+        computed = (y for y in self.outputs if y.op and y not in trace.inputs)
         self._steps = ancestors(*computed, keep=lambda x: x.op and x not in trace.inputs)
-        self._uses = Counter([*outputs, *(x for step in self._steps for x in step.inputs)])
+        self._uses = Counter([*self.outputs, *(x for step in self._steps for x in step.inputs)])
 
         parameters = []
         for i, (x, (_, path, _)) in enumerate(trace.inputs.items()):
             if i >= len(trace.guard.data):  # model.layers[0].weight needs no "model"
                 path = path.partition(".")[2] or path
-            parameters.append(self._names.give(x, path if path.endswith(x.label) else x.label))
-        lines = list(self._statements())
-        named = {name: x for x in self._steps if (name := self._names.of(x))}
+            parameters.append(self._named(x, path if path.endswith(x.label) else x.label))
+        lines = [*self._statements(), *self._return()]
+        named = {name: x for x in self._steps if (name := self._name_of(x))}
         if sum(x.y.nbytes for x in named.values()) > MOST_BYTES_KEPT:
             lines = _with_deletions(lines, named)
-        header = _wrapped(f"def {'backprop' if trace.gradients else 'program'}(", parameters, "):")
-        self.code = header + "\n" + textwrap.indent("\n".join(lines), "    ")
-        self.constants = self._names.constants
+        header = f"def {'backprop' if trace.gradients else 'program'}({', '.join(parameters)}):"
+        self.code = _wrapped(header) + "\n" + textwrap.indent("\n".join(lines), "    ")
 
     def function(self) -> Callable[..., Any]:
         scope: dict[str, Any] = {"np": np}
@@ -62,117 +68,146 @@ class Source:
 
         So does the gradient of such a step. Any other is written inside the step that uses it.
         """
-        trace, graph, names, uses = self._trace, self._graph, self._names, self._uses
+        trace, graph, uses = self.trace, self.graph, self._uses
         titles = {graph[x]: type(x.notes[0][0]).__name__.lower() for x in trace.order if x.notes}
         if trace.gradients:
-            titles[graph[trace.outputs[0]]] = "loss"
-        labels = {graph[x]: x.label for x in trace.order if x.label}
-        gradients = {graph[x]: graph[g] for x, g in trace.gradients.items() if g in graph}
-        # Several Nodes may have one gradient. It is named after a labelled one, if there is any.
-        owners = {g: x for x, g in gradients.items() if x in titles or uses[x] > 1}
-        owners |= {g: x for x, g in gradients.items() if x in labels or x in trace.inputs}
+            titles[self.outputs[0]] = "loss"
+            yield "# Forward"
+        titles |= {graph[x]: x.label for x in trace.order if x.label}
+        gradients = [(graph[x], graph[g]) for x, g in trace.gradients.items() if g in graph]
+        owners = {g: x for x, g in gradients if x in titles or x in trace.inputs or uses[x] > 1}
 
-        yield from ["# Forward"] * bool(trace.gradients)
         is_backward = False
         for x in self._steps:
-            if trace.gradients and not is_backward and x.time > graph[trace.outputs[0]].time:
+            if trace.gradients and not is_backward and x.time > self.outputs[0].time:
                 is_backward = True
                 yield from ("", "# Backward")
-            text, title = self._expression(x), labels.get(x) or titles.get(x)
-            if is_backward and (owner := names.of(owners.get(x))):
+            text, title = self._expression(x), titles.get(x)
+            if is_backward and (owner := self._name_of(owners.get(x))):
                 title = f"d_{owner}"
-            is_short = is_flip(x.op, x.options) and names.of(x.inputs[0])  # W.T needs no name
-            if title or (uses[x] > 1 and not is_short) or len(text.code) > LONGEST_EXPRESSION:
-                yield f"{names.give(x, title or _NOUNS.get(x.op.name, x.op.name))} = {text.code}"
+            is_short = is_flip(x.op, x.options) and self._name_of(x.inputs[0])  # W.T needs no name
+            if title or uses[x] > 1 and not is_short or len(text.code) > LONGEST_EXPRESSION:
+                yield f"{self._named(x, title or _NOUNS.get(x.op.name, x.op.name))} = {text.code}"
             else:
-                names.inline(x, text)
-
-        yield from self._return_gradients() if trace.gradients else self._return()
+                self._texts[id(x)] = text
 
     def _return(self) -> Iterator[str]:
-        returned: set[Node] = set()
-
-        def name(x: Any) -> Text:
-            return (
-                self._unshared(self._graph[x], returned) if isinstance(x, Node) else self._names(x)
-            )
-
-        yield f"return {literal(self._trace.result, name).code}"
-
-    def _return_gradients(self) -> Iterator[str]:
-        """In a + b, one array is the gradient of both, so it may need a second name."""
-        trace, graph, names, found = self._trace, self._graph, self._names, {}
-        for x, g in trace.gradients.items():
-            if g in graph and (x in trace.inputs or x.label and x is not trace.outputs[0]):
-                wanted = f"d_{names.of(graph[x]) or x.label}"
-                found[x] = self._unshared(graph[g], set()).code
-                if found[x] != wanted and (self._uses[graph[g]] or graph.is_constant(graph[g])):
-                    yield f"{(name := names.new(wanted))} = {found[x]}"
-                    found[x] = name
-        loss = names(graph[trace.outputs[0]]).code
-        yield _wrapped(f"return {loss}, [", [found[x] for x in trace.trained], "]")
+        trace, graph, returned = self.trace, self.graph, set[Node]()
+        if not trace.gradients:
+            yield f"return {literal(trace.result, lambda x: self._unshared(x, returned)).code}"
+            return
+        names = {}
+        for x, g in trace.gradients.items():  # in a + b, one array is both d_a and d_b
+            is_wanted = x in trace.inputs or x.label and x is not trace.outputs[0]
+            if is_wanted and g in graph and (self._uses[graph[g]] or graph.is_constant(graph[g])):
+                title = f"d_{self._name_of(graph[x]) or x.label}"
+                names[x] = code = self._unshared(g, set()).code
+                if code != title:
+                    names[x] = self._new_name(title)
+                    yield f"{names[x]} = {code}"
+        grads = ", ".join(names[x] for x in trace.trained)
+        yield _wrapped(f"return {self._text(self.outputs[0]).code}, [{grads}]")
 
     def _expression(self, x: Node) -> Text:
-        names, inputs = self._names, x.inputs
-        if x.op.forward is operator.matmul and all(each.y.ndim <= 2 for each in inputs):
-            a, b = map(names, inputs)  # on matrices `dot` is `@`, with half its overhead
+        op, inputs, is_constant = x.op, x.inputs, self.graph.is_constant
+        if op.forward is operator.matmul and all(each.y.ndim <= 2 for each in inputs):
+            a, b = map(self._text, inputs)  # on matrices `dot` is `@`, with half its overhead
             return Text(f"{a.at_least(ATOM)}.dot({b.code})")
-        if x.op is summed and x.options == {"axis": 0, "keepdims": False}:
+        if op is summed and x.options == {"axis": 0, "keepdims": False}:
             rows = inputs[0].y
             if rows.ndim == 2 and rows.dtype.kind == "f" and len(rows) <= SHORT_SUM:  # as `sum_to`
-                ones = names(row_of_ones(len(rows), rows.dtype))
-                return Text(f"{ones.code}.dot({names(inputs[0]).code})")
+                ones = self._text(row_of_ones(len(rows), rows.dtype), "ones")
+                return Text(f"{ones.code}.dot({self._text(inputs[0]).code})")
         # Write `x / 2.0` for `x / np.float64(2.0)`, if x is precise enough that they are the same.
-        beside = inputs[x.op.forward is np.where :] if is_elementwise(x.op) else ()
-        dtypes = [each.y.dtype for each in beside if not self._graph.is_constant(each)]
+        operands: list[Any] = list(inputs)
+        if is_operator(op) or isinstance(op.forward, np.ufunc) or op.forward in (np.where, np.clip):
+            numbers = inputs[1:] if op.forward is np.where else inputs
+            dtypes = [each.y.dtype for each in numbers if not is_constant(each)]
+            for i, each in enumerate(inputs):
+                is_number = is_constant(each) and not each.y.ndim
+                if is_number and any(np.can_cast(each.y.dtype, dtype) for dtype in dtypes):
+                    operands[i] = each.y.item()
+        return spell(op, operands, x.options, self._text)
 
-        def operand(each: Node) -> Any:
-            is_number = self._graph.is_constant(each) and not each.y.ndim
-            is_same = is_number and any(np.can_cast(each.y.dtype, d) for d in dtypes)
-            return each.y.item() if is_same else each
+    def _unshared(self, x: Any, returned: set[Node]) -> Text:
+        """A result, copied if it might share its memory with an input, a constant or another."""
+        if not isinstance(x, Node):
+            return self._text(x)
+        y, text = self.graph[x], self._text(self.graph[x])
+        is_new = y.op and y not in self.trace.inputs and y not in returned
+        returned.add(y)
+        may_be_a_view = (
+            isinstance(y.op, View) or y.op and not is_plain(y.op) and y.op is not scattered
+        )
+        if not y.y.ndim or is_new and not may_be_a_view:
+            return text
+        return Text(f"{text.at_least(ATOM)}.copy()")
 
-        return spell(x.op, [*map(operand, inputs)], x.options, names)
+    def _text(self, x: Any, title: str = "constant") -> Text:
+        if isinstance(x, Node) and id(x) not in self._texts:  # a constant
+            return literal(x.y, self._text)
+        if id(x) not in self._texts:
+            title = x.name if isinstance(x, Op) else getattr(x, "__name__", title)
+            self.constants[self._named(x, title)] = x
+        return self._texts[id(x)]
 
-    def _unshared(self, y: Node, returned: set[Node]) -> Text:
-        """`y`, copied if it might share its memory with an input, a constant or another result."""
-        base, inputs = y, self._trace.inputs
-        while base not in inputs and (isinstance(base.op, View) or base.op is nan_check):
-            if base.op.forward is np.broadcast_to:  # whose result is read-only
-                returned.add(base)
-                break
-            base = base.inputs[0]
-        is_new = base not in inputs and base.op and (is_plain(base.op) or base.op is scattered)
-        text, is_unshared = self._names(y), not y.y.ndim or is_new and base not in returned
-        returned.add(base)
-        return text if is_unshared else Text(f"{text.at_least(ATOM)}.copy()")
+    def _name_of(self, x: Any) -> str | None:
+        text = self._texts.get(id(x))
+        return text.code if text and text.code.isidentifier() else None
+
+    def _named(self, x: Any, title: str) -> str:
+        self._texts[id(x)] = Text(name := self._new_name(title))
+        return name
+
+    def _new_name(self, title: str) -> str:
+        """An unused identifier that looks like `title`. No label can become other code."""
+        stem = re.sub(r"\W+", "_", unicodedata.normalize("NFKC", str(title))[:60]).strip("_")
+        name = stem = stem if stem.isidentifier() else "v"
+        while name in self._taken:
+            self._taken[stem] += 1
+            name = f"{stem}_{self._taken[stem]}"
+        self._taken[name] += 1
+        return name
 
 
 def as_file(code: str, constants: dict[str, Any]) -> str:
     """`code` with all that it needs to run. Long constants go last, out of the reader's way."""
-    lines = [definition(name, x) for name, x in constants.items()]
+    lines = [_definition(name, x) for name, x in constants.items()]
     lines.sort(key=lambda line: not line.startswith("from "))
     top = "\n".join(["import numpy as np", *(line for line in lines if len(line) <= 100)])
     return "\n\n\n".join([top, code, *(line for line in lines if len(line) > 100)]) + "\n"
 
 
+def _definition(name: str, x: Any) -> str:
+    if type(x) is np.ndarray:
+        if x.dtype == int and np.array_equal(x, np.arange(x.size)):
+            return f"{name} = np.arange({x.size})"
+        if not x.size or x.tobytes() == x.flat[:1].tobytes() * x.size:  # all entries are the same
+            entry = literal(x.item(0) if x.size else 0, Text).code
+            return f"{name} = np.full({x.shape}, {entry}, dtype=np.{x.dtype.name})"
+        return f"{name} = np.array({literal(x.tolist(), Text).code}, dtype=np.{x.dtype.name})"
+    function = x.forward if isinstance(x, Op) else x
+    is_ufunc = isinstance(function, np.ufunc)  # which has no __module__; NumPy's are `np.` already
+    home = "scipy.special" if is_ufunc else getattr(function, "__module__", "")
+    members = vars(sys.modules[home]) if home in sys.modules and home != "__main__" else {}
+    for wanted in (function, x):  # an Op, called on arrays, runs its forward function
+        for key in (key for key, member in members.items() if member is wanted):
+            return f"from {home} import {key}" + (f" as {name}" if key != name else "")
+    return f"# Define {name} here: it is your own, and can be neither written out nor imported."
+
+
 def _with_deletions(lines: list[str], names: Collection[str]) -> list[str]:
     """`lines`, with each of `names` deleted after its last use, unless it is returned."""
-    backwards: list[str] = []
-    seen: set[str] = set()
-    for line in reversed(lines):
-        words = dict.fromkeys(re.findall(r"(?<![\w.])\w+", line))  # leaving out attributes
-        done = [word for word in words if word in names and word not in seen]
-        seen.update(done)
-        if done and backwards:
-            backwards.append(f"del {', '.join(done)}")
-        backwards.append(line)
-    return backwards[::-1]
+    last = {word: i for i, line in enumerate(lines) for word in re.findall(r"(?<![\w.])\w+", line)}
+    done: list[list[str]] = [[] for _ in lines]
+    for name in names:
+        done[last[name]].append(name)
+    deletions = [f"\ndel {', '.join(some)}" if some else "" for some in done[:-1]]
+    return [*map(operator.add, lines, deletions), lines[-1]]
 
 
-def _wrapped(opening: str, items: list[str], closing: str) -> str:
-    return textwrap.fill(
-        opening + ", ".join(items) + closing, 92, subsequent_indent="    ", break_long_words=False
-    )
+def _wrapped(line: str) -> str:
+    return textwrap.fill(line, 92, subsequent_indent="    ", break_long_words=False)
 
 
 def _forward_of(op: Op, steps: list[Node]) -> Callable[..., Any]:

@@ -1,17 +1,24 @@
-"""Runs a function on stand-ins for its data. The graph that this leaves is its *trace*."""
+"""Runs a function with a Value standing in for each piece of data. The graph left is its *trace*.
 
-from __future__ import annotations
+A Value is not a float: `isinstance` tells them apart, and `1 / 0.0` raises where NumPy gives inf.
+A replay must do what the eager call does, so each such difference is guarded or refused.
+"""
 
 import operator
+import sys
+from types import FrameType
 from typing import Any
 
 import numpy as np
 
 from .. import engine, trees
 from ..engine import Node, Value, ancestors, read_only, switched
+from ..ops.elementwise import add, multiply, subtract
+from ..ops.indexing import pick
 from ..ops.op import Array, TraceError
-from . import stand_ins, trust
+from . import trust
 from .guard import Guard
+from .notation import Text, is_operator, spell
 
 CHEAP_GUARD = 2**20  # bytes compared; a guard may cost more only if the function works as hard
 
@@ -25,29 +32,16 @@ class Trace:
 
     @np.errstate(all="ignore")
     def __init__(self, guard: Guard, expected: Any) -> None:
-        self.guard, self.inputs = guard, {stand_ins.traced_node(x.given): x for x in guard.data}
+        self.guard, self.inputs = guard, dict(guard.data)
+        self.gradients: dict[Node, Node] = {}
+        self.trained: list[Node] = []
         self._reached = {x.given.node: x for x in guard.reach.values}
         if len(self._reached) < len(guard.reach.values):
             raise TraceError("It reaches two Values that share one Node. Use .copy() for one.")
-        given = stand_ins.substituted((tuple(guard.args), guard.options), guard, iter(self.inputs))
-        before, self.start = trees.leaves(given), engine.clock()
-        try:
-            with switched(traced_before=self.start):
-                result, steps = stand_ins.run_and_record(guard, *given)
-                self.result = trees.apply(_as_node, result)
-        except TraceError:
-            raise
-        except Exception as error:  # the eager call worked, so the stand-ins are the cause
-            raise TraceError(f"It needs plain arrays: on Values it raised {error!r}") from error
-        finally:  # a trace that stops midway, or runs `self.last = x`, must leave nothing behind
-            guard.refuse_changes(restore=True)
-        stand_ins.refuse_other_steps(guard, steps)
-        if any(map(operator.is_not, trees.leaves(given), before)):
-            raise TraceError("It writes to a list or dict among its arguments. Do that outside.")
-
+        self.result = self._run()
         self.outputs = [x for x in trees.leaves(self.result) if isinstance(x, Node)]
         self.order = self._find_inputs()
-        stand_ins.guard_python_arithmetic(self.inputs, self.order, guard.conditions)
+        self._guard_python_arithmetic()
         traced, eager = trees.leaves(self.result), trees.leaves(expected)
         if len(traced) != len(eager) or not all(map(_agree, traced, eager)):
             raise TraceError(
@@ -55,19 +49,36 @@ class Trace:
                 "or return something other than arrays in tuples, lists and dicts?"
             )
         if guard.conditions.cost > CHEAP_GUARD + 8 * sum(x.y.nbytes for x in self.order):
-            raise TraceError(
-                "It can reach far more data than it uses, and checking that would cost more than "
-                "a replay saves. Pass the part that it needs as an argument."
-            )
-        self.gradients: dict[Node, Node] = {}
-        self.trained: list[Node] = []
+            raise TraceError("It reads little of a large object. Pass that part as an argument.")
+
+    def _run(self) -> Any:
+        guard, given = self.guard, self.guard.stand_ins
+        before, self.start = trees.leaves(given), engine.clock()
+        try:
+            with switched(traced_before=self.start):
+                result, steps = _run_and_record(guard, *given)
+                result = trees.apply(_as_node, result)
+        except TraceError:
+            raise
+        except Exception as error:  # the eager call worked, so the stand-ins are the cause
+            raise TraceError(f"It needs plain arrays: on Values it raised {error!r}") from error
+        finally:  # a trace that stops midway, or runs `self.last = x`, must leave nothing behind
+            guard.refuse_changes(restore=True)
+        if any(map(operator.is_not, trees.leaves(given), before)):
+            raise TraceError("It writes to a list or dict among its arguments. Do that outside.")
+        if unread := [code.co_name for code, _ in steps if code not in guard.reach.codes]:
+            raise TraceError(f"It runs {unread[0]} of a class that it does not name. Name it.")
+        with switched(traced_before=1):  # this traces no Value, but still stops a side effect
+            if steps and steps != _run_and_record(guard, guard.args, guard.options)[1]:
+                raise TraceError("It takes another branch when traced. Test types outside it.")
+        return result
 
     def _find_inputs(self) -> list[Node]:
         """Add the older Nodes that the outputs use to `inputs`. Returns all Nodes, in order."""
         new = (y for y in self.outputs if y.time > self.start)
         order = ancestors(*new, keep=lambda x: x.time > self.start)
-        old = {x for node in order for x in node.inputs} | set(self.outputs)
-        for node in sorted((x for x in old if x.time < self.start), key=lambda x: x.time):
+        used = {x for node in order for x in node.inputs} | set(self.outputs)
+        for node in sorted((x for x in used if x.time < self.start), key=lambda x: x.time):
             source = self.inputs.get(node) or self._reached.get(node)
             if source is None or node.needs_grad and not node.leaf:
                 raise TraceError(
@@ -76,6 +87,38 @@ class Trace:
                 )
             self.inputs[node] = source
         return [*self.inputs, *order]
+
+    def _guard_python_arithmetic(self) -> None:
+        """Look at each step that the eager call takes on Python's floats and lists, with no array.
+
+        `1 / rate` becomes a condition, so at 0.0 the guard fails, and the eager call raises.
+        `(t > 1) + (t > 2)` and `items * 2` mean something else to NumPy, so they are refused.
+        """
+        inputs, steps = self.inputs, {}
+        # For each Node that Python computes, an expression for it in the guard.
+        codes = {node: x.code for node, x in inputs.items() if type(x.given) in (float, list)}
+        for node in (x for x in self.order if not codes.keys().isdisjoint(x.inputs)):
+            others = [x for x in node.inputs if x not in codes]
+            is_list = any(x.y.ndim for x in node.inputs if x in codes)
+            # A constant with axes is an array, but beside a list it may have been a list too.
+            has_array = any(x.traced or x in inputs or x.y.ndim and not is_list for x in others)
+            operands = [x if x in codes or x.y.ndim else x.y.item() for x in node.inputs]
+            if node.op.forward is np.round and not has_array:
+                raise TraceError("Python rounds 2.675 down, and NumPy rounds it up.")
+            if has_array or node.needs_grad or not (node.op is pick or is_operator(node.op)):
+                if any(x.y.dtype == np.float32 for x in others):
+                    raise TraceError("Beside float32, a Python float would act as a float64.")
+            elif node.op is pick and not any(x.y.ndim for x in others):
+                codes[node] = spell(pick, operands, node.options, lambda x: Text(codes[x])).code
+            elif is_list or type(node.y) is not np.float64:
+                raise TraceError("It compares a float argument, or computes with a list.")
+            else:
+                step = spell(node.op, operands, node.options, lambda x: Text(f"float({codes[x]})"))
+                codes[node] = f"f{node.time}"
+                steps[node] = f"type({codes[node]} := {step.code}) is float"  # and not complex
+        may_raise = (x for x in steps if x.op not in (add, subtract, multiply))
+        for node in ancestors(*may_raise, keep=steps.__contains__):
+            self.guard.conditions.require(steps[node], "a float")
 
     @np.errstate(all="ignore")
     def differentiate(self) -> None:
@@ -86,7 +129,7 @@ class Trace:
         def send(node: Node, i: int, share: Array) -> Array:
             """A weight that is used at 1,000 time steps must not keep 1,000 shares in memory.
 
-            So an input's shares are added up here, and those that are done with lose their numbers.
+            So we add up an input's shares here, and free the numbers of those already added.
             """
             x, share = node.inputs[i], engine.fit_to_input(node, i, share)
             if x not in self.inputs:
@@ -110,6 +153,31 @@ class Trace:
         self.outputs += [self.gradients[x] for x in self.trained]
         self.result = loss, self.outputs[1:]
         self._find_inputs()  # a user's rule may read more Values
+
+
+def _run_and_record(guard: Guard, args: Any, options: Any) -> tuple[Any, list[Any]]:
+    """The function's result, and if it may test a type, each instruction of the user's that ran.
+
+    Two calls that ran the same bytecode instructions took the same side of every branch.
+    """
+    steps: list[Any] = []
+    modules, debugger = set(guard.reach.codes.values()), sys.gettrace()
+    if not guard.reach.names & (trust.USES_TYPES | trust.MAKES_TEXT):
+        return guard.function(*args, **options), steps
+
+    def note(frame: FrameType, event: str, _: Any) -> Any:
+        if frame.f_globals.get("__name__", "") in modules or frame.f_code.co_name == "__repr__":
+            frame.f_trace, frame.f_trace_opcodes = note, True
+            if event == "opcode":
+                steps.append((frame.f_code, frame.f_lasti))
+        return frame.f_trace
+
+    sys._getframe().f_trace_opcodes = True  # without this, Python 3.12 reports no instructions
+    sys.settrace(note)
+    try:
+        return guard.function(*args, **options), steps
+    finally:
+        sys.settrace(debugger)
 
 
 def _is_a_share(y: Node, weight: Node, loss: Node) -> bool:

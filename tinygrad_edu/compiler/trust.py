@@ -5,8 +5,6 @@ bytecode shows what else it reads. `time.time` is written in C and is not truste
 *opaque*: a function that can reach it runs eagerly.
 """
 
-from __future__ import annotations
-
 import collections
 import dis
 import functools
@@ -22,42 +20,42 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-# The functions of these packages depend on their arguments alone, but for the exceptions below.
-_OURS = __name__.partition(".")[0]
-_TRUSTED = _words(f"""{_OURS} numpy scipy.special scipy.linalg scipy.stats scipy._lib builtins
-    abc _abc cmath collections contextlib copy dataclasses enum functools _functools itertools math
-    numbers operator _operator reprlib types typing""")
+# The functions of these packages depend on their arguments alone, except for the impure ones.
+_TRUSTED = _words(f"""{__name__.partition(".")[0]} numpy scipy.special scipy.linalg scipy.stats
+    scipy._lib builtins abc _abc cmath collections contextlib copy dataclasses enum functools
+    _functools itertools math numbers operator _operator reprlib types typing""")
 _IMPURE = _words("""__import__ breakpoint eval exec globals id input open print datetime64 fromfile
     fromregex genfromtxt load loadtxt memmap save savetxt savez savez_compressed seterr
     set_printoptions bootstrap goodness_of_fit monte_carlo_test permutation_test""")
 
-# What code may be doing, if it uses one of these names.
-# Something that no guard could follow (`rvs` draws from a hidden generator):
-OPAQUE_NAMES = _words("__closure__ __globals__ __subclasses__ rvs tofile")
-# Using an attribute that it does not name:
-REFLECTION = _words("""__dict__ __getattribute__ asdict astuple attrgetter dir getattr hasattr
-    methodcaller setattr vars""")
-# Looking for parameters in every attribute of every object that a Module holds:
+# Code that uses one of these names may be...
+# doing what no guard could follow, such as drawing from a hidden generator, or resetting one:
+OPAQUE_NAMES = _words("""__closure__ __globals__ __subclasses__ bit_generator deepcopy rvs seed
+    set_state tofile""")
+# reading an attribute that it does not name:
+REFLECTION = _words("""__dict__ __getattribute__ asdict astuple attrgetter dir format format_map
+    getattr hasattr methodcaller setattr vars""")
+# looking for parameters in every attribute of every object that a Module holds:
 PARAMETER_SEARCHES = _words("functional_call modules named_parameters parameters state_dict")
-# Using a random generator, and leaving its state as it was:
-RESEEDING = _words("bit_generator deepcopy get_state seed set_state")
-# Looking at a type: to tell data from the Value that stands in for it, or to call a constructor:
+# turning an object into text:
+MAKES_TEXT = _words("ascii format format_map repr str")
+# telling an array from the Value that stands in for it, or calling a constructor:
 USES_TYPES = REFLECTION | _words("__class__ except is isinstance isscalar iterable replace type")
 
-# Using an object may call a special method that no code names, such as __len__, but not these.
-LIFECYCLE_METHODS = _words("""__init__ __new__ __post_init__ __init_subclass__ __repr__ __replace__
+# To use an object may call a special method that no code names, such as __len__, but not these.
+SELDOM_CALLED = _words("""__init__ __new__ __post_init__ __init_subclass__ __repr__ __replace__
     __getstate__ __setstate__""")
 
 IMMUTABLE = (type(None), type(...), bool, int, float, complex, str, bytes, range)
 CONTAINERS = (dict, list, tuple, set, frozenset, collections.deque)
 _PLAIN = (object, types.SimpleNamespace, collections.OrderedDict, collections.defaultdict)
-_STATELESS = (  # the last five are slots and methods such as np.ndarray.sum
+_STATELESS = (  # the last five are slots, and methods such as np.ndarray.sum
     *(*IMMUTABLE, object, type(NotImplemented), types.GenericAlias, types.UnionType),
     *(types.MemberDescriptorType, types.GetSetDescriptorType, types.MethodDescriptorType),
     *(types.WrapperDescriptorType, type(vars(collections.namedtuple("Pair", "a b"))["a"])),
 )
 
-# Callables that are written in C and wrap others, with the attributes that hold those.
+# Objects that are written in C and wrap others, with the attributes that hold those others.
 WRAPPERS: dict[type, tuple[str, ...]] = {
     types.MethodType: ("__func__", "__self__"),
     functools.partial: ("func", "args", "keywords"),
@@ -70,7 +68,6 @@ WRAPPERS: dict[type, tuple[str, ...]] = {
 
 
 def is_trusted(module: str | None) -> bool:
-    """Whether the module of this name is in one of the trusted packages."""
     dotted = f"{module}."
     return any(dotted.startswith(f"{p}.") for p in _TRUSTED) and "numpy.random." not in dotted
 
@@ -83,21 +80,14 @@ def is_pure(x: Any) -> bool:
 
 def is_generator(x: Any) -> bool:
     """Whether `x` is one of NumPy's sources of random numbers, whose state shows each draw."""
-    return "numpy.random" in sys.modules and isinstance(
-        x, (np.random.Generator, np.random.RandomState, np.random.BitGenerator)
-    )
+    random = sys.modules.get("numpy.random")
+    return bool(random and isinstance(x, (random.Generator, random.RandomState)))
 
 
 def is_stateless(x: Any) -> bool:
-    """Whether `x` is a constant, or a thing written in C that has nothing to watch."""
     if isinstance(x, np.ufunc):  # np.frompyfunc hides a Python function in a ufunc of objects
         return not all("O" in loop for loop in x.types)
     return type(x) in _STATELESS or isinstance(x, (np.number, np.bool_, np.character, np.dtype))
-
-
-def is_tree(x: Any) -> bool:
-    """Whether `x` is a plain container, such that one with the same items would act alike."""
-    return type(x) in (dict, list, tuple) or isinstance(x, tuple) and hasattr(x, "_make")
 
 
 def is_written_in_c(cls: type) -> bool:
@@ -107,31 +97,26 @@ def is_written_in_c(cls: type) -> bool:
 
 def has_hidden_state(cls: type) -> bool:
     """Whether its instances hold more than their attributes and their items."""
-    plain = (*_PLAIN, *CONTAINERS, *IMMUTABLE)
-    return any(
-        is_written_in_c(base) and base not in plain and base.__module__ != "typing"
-        for base in cls.__mro__
-    )
+    unknown = set(cls.__mro__) - {*_PLAIN, *CONTAINERS, *IMMUTABLE}
+    return any(is_written_in_c(base) and base.__module__ != "typing" for base in unknown)
 
 
 def library_bases(cls: type) -> list[type]:
-    """The trusted Python classes that it inherits from. Their code may read any attribute."""
+    """The trusted Python classes that it inherits from."""
     bases = [base for base in cls.__mro__ if base.__module__ not in ("abc", "typing")]
     return [base for base in bases if is_trusted(base.__module__) and not is_written_in_c(base)]
 
 
 class References(NamedTuple):
-    """What a piece of code refers to."""
-
     variables: set[str]  # globals and built-ins
-    attributes: set[str]  # and the keywords `is` and `except`
+    attributes: set[str]  # and a word for each piece of syntax that matters, such as "is"
     imports: set[str]  # as written, such as "time" or "..config"
-    codes: set[Any]  # its own code object, and those within it
+    codes: set[types.CodeType]  # the code itself, and that of the functions within it
 
 
 @functools.lru_cache(maxsize=4096)
 def names_in(code: types.CodeType) -> References:
-    """The names in `code`, and in the functions and comprehensions that are defined within it."""
+    """What `code` refers to, with the functions and comprehensions that are defined within it."""
     names, dots, previous = References(set(), set(), set(), {code}), 0, ""
     for instruction in dis.get_instructions(code):
         kind, argument = instruction.opname, instruction.argval
@@ -143,11 +128,13 @@ def names_in(code: types.CodeType) -> References:
             names.attributes.add("getattr")
         elif kind == "POP_EXCEPT" or kind == "IS_OP" and previous != "LOAD_CONST":  # not `is None`
             names.attributes.add("is" if kind == "IS_OP" else "except")
+        elif kind.startswith("FORMAT_") or type(argument) is str and "%" in argument:
+            names.attributes.add("repr")
         elif instruction.opcode in dis.hasname:
             is_variable = "GLOBAL" in kind or "NAME" in kind
             (names.variables if is_variable else names.attributes).add(argument)
         elif type(argument) is int:
-            dots = argument  # if an import follows
+            dots = argument  # in case an import follows
         previous = kind
     return names
 

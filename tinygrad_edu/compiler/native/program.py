@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ...ops.op import Array
-from ..program import QUIET
+from ..source import QUIET
 from . import machine
 from .ir import Function
 from .schedule import NumPyCall, Schedule, Step
