@@ -1,6 +1,7 @@
 """However a run ends, the weights, the optimizer and the running statistics are at one step."""
 
 import contextlib
+import random
 
 import numpy as np
 import pytest
@@ -90,6 +91,20 @@ def test_with_patience_ctrl_c_leaves_the_best_step(stride):
 def test_early_stopping_takes_the_optimizer_back_with_the_weights():
     fit(pair := start(), epochs=50, validation=(X, -X), patience=3)
     assert fingerprint(*pair) == after(2)
+
+
+@pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState, random.Random])
+def test_early_stopping_takes_a_random_generator_back_but_keeps_a_log(make):
+    class Noisy(nn.Linear):
+        def forward(self, x):
+            if self.training:
+                self.log.append(np.float64(self.rng.random()))
+            return super().forward(x)
+
+    model = Noisy(1, 1, init=lambda rng, shape: np.zeros(shape))
+    model.rng, model.log = make(0), []
+    fit((model, optim.SGD(model.parameters(), 0.1)), epochs=9, validation=(X, -X), patience=3)
+    assert len(model.log) == 8 and model.rng.random() == model.log[2]
 
 
 def test_early_stopping_undoes_a_late_write_to_a_large_array():

@@ -26,7 +26,7 @@ from .snapshot import Checkpoints
 Loss = Callable[[Any, Any], Any]
 VALIDATION_BATCH = 1024
 BY_EXAMPLE = (nn.mse, nn.half_squared_error, nn.cross_entropy, nn.binary_cross_entropy_with_logits)
-RUNAWAY, HARMLESS = 1e10, 1e6  # a loss has diverged if it grows by the first, to above the second
+MAX_GROWTH, HARMLESS_LOSS = 1e10, 1e6  # a finite loss has diverged if it is beyond both
 
 
 def fit(
@@ -79,19 +79,22 @@ def fit(
         lowest, best_epoch = math.inf, -1
         for epoch in range(epochs):
             order = generator.permutation(count) if shuffle and size < count else np.arange(count)
-            val_loss = run.epoch(data, order, size, held_out, bar)
-            if patience and val_loss < lowest:  # which NaN never is
-                lowest, best_epoch = val_loss, epoch
-                run.keep_as_best()
-            if callback and run.callback_says_stop(callback):
-                break
+            run.epoch(data, order, size, held_out, bar)
+            if patience and run.history.val_loss[-1] < lowest:  # which NaN never is
+                lowest, best_epoch = run.history.val_loss[-1], epoch
+                run.checkpoints.keep_as_best()
+            if callback:
+                answer = callback(run.history)
+                run.checkpoints.save(run.steps)  # it may have changed the weights or the rate
+                if answer is True or answer is np.True_:
+                    break
             if patience and epoch - best_epoch >= patience:
                 break
         if not patience:
-            run.keep_as_best()
+            run.checkpoints.keep_as_best()
         elif best_epoch < 0:
-            raise Diverged(
-                f"fit: the validation loss was {val_loss} after every epoch, so none is the best. "
+            raise FloatingPointError(
+                "fit: the validation loss was not finite after any epoch, so none is the best. "
                 "Look for a validation example on which the model or the loss is not defined."
             )
 
@@ -99,11 +102,11 @@ def fit(
     try:
         try:
             with closing(Progress(epochs * math.ceil(count / size), progress)) as bar:
-                # Ctrl-C can skip the end of a `with no_grad()`, so the mode that it sets is a copy.
+                # Ctrl-C can skip the end of `with no_grad()`. In a copied context, that is safe.
                 copy_context().run(train, bar)
         except Exception as error:
             # Bad input shows itself in the first epoch, when each example is first used.
-            is_bad_input = not run.history.loss and not isinstance(error, Diverged)
+            is_bad_input = not run.history.loss and not isinstance(error, FloatingPointError)
             raise
         finally:
             run.finish(is_bad_input)
@@ -123,10 +126,6 @@ def _new_run(model: nn.Module, loss: Loss, optimizer: Optimizer, compile: bool |
     return Run(model, loss, optimizer, bool(compile))
 
 
-class Diverged(FloatingPointError):
-    """The loss or a weight has run away."""
-
-
 class CompiledStep(compiler.Compiled):
     def _finish(self, result: Any) -> float:
         """As in an eager step, a loss that is not finite gets no backward pass, and no warning."""
@@ -142,30 +141,28 @@ class Run:
         self.backprop = CompiledStep(self.objective) if compile else self.eager
         self.history, self.steps, self.first_loss = History(), 0, 0.0
         self.params = [*model.parameters(), *optimizer.params]
-        self.contents = [(layer.parameters(), layer.modules()) for layer in model.modules()]
-        self.checkpoints = Checkpoints(model, optimizer)
+        self.subtrees = [(layer.parameters(), layer.modules()) for layer in model.modules()]
+        self.checkpoints = Checkpoints(model.modules(), self.params, optimizer)
 
     def begin(self) -> None:
-        # A frozen layer stays in eval mode, unless the user had it in training mode.
-        self.adapting = {id(x) for x in self.frozen_layers() if x.training}
+        in_training_mode = {id(x) for x in self.model.modules() if x.training}
+        self.frozen_but_training = self.frozen_layers() & in_training_mode
         self.layers = [x for x in self.model.train().modules() if x.training]
-        self.resting = set(map(id, self.frozen_layers())) - self.adapting
-        clear_gradients(self.params)
 
     def epoch(
         self, data: Data, order: Array, size: int, held_out: Data | None, bar: Progress
-    ) -> float:
-        """Train once on each example, in `order`. Returns the validation loss, or NaN if none."""
-        with np.errstate(over="ignore", invalid="ignore"):  # Diverged says it better
+    ) -> None:
+        """Train once on each example, in `order`, and add the losses to the history."""
+        clear_gradients(self.params)
+        with np.errstate(over="ignore", invalid="ignore"):  # our own error says it better
             self.set_training(True)
             loss = self.run_steps(*data, order, size, bar)
             self.set_training(False)
             self.check_growth(loss, data)
-            val_loss = self.evaluate(*held_out) if held_out else math.nan
+            if held_out:
+                self.history.val_loss.append(self.evaluate(*held_out))
         self.history.loss.append(loss)
-        self.history.val_loss += [val_loss] if held_out else []
         bar.note = f"loss={loss:.4g}"
-        return val_loss
 
     def run_steps(self, x: Array, y: Array, order: Array, size: int, bar: Progress) -> float:
         total = 0.0
@@ -213,49 +210,41 @@ class Run:
         """How much a batch's loss counts. The lectures' E is a sum, and any other loss a mean."""
         return 1 if self.loss is nn.half_squared_error else len(batch) / len(whole)
 
-    def callback_says_stop(self, callback: Callable[[History], Any]) -> bool:
-        answer = callback(self.history)  # which may change weights, and freeze or thaw layers
-        self.resting = set(map(id, self.frozen_layers())) - self.adapting
-        clear_gradients(self.params)
-        self.checkpoints.save(self.steps)
-        return answer is True or answer is np.True_
-
-    def frozen_layers(self) -> list[nn.Module]:
-        """Each layer that has parameters, all of them frozen, and the layers within it."""
-        frozen = []
-        for params, within in self.contents:
+    def frozen_layers(self) -> set[int]:
+        """The ids of each layer that has parameters, all frozen, and of the layers within it."""
+        frozen: set[int] = set()
+        for params, within in self.subtrees:
             if params and not any(p.requires_grad for p in params):
-                frozen += within
+                frozen.update(map(id, within))
         return frozen
 
     def set_training(self, training: bool) -> None:
+        """A frozen layer stays in eval mode, unless it was in training mode when `fit` began."""
+        frozen = self.frozen_layers() - self.frozen_but_training if training else set()
         for layer in self.layers:
-            vars(layer)["training"] = training and id(layer) not in self.resting
+            vars(layer)["training"] = training and id(layer) not in frozen
 
     def check_growth(self, loss: float, data: Data) -> None:
-        if loss > max(RUNAWAY * self.first_loss, HARMLESS):
+        if loss > max(MAX_GROWTH * self.first_loss, HARMLESS_LOSS):
             # The first batch may have been an easy one, so score the first weights on all the data.
             now = self.checkpoints.save_all_changes()
             self.checkpoints.start.restore()
             self.set_training(False)
             self.first_loss = max(self.first_loss, abs(self.evaluate(*data)))
             now.restore()
-            if loss > RUNAWAY * self.first_loss:
+            if loss > MAX_GROWTH * self.first_loss:
                 raise self.diverged(f"the loss has grown from {self.first_loss:.3g} to {loss:.3g}")
 
-    def diverged(self, symptom: str) -> Diverged:
+    def diverged(self, symptom: str) -> FloatingPointError:
         self.checkpoints.latest = self.checkpoints.last_finite
         kept = "best" if self.checkpoints.best else "last finite"
         cure = f"Lower the learning rate, which is {self.optimizer.lr:g}"
         if self.steps == 1:
             cure = "No weight has moved yet, so look for a log, root or division at 0"
-        return Diverged(
+        return FloatingPointError(
             f"fit: training diverged at step {self.steps} (epoch {len(self.history.loss) + 1}): "
             f"{symptom}. The model keeps its {kept} weights. {cure}, or scale the data to about 1."
         )
-
-    def keep_as_best(self) -> None:
-        self.checkpoints.best = self.checkpoints.save_all_changes()
 
     def finish(self, is_bad_input: bool) -> None:
         if is_bad_input:

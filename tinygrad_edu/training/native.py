@@ -16,7 +16,7 @@ from ..compiler.trace import Trace
 from ..ops.op import Array, TraceError
 from ..ops.undefined import NanInReplay
 from ..optim import Optimizer
-from .loop import CompiledStep, Diverged, Loss, Run
+from .loop import CompiledStep, Loss, Run
 from .native_loop import TrainingLoop, Update
 from .progress import Progress
 from .snapshot import Snapshot
@@ -89,7 +89,7 @@ class NativeRun(Run):
             self.backprop, self.trace_at_step = CompiledStep(self.objective, native=True), np.inf
         return loss
 
-    def diverged(self, symptom: str) -> Diverged:
+    def diverged(self, symptom: str) -> FloatingPointError:
         if self.last_stretch and self.checkpoints.last_finite is self.last_stretch[0]:
             start, loop = self.last_stretch  # go back one step, and not the whole stretch
             start.restore()

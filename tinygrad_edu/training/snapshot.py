@@ -90,9 +90,9 @@ class Checkpoints:
     array. The others leave out a large one until a comparison, made now and then, shows a change.
     """
 
-    def __init__(self, model: Module, optimizer: Optimizer) -> None:
-        self.layers, self.optimizer = model.modules(), optimizer
-        self.start = Snapshot([*parts_of(model, *optimizer.params), vars(optimizer)])
+    def __init__(self, layers: list[Module], params: list[Value], optimizer: Optimizer) -> None:
+        self.layers, self.params, self.optimizer = layers, params, optimizer
+        self.start = Snapshot([*parts_of(*layers, *params), vars(optimizer)])
         self.latest = self.start
         self.last_finite = self.start  # the last that is known to give a finite loss
         self.verified = self.start  # the last that is known to lack no array that had changed
@@ -117,10 +117,13 @@ class Checkpoints:
         self.latest = Snapshot(parts)
         return self.latest
 
+    def keep_as_best(self) -> None:
+        self.best = self.save_all_changes()
+
     def small_parts(self) -> list[Any]:
-        """What to save at every step. It is chosen after the first, which shows what is a log."""
+        """What to save at every step. A list that grew in the first step is a log: leave it."""
         logs = {id(x) for x, first in self.originals if isinstance(x, list) and len(x) > len(first)}
-        parts = parts_of(*self.layers, *self.optimizer.params, longest=LONG_LIST)
+        parts = parts_of(*self.layers, *self.params, longest=LONG_LIST)
         parts = [x for x in parts if _is_worth_saving(x) and id(x) not in logs]
         return [*parts, *map(vars, self.layers), vars(self.optimizer)]
 
@@ -132,7 +135,7 @@ class Checkpoints:
 
     def go_back(self) -> None:
         """Restore the best state, or else the latest. If this is interrupted, call it again."""
-        if not self.best:  # a write that `latest` missed may be that of an unfinished step
+        if not self.best:  # if `latest` lacks a changed array, we cannot tell which step wrote it
             self.best = self.verified if self.missed_changes(self.latest.parts) else self.latest
         for x, first in self.missed_changes(self.best.parts):
             x[...] = first
