@@ -1,5 +1,6 @@
 """However a run ends, the weights, the optimizer and the running statistics are at one step."""
 
+import collections
 import contextlib
 import random
 
@@ -156,10 +157,11 @@ def test_a_diverged_run_ends_on_the_last_step_with_a_finite_loss():
 
 def test_bad_input_puts_back_the_statistics_and_the_gradients():
     model, _ = pair = start()
-    model.norm.weight.grad = 7
+    model.norm.weight.grad, model.words = 7, collections.Counter("aab")
     with pytest.raises(ValueError):
         fit(pair, validation=(X, np.ones((4, 2))))
     assert model.norm.weight.grad == 7 and fingerprint(*pair) == after(0)
+    assert model.words == {"a": 2, "b": 1}
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")

@@ -17,6 +17,7 @@ from ..nn import Module
 from ..nn.holders import is_library
 from ..training.snapshot import Snapshot, can_change
 
+# The generators behind np.random.rand() and random.random().
 GLOBAL_GENERATORS = vars(np.random.mtrand)["_rand"], vars(random)["_inst"]
 
 

@@ -24,6 +24,7 @@ class Snapshot:
         self.parts, self.saved = parts, list(map(_contents, parts))
 
     def retaken(self) -> "Snapshot":
+        """The same parts, as they are now."""
         return Snapshot(self.parts)
 
     def restore(self) -> None:
@@ -42,7 +43,9 @@ def _contents(x: Any) -> Any:
     if isinstance(x, Value):  # no copy: a step gives it a new array, and leaves the old one intact
         leaf = (node := x.node).leaf
         return node.y, leaf and (leaf.grad, leaf.cleared, leaf.reached)
-    if isinstance(x, (dict, list, np.ndarray)):
+    if isinstance(x, dict):
+        return dict(x)
+    if isinstance(x, (list, np.ndarray)):
         return x.copy()
     return getattr(x, "bit_generator", x).__getstate__()
 
@@ -57,7 +60,8 @@ def _put_back(x: Any, saved: Any) -> None:
     elif isinstance(x, dict):
         for key in x.keys() - saved.keys():
             del x[key]
-        x.update(saved)
+        for key, item in saved.items():  # not update(), with which a Counter would add them
+            x[key] = item
     elif isinstance(x, list):
         x[:] = saved
     elif isinstance(x, np.ndarray):
