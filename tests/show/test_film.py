@@ -121,4 +121,4 @@ def test_the_page_plays_to_its_end_and_steps_back_with_no_network(tmp_path):
         page.get_by_text("Play").wait_for()
         assert page.evaluate("document.images[0].src == frames[1]")
         page.get_by_label("Frame").press("ArrowLeft")
-        assert page.evaluate("document.images[0].src == frames[0]")
+        assert page.evaluate("document.images[1].src == frames[0]")

@@ -75,7 +75,10 @@ def test_a_worksheet_has_the_givens_and_none_of_the_answers(saved, suffix):
         (lambda a, b: a / b, r"f = a / b = 2 / \left(-3\right) = -0.6667"),
         (lambda a, b: b**2, r"f = b^{2} = \left(-3\right)^{2} = 9"),
         (lambda a, b: a - b, r"f = a - b = 2 - \left(-3\right) = 5"),
-        (lambda a, b: a * 1e-9, r"= (2 \times 10^{-9})"),
+        (lambda a, b: a * 1e-9, r"= 2 \times 10^{-9}"),
+        (lambda a, b: a / 2e-9, r"= 2 / \left(2 \times 10^{-9}\right) ="),
+        (lambda a, b: a**b, r"= a^{b} = 2^{\left(-3\right)} = 0.125"),
+        (lambda a, b: (a * np.eye(2) @ np.eye(2)).sum(), r"v_{2} = v_{1} ~ c_{1}"),
         (lambda a, b: np.tanh(a), r"\frac{\partial f}{\partial f} \cdot \left(1 - f^{2}\right)"),
         (lambda a, b: (a * np.eye(2)).sum(), r"\begin{bmatrix} 2 & 0 \cr 0 & 2 \end{bmatrix}"),
         (lambda a, b: (a * np.ones(2) * [3, 4]).sum(), r"v_{2} = v_{1} \odot c_{2}"),
@@ -92,8 +95,10 @@ def test_two_names_are_never_typeset_alike(saved):
 
 
 def awkward():
-    op = tg.Op(r"<b>50% \stop $", np.exp, lambda g, y, x: g * np.exp(np.array(x)))
-    return op(sum(Value(0.01, label) for label in AWKWARD))
+    op = tg.Op(
+        r"<b>50% (\stop $", lambda x, mode: np.exp(x), lambda g, y, x, mode: g * np.exp(np.array(x))
+    )
+    return op(sum(Value(0.01, label) for label in AWKWARD), mode="a**(b")
 
 
 def test_awkward_labels_bring_no_markup_into_markdown(saved):

@@ -93,7 +93,8 @@ class Derivation(Writer):
             x, share = node.inputs[i], read_only(self.graph.shares[node][i])
             line, *notes = self.indexing(node) if node.op is pick else self.rule(node, i, share)
             counts[x] += 1
-            before, is_complete = sums.get(x), counts[x] == self.uses[x]
+            before = sums.get(x)
+            is_complete = counts[x] == self.uses[x]
             sums[x] = x.grad if is_complete else sums.get(x, 0) + share
             if self.uses[x] > 1 and (is_complete or not self.blank):
                 notes.append(self.running_sum(x, before, share, sums[x]))
@@ -116,7 +117,8 @@ class Derivation(Writer):
             yield from [] if self.blank else [self.graph.rules_in_words[node][i]]
             return
         g, raw = Node(node.grad, traced=True), _apply_rule(node, i, node.grad)
-        result, wide = _traced_rule(node, i, g), np.shape(raw)
+        result = _traced_rule(node, i, g)
+        wide = np.shape(raw)  # the share's shape before any sum over broadcast axes
         if isinstance(result, Value) and result.traced:
             formula = Formula(self, result.node, {g: self.derivative(node)})
             yield self.equation(left, [formula.code, *formula.in_numbers(result.node)], share)
@@ -162,10 +164,11 @@ class Derivation(Writer):
         If the user has labelled some Values on that path, the factors skip over the others.
         """
         users = {node.inputs[i]: (node, i) for node, i in self.edges}
-        path, slopes = [source], []
-        while self.uses[x := path[-1]] == 1 and x.y.ndim == users[x][0].y.ndim == 0:
-            path.append(users[x][0])
-            slopes.append(_apply_rule(*users[x], np.float64(1)))
+        x, path, slopes = source, [source], []
+        while self.uses[x] == 1 and x.y.ndim == users[x][0].y.ndim == 0:
+            x, i = users[x]
+            path.append(x)
+            slopes.append(_apply_rule(x, i, np.float64(1)))
         inner = range(1, len(slopes))
         labelled = [k for k in inner if not re.fullmatch(r"v\d+", path[k].label)]
         links = pairwise([0, *(labelled or inner), len(slopes)])

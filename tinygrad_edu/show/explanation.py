@@ -16,10 +16,9 @@ from ..files import FilePath, write_whole
 from ..ops.op import Array, Shape
 from .derivation import Derivation, Step
 from .drawing import BLUE, RED, asset, suffix_of
-from .folding import Box, folded
 from .formulas import BLANK, MATH, TAG, aligned, untagged
 from .graph import Graph
-from .picture import MOST_ARROWS, MOST_BOXES, picture
+from .picture import MOST_ARROWS, MOST_BOXES, Box, folded, picture
 from .typesetting import latex, markdown
 
 MOST_ENTRIES = 200_000  # of large arrays, in one page
@@ -144,10 +143,9 @@ def _page(derivation: Derivation) -> str:
     steps, colors = list(map(for_script, derivation.steps)), {"data": BLUE, "grad": RED}
     data = json.dumps({"steps": steps, "tables": tables, "colors": colors})
     data = data.replace("<", "\\u003c")  # or a tag in it could end the <script>
-    title = html.escape(nodes[-1].label)
-    return Template(asset("page.html")).substitute(
-        title=title, style=asset("page.css"), script=asset("page.js"), svg=drawing.svg, data=data
-    )
+    parts = {"style": asset("page.css"), "script": asset("page.js"), "svg": drawing.svg}
+    page = Template(asset("page.html"))
+    return page.substitute(parts, title=html.escape(nodes[-1].label), data=data)
 
 
 def _html(line: str) -> str:

@@ -2,9 +2,7 @@
 
 import base64
 import io
-import json
 from collections.abc import Iterator
-from string import Template
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,7 +53,8 @@ class Film:
         shown = np.lexsort(y.T)[spread]  # evenly over the classes
         self._model, self._x, self._y = model, x[shown], y[shown]
         self._sides, self._grid = grid_around(x, 100 if x.shape[1:] == (2,) else 300)
-        self._epoch, self._losses, self._state = 0, (np.nan, np.nan), Snapshot(parts_of(model))
+        self._epoch, self._losses = 0, (np.nan, np.nan)
+        self._state = Snapshot(parts_of(model))
         self._frames, self._spacing = [self._frame()], 0.04
         self._classes(self._frames[0])  # refuses labels that do not fit the model, before the run
 
@@ -75,7 +74,7 @@ class Film:
         return Frame(self._epoch, self._losses, finite)
 
     def _all_frames(self) -> list[Frame]:
-        """With one for the last epoch, though the model may have changed since."""
+        """The frames, ending with the model as the last epoch left it. It may have changed."""
         now = self._state.retaken()
         try:
             self._state.restore()
@@ -101,10 +100,11 @@ class Film:
     def _pictures(self) -> Iterator[Any]:
         """A Pillow image of each frame."""
         frames, image = self._all_frames(), extra("PIL.Image", "animate")
-        figure = extra("matplotlib.figure", "animate").Figure((7.2, 3.4), 130)
+        figure = extra("matplotlib.figure", "animate").Figure((7.2, 3.4), 130, layout="constrained")
         canvas = extra("matplotlib.backends.backend_agg", "animate").FigureCanvasAgg(figure)
-        left, right = (figure.add_axes((x, 0.14, w, 0.77)) for x, w in ((0.09, 0.33), (0.61, 0.37)))
+        left, right = (half.subplots() for half in figure.subfigures(1, 2))
         epochs, losses = [x.epoch for x in frames], np.transpose([x.losses for x in frames])
+        # The whole run is plotted first, to fix the axes. Each frame then shows a part of it.
         History(*(x[1:].tolist() if np.isfinite(x).any() else [] for x in losses)).plot(right)
         right.set(xlim=(0, 1.05 * max(epochs[-1], 1)), ylim=right.get_ylim())
         if epochs[-1] > 1000:
@@ -118,6 +118,7 @@ class Film:
             left.set_title(f"epoch {frame.epoch:,}")
             right.set_title(f"loss {frame.losses[0]:.3g}" if i else "loss")
             canvas.draw()
+            figure.set_layout_engine("none")  # or the axes would shift from frame to frame
             yield image.fromarray(np.array(canvas.buffer_rgba())[..., :3]).quantize(128)
 
     def _gif(self) -> bytes:
@@ -125,14 +126,12 @@ class Film:
         times = [100] * len(others) + [2000]  # milliseconds
         return _encoded(first, "gif", save_all=True, append_images=others, duration=times, loop=0)
 
-    def _page(self) -> bytes:
-        frames = [_data_url(_encoded(picture, "png"), "png") for picture in self._pictures()]
-        return Template(asset("film.html")).substitute(frames=json.dumps(frames)).encode()
-
     def save(self, path: FilePath) -> None:
         """Write a .gif, or one .html file with a slider that needs no network."""
-        is_gif = suffix_of(path, ".gif", ".html") == ".gif"
-        write_whole(path, self._gif() if is_gif else self._page())
+        if suffix_of(path, ".gif", ".html") == ".gif":
+            return write_whole(path, self._gif())
+        frames = [_data_url(_encoded(picture, "png"), "png") for picture in self._pictures()]
+        write_whole(path, asset("film.html").replace("$frames", str(frames)).encode())
 
     def _repr_html_(self) -> str:
         return f'<img alt="A film of the training run" src="{_data_url(self._gif(), "gif")}">'
@@ -142,7 +141,8 @@ class Film:
 
 
 def _encoded(picture: Any, format: str, **options: Any) -> bytes:
-    picture.save(file := io.BytesIO(), format, **options)
+    file = io.BytesIO()
+    picture.save(file, format, **options)
     return file.getvalue()
 
 

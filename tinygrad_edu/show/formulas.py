@@ -31,8 +31,8 @@ CONSTANT_DIGITS = 6  # a constant keeps more digits than a result, since the use
 
 
 def tag(kind: str, detail: int, text: str) -> str:
-    """`detail` is the ndim of a "name" or of "numbers", the height of a "blank" in rows, or for
-    the "summary" of a large array, its place in `Writer.large`.
+    """`text` as a "name" or as "numbers", with their ndim for `detail`; as a "blank", with its
+    height in rows; or as the "summary" of a large array, with its place in `Writer.large`.
     """
     return f"\x02{kind} {detail} {text}\x03"
 
@@ -68,7 +68,7 @@ def written(x: Array, digits: int = 4) -> str:
     if not np.ndim(x) or not x.size:
         return number(x, digits) if np.size(x) else "[]"
     if not is_large(x):
-        nested = str(aligned(x, digits).tolist()).replace("'", "")
+        nested = str(aligned(x, digits).tolist()).replace("'", "")  # now break it after each row
         return re.sub(r"(\]+), ", lambda end: f"{end[1]},\n" + " " * (x.ndim - len(end[1])), nested)
     low, high = (number(f.reduce(x, axis=None), digits) for f in (np.fmin, np.fmax))
     if 0 < (nans := np.count_nonzero(x != x)) < x.size:

@@ -50,7 +50,8 @@ class Graph:
         self.rules_in_words: dict[Node, list[str]] = {}
         self.warnings: list[str] = []
 
-        by_name: dict[str, Node] = {}
+        by_name: dict[str, Node] = {}  # a constant that is used twice has two Nodes, and one copy
+        # With `wrt`, the ops that do not depend on it lose their inputs, and so become givens.
         with_inputs = set(self.order) - set(self.sources) if self.sources else names
         for node, name in names.items():
             if name not in by_name:
@@ -72,10 +73,11 @@ class Graph:
                     self.edges[step, i] = copy, len(copy.inputs)
                     copy.inputs += (self.copies.get(x, x),)
         if layer:
-            copy.op, copy.options, image = Op(type(layer).__name__, layer, None), {}, copy.inputs[0]
+            copy.op, copy.options = Op(type(layer).__name__, layer, None), {}
             kind = next(kind for kind in LAYER_RULES if isinstance(layer, kind))
             self.rules_in_words[copy] = LAYER_RULES[kind]
             # A constant image enters the graph with its batch axis already moved to the end.
+            image = copy.inputs[0]
             if not image.needs_grad and image.time > node.notes[0][1]:
                 image.y = np.moveaxis(image.y, 3, 0)[0 if node.y.ndim == 3 else ...]
 

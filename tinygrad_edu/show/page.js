@@ -65,7 +65,8 @@ function follow() {
 
 function show(wanted) {
   slider.value = wanted; // the slider keeps it in range
-  const now = slider.valueAsNumber, step = steps[now];
+  const now = slider.valueAsNumber;
+  const step = steps[now];
   byId("back").disabled = now === 0;
   byId("next").disabled = now === steps.length - 1;
   byId("phase").textContent = step.phase;

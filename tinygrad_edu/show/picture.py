@@ -1,6 +1,9 @@
-"""`draw`, and the picture of a graph as boxes and arrows."""
+"""`draw`, and the picture of a graph: a box for each Value, or for each call of a folded Module."""
 
-from collections import Counter
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from functools import cache
 from numbers import Integral
 from typing import Any
 
@@ -10,11 +13,11 @@ from .. import nn
 from ..check.names import printable
 from ..engine import NOT_KEPT, Node, Value, checked_seed
 from .drawing import BLUE, FAINT, FILLS, GREY, RED, Drawing, colored, escaped, new_graph, table
-from .folding import Box, folded
 from .formulas import BLANK, Formula, Writer, captioned, untagged
 from .graph import Graph
 from .network import network
 
+Call = tuple[int, str]  # of a Module: when it began on the engine's clock, and its class's name
 MOST_BOXES, MOST_ARROWS = 500, 1000
 _ADVICE = "Draw a part, such as one example or a few time steps, or use arrays in place of scalars."
 
@@ -57,7 +60,8 @@ def draw(
             copy.grad = BLANK
         elif node.needs_grad and grads == "current":
             g = (node.leaf or node).grad
-            copy.grad = np.zeros_like(node.y) if g is None else "not kept" if g is NOT_KEPT else g
+            g = np.zeros_like(node.y) if g is None else g
+            copy.grad = "not kept" if g is NOT_KEPT else g
     boxes = folded(graph.nodes, fold)
     if len(boxes) > MOST_BOXES or len(_arrows(boxes)) > MOST_ARROWS:
         advice = "Put repeated parts in an nn.Module, which folds" if fold is None else "Fold more"
@@ -68,8 +72,75 @@ def draw(
     return picture(boxes, {x: captioned("grad", x.grad) for x in graph.nodes}, "tg.draw")
 
 
+@dataclass(eq=False)
+class Box:
+    nodes: list[Node]  # its parameters, and then its ops
+    within: tuple[Call, ...] = ()  # the open Modules around it, outermost first
+    module: str = ""  # the Module that it stands for, if it is folded
+
+
+def folded(nodes: list[Node], fold: int | None = None) -> list[Box]:
+    """With the `fold` innermost levels of Modules folded. By default, as many as it takes."""
+    calls = _calls_around([node for node in nodes if node.inputs])
+    levels: Counter[Call] = Counter()  # 1 for a Module that calls no other
+    for around in set(calls.values()):
+        for level, call in enumerate(reversed(around), start=1):
+            levels[call] = max(levels[call], level)
+
+    @cache
+    def boxes(fold: int) -> list[Box]:
+        return _boxes(nodes, calls, {call for call in levels if levels[call] <= fold})
+
+    if fold is None:  # Fold down to 40 boxes. But 150 tell more than 5, if that is the choice.
+        folds = range(max(levels.values(), default=0))
+        fold = bisect_left(folds, True, key=lambda fold: len(boxes(fold)) <= 40)
+        if fold and len(boxes(fold)) <= 5 and len(boxes(fold - 1)) <= 150:
+            fold -= 1
+    return boxes(fold)
+
+
+def _calls_around(ops: list[Node]) -> dict[Node, tuple[Call, ...]]:
+    """For each op, the Module calls during which it ran, outermost first."""
+    times = [op.time for op in ops]
+    ends = {(start, type(m).__name__): i for i, op in enumerate(ops) for m, start in op.notes}
+    calls: dict[Node, tuple[Call, ...]] = dict.fromkeys(ops, ())
+    for call, end in sorted(ends.items()):
+        for op in ops[bisect_left(times, call[0]) : end + 1]:
+            calls[op] += (call,)
+    return calls
+
+
+def _boxes(nodes: list[Node], calls: dict[Node, tuple[Call, ...]], closed: set[Call]) -> list[Box]:
+    """One box for each of the outermost `closed` calls, and one for each Node outside them."""
+    boxes: dict[object, Box] = {}
+    users: dict[Node, dict[Box, None]] = defaultdict(dict)  # as an ordered set
+    for op, around in calls.items():
+        call = next((call for call in around if call in closed), None)
+        empty = Box([], around[: around.index(call)], call[1]) if call else Box([], around)
+        box = boxes.setdefault(call or op, empty)
+        box.nodes.append(op)
+        for x in op.inputs:
+            users[x][box] = None
+
+    # A graph cannot tell a Module's input from its parameters. Among the operands of its first op,
+    # we guess that the input is a computed Value, or else a constant, or else the first leaf.
+    operands = ([x for x in box.nodes[0].inputs if x.label] for box in boxes.values())
+    inputs = {min(some, key=lambda x: (not x.inputs, x.needs_grad)) for some in operands}
+    leaves: dict[object, Box] = {}
+    for leaf in (node for node in nodes if not node.inputs):
+        used_by = list(users[leaf])
+        is_parameter = used_by and leaf not in inputs and all(box.module for box in used_by)
+        if is_parameter and len(used_by) == 1:
+            used_by[0].nodes.insert(0, leaf)
+        else:  # parameters that the same Modules share have one box between them
+            key = (leaf.needs_grad, *used_by) if is_parameter else leaf
+            within = used_by[0].within if len(used_by) == 1 and leaf not in inputs else ()
+            leaves.setdefault(key, Box([], within)).nodes.append(leaf)
+    return [*leaves.values(), *boxes.values()]
+
+
 def picture(boxes: list[Box], grads: dict[Node, str], who: str, blank: bool = False) -> Drawing:
-    """`grads` are as `captioned`. With `blank`, the results of ops are left out.
+    """`grads` holds text such as "grad 6". With `blank`, the results of ops are left out.
 
     In the SVG, box i has the class `n{i}`, and the arrow to its input k the class `e{i}_{k}`.
     """
@@ -97,9 +168,11 @@ def picture(boxes: list[Box], grads: dict[Node, str], who: str, blank: bool = Fa
     # Many long arrows are hard to follow and slow to lay out. They start from a copy of their box.
     is_tangled = sum(depths[source] - depths[i] for source, i, _ in arrows) > 400
     for source, i, k in arrows:
-        start, weight = str(source), 8 if outputs[source][0].inputs else 1  # 8 keeps it straight
+        start = str(source)
+        weight = 8 if outputs[source][0].inputs else 1  # keeps the main line straight
         if is_tangled and depths[source] - depths[i] > 8:
-            start, weight, label = f"{i}_{k}", 1, table(escaped(_title(outputs[source])))
+            start, weight = f"{i}_{k}", 1
+            label = table(escaped(_title(outputs[source])))
             style = {"style": "rounded,filled,dashed", "width": 0.1}
             graph.add_node(start, label=label, fillcolor=_fill(boxes[source]), **style)
         graph.add_edge(start, i, weight=weight, **{"class": f"e{i}_{k}"})
@@ -112,7 +185,8 @@ def _arrows(boxes: list[Box]) -> list[tuple[int, int, int]]:
     arrows = []
     for i, box in enumerate(boxes):
         sources = [places.get(x, i) for node in box.nodes for x in node.inputs]
-        sources = list(dict.fromkeys(sources)) if box.module else sources
+        if box.module:  # it gets one arrow from each box
+            sources = list(dict.fromkeys(sources))
         arrows += [(source, i, k) for k, source in enumerate(sources) if source != i]
     return arrows
 

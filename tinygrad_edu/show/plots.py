@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -49,8 +48,8 @@ def plot_gradients(model: nn.Module, ax: Axes | None = None, label: str | None =
         if not 0 < size < np.inf:  # a log scale has no place for these, yet they matter most
             place = (i, 0.02 if size == 0 else 0.95)
             ax.annotate(f"{size:g}", place, xycoords=("data", "axes fraction"), c=line.get_color())
-    if all(np.size(other.get_xdata()) <= len(sizes) for other in ax.lines):  # the deepest model
-        ticks = range(0, len(sizes), math.ceil(len(sizes) / 20))
+    if all(np.size(other.get_xdata()) <= len(sizes) for other in ax.lines):  # no model is deeper
+        ticks = range(0, len(sizes), len(sizes) // 20 + 1)  # at most 20
         ax.set_xticks(ticks, [*layers][:: ticks.step], rotation=45, ha="right", parse_math=False)
         ax.set_xlim(-0.5, len(sizes) - 0.5)
     if label is not None:
@@ -99,14 +98,14 @@ def examples(model: Any, x: Any, y: Any, who: str) -> tuple[Array, Array]:
 
 
 def grid_around(x: Array, count: int) -> tuple[Array, Array]:
-    """`count` places along each feature, and every combination of them, shaped like rows of `x`."""
+    """The sides of a grid, (features, count), and all its points, each like a row of `x`."""
     margin = 0.15 * np.where(np.ptp(x, axis=0) > 0, np.ptp(x, axis=0), 1)
     sides = np.linspace(x.min(axis=0) - margin, x.max(axis=0) + margin, count).reshape(count, -1).T
     return sides, np.stack(np.meshgrid(*sides), axis=-1).reshape(-1, *x.shape[1:])
 
 
 def predictions(model: Callable[[Any], Any], points: Array, who: str) -> Array:
-    """(points, outputs), in eval mode: Dropout would blur them, and BatchNorm learn from them."""
+    """A row for each point. In eval mode, or Dropout would blur them and BatchNorm change."""
     modules = model.modules() if isinstance(model, nn.Module) else []
     training = [module for module in modules if module.training]
     try:
@@ -138,11 +137,11 @@ class Classes:
                     f"different values in shape {y.shape}. Pass one of two labels for each point, "
                     "or give the model an output per class."
                 )
-            self.labels, self.cut, seen = y[:, 0], self.names.mean(), outputs[: len(y)]
-            # For the labels 0 and 1, the output may be a logit. It is, if that fits them better.
+            self.labels, self.threshold, seen = y[:, 0], self.names.mean(), outputs[: len(y)]
+            # For the labels 0 and 1, we read the output as a logit if that fits them better.
             is_logit = np.linalg.norm(nn.sigmoid(seen) - y) < np.linalg.norm(seen - y)
             if self.names.tolist() == [0, 1] and outputs.min() < 0 and is_logit:
-                self.cut = 0
+                self.threshold = 0
         else:
             self.names = np.arange(count)
             self.labels = y.argmax(axis=1) if y.shape[1] == count else y[:, 0]
@@ -157,7 +156,7 @@ class Classes:
     def draw_regions(self, ax: Axes, sides: Array, outputs: Array) -> None:
         """Tint the grid by the class that wins in `outputs`, with a line between classes."""
         if outputs.shape[1] == 1:
-            outputs = np.hstack([np.full_like(outputs, self.cut), outputs])
+            outputs = np.hstack([np.full_like(outputs, self.threshold), outputs])
         scores = outputs.reshape(sides.shape[1], sides.shape[1], -1)
         for k, color in enumerate(self.colors):
             lead = scores[..., k] - np.delete(scores, k, axis=-1).max(axis=-1)

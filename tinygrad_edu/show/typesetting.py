@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
 
 from ..check.names import printable
 from .derivation import Derivation
@@ -28,63 +27,61 @@ _GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu 
 _GREEK += " phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega partial nabla"
 _SIGNS |= {x: f"\\{name}" for x, name in zip("αβγδεζηθικλμνξπρστφχψωΓΔΘΛΞΠΣΦΨΩ∂∇", _GREEK.split())}
 _SIGNS |= {x: f"_{n}" for n, x in enumerate("₀₁₂₃₄₅₆₇₈₉")}
+_SIGNS_IN_WORDS = {ord(x): f"${{{tex}}}$" for x, tex in _SIGNS.items()}
 
 # The TeX for each piece of Python's syntax in a formula. The rest of it is printed as it stands.
 _SYNTAX = {" = ": " = ", " += ": r" \mathrel{+}= ", " + ": " + ", " - ": " - ", "-": "-", "np.": ""}
 _SYNTAX |= {"(": r"\left(", ")": r"\right)", "**": "^{", END_OF_POWER: "}", ".T": r"^\top{}"}
 _SYNTAX |= {" * ": r" \cdot ", " @ ": r" \mathbin{@} ", " / ": " / "}
 _TERM = r"\x02[^\x03]*\x03"
-_DERIVATIVE = rf"d(?:{_TERM}|\({_TERM}\))"  # the top or the bottom of one
-_STRING = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""  # an op's option, which may hold any of those
-_PIECES = f"({_DERIVATIVE}/{_DERIVATIVE}|{_TERM}|{_STRING}|{'|'.join(map(re.escape, _SYNTAX))})"
+_SCIENTIFIC = r"\x02numbers 0 [\d.]+e[-+]\d+\x03"
+_DIFFERENTIAL = rf"d(?:{_TERM}|\({_TERM}\))"  # dw, or d(a+b)
+_STRING = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""  # an option, in which "(" is only text
+_PIECES = "|".join([f"{_DIFFERENTIAL}/{_DIFFERENTIAL}", _TERM, _STRING, *map(re.escape, _SYNTAX)])
 
 
 def markdown(derivation: Derivation, picture: str) -> str:
-    def escaped(text: str) -> str:
-        return re.sub(r"[][\\`*_{}<>&#$|~@]", lambda found: f"&#{ord(found[0])};", text)
-
-    body = _body(derivation, escaped, ["\n## %s", "\n%s", "\n- %s", "  - %s"])
+    body = _body(derivation, ["\n## %s", "\n%s", "\n- %s", "  - %s"])
     return f"![The graph]({picture})\n{body}" if picture else body.lstrip()
 
 
 def latex(derivation: Derivation, picture: str) -> str:
-    def escaped(text: str) -> str:
-        return "".join(f"${{{_SIGNS[x]}}}$" if x in _SIGNS else x for x in text)
-
     forms = [r"\section*{%s}", "%s", r"{\leftskip=2em %s\par}", r"{\leftskip=4em\small %s\par}"]
-    body = _body(derivation, escaped, [f"\n{form}" for form in forms])
+    body = _body(derivation, [f"\n{form}" for form in forms])
     rare = "".join(f"\\fallback{{{x}}}{{{ord(x):04X}}}\n" for x in sorted(set(body)) if x > "~")
     document = [r"\begin{document}\raggedright", picture and _PICTURE % picture, body]
     return _PREAMBLE + rare + "\n".join([*document, r"\end{document}"])
 
 
-def _body(derivation: Derivation, escaped: Callable[[str], str], forms: list[str]) -> str:
-    """Each line in the form for its depth, with its equations in TeX and its words `escaped`."""
+def _body(derivation: Derivation, forms: list[str]) -> str:
+    """Each line in the form for its depth, with its equations in TeX and its words escaped."""
     lines = []
     for depth, line in derivation.outline():
         parts = line.split(MATH)  # words and equations alternate
-        parts[::2] = map(escaped, parts[::2])
+        parts[::2] = [words.translate(_SIGNS_IN_WORDS) for words in parts[::2]]
         parts[1::2] = [rf"$\displaystyle {_tex(x, derivation.labels)}$" for x in parts[1::2]]
         lines.append(forms[depth] % "".join(parts))
     return "\n".join(lines)
 
 
 def _tex(code: str, labels: set[str]) -> str:
+    # 2e-09 is set as a product, so as a divisor or the base of a power it needs brackets.
+    code = re.sub(rf"(?<= / ){_SCIENTIFIC}|{_SCIENTIFIC}(?=\*\*)", r"(\g<0>)", code)
     syntax = dict(_SYNTAX)
     if any(detail != "0" for kind, detail, _ in TAG.findall(code) if kind == "name"):
         syntax[" * "] = r" \odot "  # between arrays, a dot would pass for a matrix product
-    if " * " not in code and " / " not in code:
+    if " * " not in code and " / " not in code:  # else `a * b c` would hide which comes first
         syntax[" @ "] = " ~ "
 
     def piece(text: str) -> str:
-        if found := re.fullmatch(f"({_DERIVATIVE})/({_DERIVATIVE})", text):
+        if found := re.fullmatch(f"({_DIFFERENTIAL})/({_DIFFERENTIAL})", text):
             top, bottom = (_tex(half.removeprefix("d"), labels) for half in found.groups())
             return rf"\frac{{\partial {top}}}{{\partial {bottom}}}"
         if found := TAG.fullmatch(text):
             return _term(found[1], int(found[2]), found[3], labels)
         return syntax[text] if text in syntax else _text(text)
 
-    return "".join(map(piece, re.split(_PIECES, code)))
+    return "".join(map(piece, re.split(f"({_PIECES})", code)))
 
 
 def _term(kind: str, detail: int, text: str, labels: set[str]) -> str:
@@ -111,5 +108,5 @@ def _text(text: str) -> str:
 
 
 def _number(text: str) -> str:
-    text = re.sub(r"(.*)e\+?(-?)0*(\d+)", r"(\1 \\times 10^{\2\3})", text).replace("inf", r"\infty")
+    text = re.sub(r"e\+?(-?)0*(\d+)", r" \\times 10^{\1\2}", text).replace("inf", r"\infty")
     return _text(text) if text.isalpha() else text

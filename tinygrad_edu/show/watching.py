@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from ..nn.module import listening
 from ..ops.op import Array
 from ..training.checks import op_name, saturated
 from ..trees import leaves
-from .findings import Reading, dead_share, findings, median
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,6 +23,26 @@ MOST_PASSES = 100  # whose readings are kept
 SQUASHING, RECTIFYING = ("tanh", "sigmoid"), ("relu", "maximum")
 NO_PASS = "No pass was seen. Call model(x) inside the `with` block, outside no_grad."
 COLUMNS = "layer", "activation", "mean", "std", "saturated", "dead", "gradient", "update/weight"
+SATURATION = (
+    "Saturation: {} of the outputs of {} start where the activation is flat, so little gradient "
+    "gets through. Scale the inputs to about 1, or start with smaller weights."
+)
+DEAD = (
+    "Dead units: {} of the ReLUs in {} are 0 for every example, so they get no gradient. Lower the "
+    "learning rate, start with random weights and biases of 0, or use nn.leaky_relu."
+)
+VANISHING = (
+    "Vanishing gradients: {}. Use tanh or ReLU in place of sigmoid, larger random starting "
+    "weights, normalization or skip connections."
+)
+EXPLODING = (
+    "Exploding gradients: {}. Start with smaller weights, add normalization, or use "
+    "optim.clip_grad_norm."
+)
+RATE = (
+    "The learning rate is far too {}: a step is up to {:.2g} times the size of the weights, where "
+    "about 0.001 is usual. {} it tenfold at a time."
+)
 
 
 @contextmanager
@@ -48,6 +67,28 @@ def watch(model: Module) -> Iterator[Record]:
         record._measure()
 
 
+class Pass(NamedTuple):
+    number: int
+    output: Value  # held, so that backward() keeps its gradient
+    node: Node
+    weights: dict[Value, Node]  # as they were
+
+
+class Reading(NamedTuple):
+    """One layer in one pass. What could not be measured is NaN."""
+
+    number: int  # of the pass
+    activation: str
+    mean: float
+    std: float
+    saturated: float  # the share of the outputs of a tanh or a sigmoid
+    fired: Array  # for each ReLU, whether any example made it positive; else None
+    examples: int
+    gradient: float  # the norm of the gradient at the activations
+    update: float  # the norm of the weights' next step, over that of the weights
+    rate: float  # that step's norm over their gradient's: for plain descent, the learning rate
+
+
 class Record:
     """It prints as a table with a row for each layer. `findings` says what is wrong."""
 
@@ -55,12 +96,11 @@ class Record:
         named = model.named_parameters()
         matrices = [(name, p) for name, p in named if p.ndim > 1] or named
         self._model, self._names = model, {p: x.removesuffix(".weight") for x, p in matrices}
-        self._count, self._next, self._spacing = 0, 0.0, 0.04  # of passes: so far, and to measure
+        self._count = 0  # of passes so far
+        self._next, self._spacing = 0.0, 0.04  # the next to measure is 4% later than the last
         self._layers: dict[str, list[Reading]] = {}
         self._samples: dict[str, tuple[Array, Array]] = {}  # from the last pass, for the histograms
-        # A pass waits for backward() and a step. Holding its Value makes backward() keep a .grad.
-        self._waiting: tuple[int, Value, Node] | None = None  # its number, and its output
-        self._weights: dict[Value, Node] = {}  # as they were in that pass
+        self._waiting: Pass | None = None  # until backward() and a step have followed it
 
     def _after_call(self, module: Module, result: Any) -> None:
         if module is not self._model:
@@ -69,20 +109,20 @@ class Record:
         if not outputs or outputs[0].traced:
             return
         self._count += 1
-        if any(p.node.y is not x.y for p, x in self._weights.items()):  # a step has been taken
-            self._measure()
-        # A pass that no backward() has followed gives way to this one.
-        if self._count >= self._next and (not self._waiting or self._waiting[2].grad is None):
-            self._waiting = self._count, outputs[0], outputs[0].node
-            self._weights = {p: p.node for p in self._names}
+        if self._waiting and any(p.node.y is not x.y for p, x in self._waiting.weights.items()):
+            self._measure()  # the weights have taken their step
+        # If no backward() has followed the waiting pass, this one replaces it.
+        if self._count >= self._next and (not self._waiting or self._waiting.node.grad is None):
+            weights = {p: p.node for p in self._names}
+            self._waiting = Pass(self._count, outputs[0], outputs[0].node, weights)
 
     @np.errstate(all="ignore")
     def _measure(self) -> None:
         """Take a Reading of each layer in the pass that is waiting."""
         if not self._waiting:
             return
-        (number, _, output), before = self._waiting, self._weights
-        self._waiting, self._weights = None, {}
+        number, _, output, before = self._waiting
+        self._waiting = None
         order = ancestors(output)
         layers = _outputs_of_layers(order, {node: p for p, node in before.items()})
         wanted, grads = {*layers.values(), *before.values()}, {}
@@ -97,8 +137,9 @@ class Record:
             fired = units.any(axis=1) if name in RECTIFYING else None
             step = np.nan if p.node.y is w else _norm(p.node.y - w)
             update, rate = step / (_norm(w) or np.nan), step / _norm(grads.get(before[p], np.nan))
-            forward = y.mean(), y.std(), flat, fired, units.shape[1]
-            reading = Reading(number, name, *forward, _norm(g), update, rate)
+            reading = Reading(
+                number, name, y.mean(), y.std(), flat, fired, units.shape[1], _norm(g), update, rate
+            )
             self._layers.setdefault(self._names[p], []).append(reading)
             some = np.random.default_rng(0).choice(y.size, min(y.size, 5000), replace=False)
             self._samples[self._names[p]] = y.flat[some], np.broadcast_to(g, y.shape).flat[some]
@@ -111,13 +152,13 @@ class Record:
     @property
     def findings(self) -> list[str]:
         """A sentence for each problem, with its cure. It is empty for a healthy net."""
-        return list(findings(self._layers)) if self._layers else [NO_PASS]
+        return list(_findings(self._layers)) if self._layers else [NO_PASS]
 
     def __repr__(self) -> str:
         rows = [list(COLUMNS)]
         for name, passes in self._layers.items():
-            last, update = passes[-1], median(x.update for x in passes)
-            shares = [f"{x:.0%}" for x in (last.saturated, dead_share(passes))]
+            last, update = passes[-1], _median(x.update for x in passes)
+            shares = [f"{x:.0%}" for x in (last.saturated, _dead_share(passes))]
             numbers = f"{last.mean:.2g}", f"{last.std:.2g}", *shares, f"{last.gradient:.1e}"
             rows.append([name, last.activation or "-", *numbers, f"{update:.1e}"])
         widths = [max(map(len, column)) + 2 for column in zip(*rows)]
@@ -135,7 +176,8 @@ class Record:
         for row, (name, (y, g)) in enumerate(self._samples.items()):
             color = pyplot.get_cmap("plasma")(0.2 + 0.7 * row / len(names))
             for ax, x in (left, y), (middle, np.log10(np.abs(g[g != 0]))):
-                if (x := x[np.isfinite(x)]).size:
+                x = x[np.isfinite(x)]
+                if x.size:
                     pad = 0.01 * (np.abs(x).max() or 1)  # so that equal entries make a thin bar
                     counts, edges = np.histogram(x, 30, (x.min() - pad, x.max() + pad))
                     heights = row - 0.85 * counts / counts.max()
@@ -162,7 +204,8 @@ def _outputs_of_layers(order: list[Node], weights: dict[Node, Value]) -> dict[Va
         if used and node.op.name in ("transpose", "reshape", "astype"):  # W.T stands for W
             weights[node] = used[0]
         elif used:
-            layers[latest := used[0]] = node
+            latest = used[0]
+            layers[latest] = node
         elif latest is not None and op_name(node) in SQUASHING + RECTIFYING:
             if node not in gates:
                 layers[latest] = node
@@ -172,3 +215,52 @@ def _outputs_of_layers(order: list[Node], weights: dict[Node, Value]) -> dict[Va
 
 def _norm(x: Array) -> Array:
     return np.linalg.norm(np.asarray(x, float).ravel())
+
+
+def _dead_share(passes: list[Reading]) -> float:
+    """The share of ReLUs that none of the last 200 or so examples made positive."""
+    fired, examples = False, 0
+    for reading in reversed(passes):
+        if examples < 200 and np.shape(reading.fired) == np.shape(passes[-1].fired) != ():
+            fired, examples = fired | reading.fired, examples + reading.examples
+    return 1 - float(np.mean(fired)) if examples >= 16 else np.nan
+
+
+def _median(numbers: Iterable[float]) -> float:
+    measured = [x for x in numbers if not np.isnan(x)]
+    return float(np.median(measured)) if measured else np.nan
+
+
+def _findings(layers: dict[str, list[Reading]]) -> Iterator[str]:
+    """A sentence for each problem. The limits are wide, so that a healthy net gets none."""
+    *hidden, output = layers
+    # Saturation counts only at the start: a net that has learned its task may be sure of itself.
+    saturated = {name: x for name in hidden if (x := layers[name][0].saturated) > 1 / 3}
+    dead = {name: x for name in layers if (x := _dead_share(layers[name])) > 1 / 2}
+    for sentence, shares in (SATURATION, saturated), (DEAD, dead):
+        if shares:
+            names = ", ".join(list(shares)[:3]) + (" and others" if len(shares) > 3 else "")
+            yield sentence.format(f"{np.mean([*shares.values()]):.0%}", names)
+
+    reached = [name for name in hidden if layers[name][0].gradient > 0] or [output]
+    ratio = layers[reached[0]][0].gradient / (layers[reached[-1]][0].gradient or np.nan)
+    cut_off = [name for name in hidden if all(x.gradient == 0 for x in layers[name])]
+    updates = [_median(x.update for x in one_pass) for one_pass in zip(*layers.values())]
+    largest = np.fmax.reduce(updates)
+    errors = [x.gradient for x in layers[output]]  # it shrinks as the loss does
+    learns = _median(errors[-3:]) < errors[0] * (0.5 if len(errors) >= 10 else 1)
+    # Small steps at an ordinary rate mean only that the net has converged.
+    has_small_rate = any(_median(x.rate for x in passes) < 9e-4 for passes in layers.values())
+    if ratio < 1e-2 or ratio > 1e2:
+        symptom = f"the gradient at {reached[0]} is {ratio:.2g} times that at {reached[-1]}"
+        yield (VANISHING if ratio < 1 else EXPLODING).format(symptom)
+    elif largest > 1 and not learns:
+        yield RATE.format("high", largest, "Lower")
+    elif saturated or dead:
+        return  # they would explain each of the symptoms below
+    elif cut_off and len(errors) > 2 and errors[-1] > 0:
+        yield VANISHING.format(f"the gradient at {cut_off[-1]} is always 0")
+    elif largest < 1e-4 and has_small_rate:
+        yield RATE.format("low", largest, "Raise")
+    elif broken := [name for name in layers if not np.isfinite(layers[name][-1].mean)]:
+        yield f"{broken[0]} gives NaN or infinity. Check its inputs."
