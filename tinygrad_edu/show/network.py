@@ -40,9 +40,10 @@ def network(model: nn.Module, x: Any, y: Any, blank: bool) -> Drawing:
     legend = table(f"{signs} weights, the thicker the larger", meaning, align="center")
     graph = new_graph("tg.draw", label=legend, splines="line", outputorder="edgesfirst")
     graph.node_attr.update(style="filled", fillcolor="white", width=0, height=0)
+    top = _height(0, max(sizes)) + 0.85  # of the titles
     for k, (size, name) in enumerate(zip(sizes, ["input", *map(_name, functions)])):
         count = size if size <= MOST_UNITS else f"first {MOST_UNITS} of {size:,}"
-        title, top = table(colored(f"{name} ({count})", GREY)), _height(-0.85, max(sizes))
+        title = table(colored(f"{name} ({count})", GREY))
         graph.add_node(f"title{k}", label=title, pos=_pos(k, top), shape="plain", style="")
         for j in range(min(size, MOST_UNITS)):
             rows = [colored(f"a = {number(activations[k][j], 3)}", BLUE)] if activations else []
@@ -74,11 +75,12 @@ def _connect(graph: Any, k: int, weights: Array, inputs: int, largest: float) ->
         graph.add_edge(f"{k}_{i}", f"{k + 1}_{j}", arrowhead="none", **style)
         if weights.size <= 12:  # more numbers would crowd the lines
             height = (1 - along) * _height(i, inputs) + along * _height(j, len(weights))
-            place, label = _pos(k + along, height), number(weight, 2)
+            place = _pos(k + along, height)
+            label = number(weight, 2)
             graph.add_node(f"w{k}_{j}_{i}", label=label, pos=place, color=color, **WEIGHT_STYLE)
 
 
-def _height(unit: float, size: int) -> float:
+def _height(unit: int, size: int) -> float:
     """How many rows above the middle a `unit` stands, in a layer of this `size`."""
     return (min(size, MOST_UNITS) - 1) / 2 - unit
 

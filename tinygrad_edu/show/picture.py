@@ -225,9 +225,10 @@ def _label(box: Box, outputs: list[Node], grads: dict[Node, str], blank: bool) -
 
 def _formula(node: Node) -> str:
     """The op of `node` in full, or if that is long, its name and those of its inputs."""
-    formula, named = Formula(Writer([], digits=4), node, {}), [x for x in node.inputs if x.label]
+    formula = Formula(Writer([], digits=4), node, {})
     if len(untagged(formula.code)) <= 44 and not formula.definitions:
         return untagged(formula.code)
+    named = [x for x in node.inputs if x.label]
     rest = ", ..." if node.options or len(named) < len(node.inputs) else ""
     return f"{printable(node.op.name)}({_listed(named)}{rest})"
 
