@@ -30,7 +30,7 @@ def _unfold(x: Array, kernel: Shape, stride: Shape, padding: Shape, fill: float 
 
 
 def _bands(patches: Array) -> list[Any]:
-    """Indices that take about a million numbers at a time. All 7 by 7 patches fill 49 images."""
+    """Indices of a few rows each, since a copy of all 7 by 7 patches would fill 49 images."""
     rows = patches.shape[3]
     step = max(2**20 * rows // max(patches.size, 1), 1)
     return [np.s_[..., i : i + step, :, :] for i in range(0, rows, step)]
@@ -44,7 +44,7 @@ def _add_up(patches_in: Callable[[Any], Array], shape: Shape, dtype: Any, **wind
     places = _unfold(images, window["kernel"], (down, across), padding=(0, 0))  # a view of `images`
     for band in _bands(places):
         patches = patches_in(band)
-        # Where patches overlap, a single += would count a pixel once. These parts do not overlap.
+        # If patches overlap, one += would lose terms. So add parts that are no wider than a stride.
         for i, j in product(range(0, places.shape[1], down), range(0, places.shape[2], across)):
             part = np.s_[:, i : i + down, j : j + across]
             places[band][part] += patches[part]
@@ -130,7 +130,7 @@ def winning_pixels(planes: Array, kernel: Shape, stride: Shape, padding: Shape) 
     plane, row, column = np.ix_(*map(range, best.shape))
     i, j = np.divmod(best, kernel[1])
     place = plane, row * stride[0] - padding[0] + i, column * stride[1] - padding[1] + j
-    return np.ravel_multi_index(place, planes.shape[:3], mode="clip")  # padding wins among -infs
+    return np.ravel_multi_index(place, planes.shape[:3], mode="clip")  # if a padded -inf has won
 
 
 class _Sliding(Module):

@@ -132,16 +132,15 @@ class MLP(Module):
 
 
 def _activation(choice: str | Layer) -> Layer:
-    if callable(choice) and not isinstance(choice, type):
-        return choice
-    by_name: dict[Any, Layer] = {f.__name__: f for f in (sigmoid, tanh, threshold, identity, relu)}
+    by_name: dict[str, Layer] = {f.__name__: f for f in (sigmoid, tanh, threshold, identity, relu)}
     by_name["gaussian"] = Gaussian()
-    if choice not in list(by_name):
+    function = by_name.get(choice) if isinstance(choice, str) else choice
+    if isinstance(function, type) or not callable(function):
         raise ValueError(
             f"{choice!r} is not an activation. Write one of {', '.join(map(repr, by_name))}, "
             "or pass a function of a Value, such as np.sin or nn.Gaussian(0, 2)."
         )
-    return by_name[choice]
+    return function
 
 
 class Embedding(Module):

@@ -4,19 +4,25 @@ import numpy as np
 
 from ..ops.op import Array, Op
 from ..ops.products import as_rows
+from ..ops.shape import SHORT_SUM
 from .activations import log_softmax, sigmoid, softmax
 from .inputs import as_array, as_input, checked_indices
+
+
+def _sum_of_squares(x: Array) -> Array:
+    return np.vdot(x, x) if x.size <= SHORT_SUM else (x**2).sum()  # quicker, or more exact
+
 
 # `a` stands for the predictions, `z` for logits and `t` for the targets.
 half_squared_error_op = Op(
     "half_squared_error",
-    lambda a, t: np.square(a - t).sum() / 2,
+    lambda a, t: _sum_of_squares(a - t) / 2,
     lambda g, y, a, t: g * (a - t),
     lambda g, y, a, t: g * (t - a),
 )
 mse_op = Op(
     "mse",
-    lambda a, t: np.square(a - t).sum() / a.size,
+    lambda a, t: _sum_of_squares(a - t) / a.size,
     lambda g, y, a, t: g * 2 / a.size * (a - t),
     lambda g, y, a, t: g * 2 / a.size * (t - a),
 )

@@ -117,7 +117,7 @@ class _BatchNorm(Module):
                 "to predict; to train, choose a batch size that leaves no example over on its own."
             )
         mean, variance = x.mean(axis, np.float64), x.var(axis, np.float64, ddof=1)
-        if not np.isfinite(variance.astype(x.dtype)).all():
+        if not np.isfinite(variance.astype(self.running_var.dtype)).all():
             return  # this batch's output shows its NaN; an average would keep it for ever
         self.num_batches_tracked[...] += 1
         rate = 1 / self.num_batches_tracked if self.momentum is None else self.momentum

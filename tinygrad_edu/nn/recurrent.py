@@ -13,7 +13,7 @@ from .module import Module
 
 
 class _Cell(Module):
-    _gates: int
+    _gates: int  # how many gates' weights are stacked in each matrix
 
     def __init__(
         self,
@@ -75,9 +75,9 @@ class LSTMCell(_Cell):
     def forward(self, x: Any, hx: Any = None) -> tuple[Value, Value]:
         x, h, c = self._checked(x, hx, 2, "the pair (h, c), each")
         gates = affine(x, self.weight_ih, self.bias_ih) + affine(h, self.weight_hh, self.bias_hh)
-        write, keep, candidate, show = self._split(gates)
-        c = sigmoid(keep) * c + sigmoid(write) * tanh(candidate)
-        return sigmoid(show) * tanh(c), c
+        input_gate, forget_gate, candidate, output_gate = self._split(gates)
+        c = sigmoid(forget_gate) * c + sigmoid(input_gate) * tanh(candidate)
+        return sigmoid(output_gate) * tanh(c), c
 
 
 class GRUCell(_Cell):
@@ -91,7 +91,7 @@ class GRUCell(_Cell):
 
     def forward(self, x: Any, hx: Any = None) -> Value:
         x, h = self._checked(x, hx, 1, "one array h of shape")
-        reset_x, keep_x, new_x = self._split(affine(x, self.weight_ih, self.bias_ih))
-        reset_h, keep_h, new_h = self._split(affine(h, self.weight_hh, self.bias_hh))
+        reset_x, update_x, new_x = self._split(affine(x, self.weight_ih, self.bias_ih))
+        reset_h, update_h, new_h = self._split(affine(h, self.weight_hh, self.bias_hh))
         candidate = tanh(new_x + sigmoid(reset_x + reset_h) * new_h)
-        return candidate + sigmoid(keep_x + keep_h) * (h - candidate)
+        return candidate + sigmoid(update_x + update_h) * (h - candidate)

@@ -2,26 +2,18 @@
 
 import math
 from collections.abc import Iterable
-from itertools import repeat
 from typing import Any
 
 import numpy as np
 
-from .. import trees
-from ..engine import (
-    Value,
-    clear_gradients,
-    clock,
-    gradient_of,
-    is_leaf,
-    read_only,
-    refuse_if_tracing,
-)
+from .. import engine, trees
+from ..engine import Value, gradient_of
 from ..ops.op import Array
 from ..ops.reductions import length
-from .packing import Pack, State, joined, packs_of, slices, store, weights_of
+from .packing import Pack, State, joined, packs_of, slices, unpacked
 
 __all__ = ["SGD", "Adam", "AdamW", "Optimizer", "clip_grad_norm"]
+_NUMPY = (np.ndarray, np.floating)
 
 
 class Optimizer:
@@ -34,7 +26,7 @@ class Optimizer:
 
     def __init__(self, params: Iterable[Value], lr: float) -> None:
         self.params, self.lr = _leaves(params, type(self).__name__), lr
-        self.made_at: float = clock()  # so that `fit` can notice a parameter that came later
+        self.made_at: float = engine.clock()  # so that `fit` can notice a parameter that came later
         self.reset()
 
     def update(self, w: Array, g: Array, state: State) -> Array:
@@ -55,19 +47,24 @@ class Optimizer:
 
     def step(self) -> None:
         """Update every parameter, or none. A step that would leave NaN or infinity is refused."""
-        refuse_if_tracing("An optimizer's step")
+        engine.refuse_if_tracing("An optimizer's step")
         states, weights = self._states.copy(), {}
         for pack, state in self._states.items():
-            grads = [g for p in pack if p.node.needs_grad and (g := gradient_of(p)) is not None]
+            old, grads = [], []
+            for p in pack:
+                node, g = p.node, gradient_of(p)
+                old.append(node.y)
+                if node.needs_grad and g is not None:
+                    grads.append(g)
             if len(grads) == len(pack):
                 state = states[pack] = state.copy() if _is_built_in(self) else copied_state(state)
-                w = weights_of(pack)
+                w = joined(old)
                 new = np.asarray(self.update(w, joined(grads), state).reshape(w.shape), w.dtype)
                 if not _is_finite(w, new, state):
                     raise self._not_finite()
-                weights[pack] = read_only(new)
+                weights[pack] = slices(engine.read_only(new), like=old)
             elif grads:  # some of the pack sit this step out, so from now on each goes alone
-                self._states = _unpacked(self._states, pack)
+                self._states = unpacked(self._states, pack)
                 return Optimizer.step(self)
         try:
             self._store(weights, states)
@@ -75,9 +72,9 @@ class Optimizer:
             self._store(weights, states)
             raise
 
-    def _store(self, weights: dict[Pack, Array], states: dict[Pack, State]) -> None:
+    def _store(self, weights: dict[Pack, list[Array]], states: dict[Pack, State]) -> None:
         for pack, new in weights.items():
-            store(pack, new)
+            engine.assign(pack, new)
         self._states = states
 
     def _not_finite(self) -> FloatingPointError:
@@ -88,7 +85,7 @@ class Optimizer:
         return FloatingPointError(f"{type(self).__name__}: {cause}. The step was not taken.")
 
     def zero_grad(self) -> None:
-        clear_gradients(self.params)
+        engine.clear_gradients(self.params)
 
     def reset(self) -> None:
         """Forget the momentum and any other state."""
@@ -142,6 +139,7 @@ class Adam(Optimizer):
         self.eps, self.weight_decay = _checked("eps", eps), _checked("weight_decay", weight_decay)
 
     def decayed(self, w: Array, g: Array) -> tuple[Array, Array]:
+        """The weights and the gradient after weight decay. AdamW differs only in this."""
         return w, g + self.weight_decay * w
 
     def update(self, w: Array, g: Array, state: State) -> Array:
@@ -175,22 +173,13 @@ class AdamW(Adam):
 
 
 def _is_built_in(optimizer: Optimizer) -> bool:
-    """Our updates treat each entry alike, so they take packs, and never write to an array."""
+    """Our updates treat each entry alike, so they can take packs. Nor do they write to arrays."""
     return type(optimizer).update in (SGD.update, Adam.update)
 
 
 def copied_state(state: State) -> State:
     """An update may write `state["m"] += g`, but a refused step must leave the old state whole."""
     return trees.apply(lambda x: x.copy() if isinstance(x, np.ndarray | Value) else x, state)
-
-
-def _unpacked(states: dict[Pack, State], pack: Pack) -> dict[Pack, State]:
-    """`states`, with each parameter of `pack` alone and with its own part of the state."""
-    new: dict[Pack, State] = states | {(p,): {} for p in pack}
-    for key, x in new.pop(pack).items():
-        for p, part in zip(pack, slices(pack, x) if np.ndim(x) else repeat(x)):
-            new[(p,)][key] = part
-    return new
 
 
 def clip_grad_norm(params: Iterable[Value], max_norm: float) -> float:
@@ -215,35 +204,30 @@ def clip_grad_norm(params: Iterable[Value], max_norm: float) -> float:
 
 
 def _is_finite(w: Array, new: Array, state: State) -> bool:
-    arrays = [x for x in state.values() if isinstance(x, (np.ndarray, np.floating))]
     squares = float(np.vdot(new, new))  # finite only if each entry is, and the quickest way to ask
-    for x in arrays:
-        squares += float(np.vdot(x, x))
+    for x in state.values():
+        squares += float(np.vdot(x, x)) if isinstance(x, _NUMPY) else 0
     if math.isfinite(squares):
         return True
     # But the square of 1e200 overflows, and a weight that was set to -inf as a mask may stay so.
-    return all(np.isfinite(x).all() for x in (np.where(new == w, 0, new), *arrays))
+    arrays = (np.where(new == w, 0, new), *state.values())
+    return all(np.isfinite(x).all() for x in arrays if isinstance(x, _NUMPY))
 
 
 def _leaves(params: Any, who: str) -> list[Value]:
-    if isinstance(params, Value):
-        params = [params]
     if not isinstance(params, Iterable):
         raise TypeError(f"{who}: got a {type(params).__name__}. Pass model.parameters().")
-    params = list(params)
+    params = [params] if isinstance(params, Value) else list(params)
     if not params:
         raise ValueError(
             f"{who}: there are no parameters. A parameter is a leaf Value among a Module's "
             "attributes: write Value(0.1 * array), not 0.1 * Value(array)."
         )
     for i, p in enumerate(params):
-        if not is_leaf(p):
+        if not engine.is_leaf(p):
             found = "computed from other Values" if isinstance(p, Value) else type(p).__name__
-            raise TypeError(
-                f"{who}: parameter {i} is {found}, not a leaf. Make it with Value(array), "
-                "or pass model.parameters()."
-            )
-    return list(dict.fromkeys(params))
+            raise TypeError(f"{who}: parameter {i} is {found}, not a leaf. Write Value(array).")
+    return list(dict.fromkeys(params))  # each once
 
 
 def _checked(name: str, number: float, below: float | None = math.inf) -> float:

@@ -4,6 +4,8 @@ Adam makes a dozen NumPy calls for each array, and on a small one their cost is 
 weights and biases of a small network are joined into one vector, and each is given back its slice.
 """
 
+from collections.abc import Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -16,7 +18,7 @@ State = dict[str, Any]
 
 
 def packs_of(params: list[Value]) -> list[Pack]:
-    """Small parameters of one kind share a pack. To copy a large one costs more than it saves."""
+    """Small parameters of one dtype share a pack. To copy a large one costs more than it saves."""
     packs: dict[Any, list[Value]] = {}
     for p in params:
         kind = (p.dtype.char, p.requires_grad) if p.size <= 8192 else p
@@ -34,15 +36,25 @@ def joined(arrays: list[Array]) -> Array:
         return np.concatenate(arrays, axis=None)
 
 
-def slices(pack: Pack, vector: Array) -> list[Array]:
-    """The reverse of `joined`: each parameter's part of `vector`, in the parameter's shape."""
+def slices(vector: Array, like: Sequence[Array]) -> list[Array]:
+    """The reverse of `joined`: `vector`, cut into parts with the shapes of those in `like`."""
+    if len(like) == 1:
+        return [vector]
     parts, start = [], 0
-    for p in pack:
-        like = p.node.y
-        part = vector[start : start + like.size] if like.ndim else vector[start]
-        parts.append(part.reshape(like.shape) if like.ndim > 1 else part)
-        start += like.size
+    for x in like:
+        part = vector[start : start + x.size] if x.ndim else vector[start]
+        parts.append(part.reshape(x.shape) if x.ndim > 1 else part)
+        start += x.size
     return parts
+
+
+def unpacked(states: dict[Pack, State], pack: Pack) -> dict[Pack, State]:
+    """`states`, with each parameter of `pack` alone and with its own part of the state."""
+    new: dict[Pack, State] = states | {(p,): {} for p in pack}
+    for key, x in new.pop(pack).items():
+        for p, part in zip(pack, slices(x, like=pack) if np.ndim(x) else repeat(x)):
+            new[(p,)][key] = part
+    return new
 
 
 def weights_of(pack: Pack) -> Array:
@@ -51,4 +63,4 @@ def weights_of(pack: Pack) -> Array:
 
 def store(pack: Pack, vector: Array) -> None:
     """Give each parameter its part of `vector`, which must be read-only."""
-    assign(pack, slices(pack, vector) if len(pack) > 1 else [vector])
+    assign(pack, slices(vector, like=pack))
