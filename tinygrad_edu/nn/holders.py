@@ -2,12 +2,12 @@
 
 import copy
 import gc
-import inspect
 import sys
 from collections import deque
 from collections.abc import Iterable, Iterator, MappingView
 from contextlib import suppress
 from functools import lru_cache, partial
+from inspect import getmembers, isfunction, ismodule, unwrap
 from types import FunctionType, MappingProxyType, MemberDescriptorType, MethodType
 from typing import Any
 
@@ -23,6 +23,8 @@ _FUNCTION_PARTS = ("__self__", "__defaults__", "__kwdefaults__")
 
 def children(x: Any) -> Iterable[tuple[Any, Any]]:
     """Each thing that `x` holds, with its position, key or attribute name."""
+    if type(x) in (list, tuple, dict):
+        return x.items() if type(x) is dict else enumerate(x)
     if _is_tool(x.__class__):  # but `tg.jit(layer)` still leads to its layer
         return [("__wrapped__", getattr(x, "__wrapped__", None))]
     found = dict(getattr(x, "__dict__", ()))
@@ -30,7 +32,7 @@ def children(x: Any) -> Iterable[tuple[Any, Any]]:
         found[name] = getattr(x, name, None)
     if isinstance(x, (list, tuple, deque, dict)):
         found.update(x.items() if isinstance(x, dict) else enumerate(x))
-    elif isinstance(x, FunctionType):
+    elif isfunction(x):
         for name, cell in zip(x.__code__.co_freevars, x.__closure__ or ()):
             with suppress(ValueError):  # the variable has not been assigned yet
                 found[name] = cell.cell_contents
@@ -48,7 +50,7 @@ def put(holder: Any, key: Any, x: Any) -> Any:
     if isinstance(holder, partial):
         parts = dict(children(holder)) | {key: x}
         return partial(parts["func"], *parts["args"], **parts["keywords"])
-    if key == "__self__":  # a bound method
+    if key == "__self__" and callable(holder):  # a bound method
         return getattr(x, holder.__name__)
     is_frozen = getattr(getattr(holder, "__dataclass_params__", None), "frozen", False)
     if isinstance(holder, type):
@@ -57,9 +59,9 @@ def put(holder: Any, key: Any, x: Any) -> Any:
         vars(holder)[key] = x
     elif isinstance(holder, (list, deque, dict, np.ndarray)):
         (holder.flat if isinstance(holder, np.ndarray) else holder)[key] = x
-    elif isinstance(holder, FunctionType) and key in holder.__code__.co_freevars:
+    elif isfunction(holder) and key in holder.__code__.co_freevars:
         (holder.__closure__ or ())[holder.__code__.co_freevars.index(key)].cell_contents = x
-    elif isinstance(holder, FunctionType) and key in globals_of(holder):
+    elif isfunction(holder) and key in globals_of(holder):
         holder.__globals__[key] = x
     elif not is_unordered(holder.__class__):
         holder = copy.copy(holder) if is_frozen else holder
@@ -71,12 +73,11 @@ def named_by(x: Any, is_module: bool = False) -> list[tuple[str, Any]]:
     """The globals that a user's function reads, or the class attributes of a user's object."""
     if isinstance(x, MethodType):
         return [("__func__", x.__func__)]
-    if isinstance(x, FunctionType):
+    if isfunction(x):
         return [] if is_library(x.__globals__.get("__name__")) else list(globals_of(x).items())
-    skipped = {*_unused_methods(x.__class__, is_module), *getattr(x, "__dict__", ())}
-    return [
-        (key, y) for key, y in dict(_class_attributes(x.__class__)).items() if key not in skipped
-    ]
+    bases, unused = _users_classes(x.__class__, is_module)
+    found = {key: y for base in bases for key, y in vars(base).items() if key not in unused}
+    return [(k, _unwrapped(y)) for k, y in found.items() if k not in getattr(x, "__dict__", ())]
 
 
 def globals_of(function: FunctionType) -> dict[str, Any]:
@@ -86,43 +87,40 @@ def globals_of(function: FunctionType) -> dict[str, Any]:
 
 def attributes_named(space: Any, function: Any) -> list[tuple[str, Any]]:
     """Those attributes of a class or a Python module that `function` names."""
-    names = names_in(function.__code__).attributes if isinstance(function, FunctionType) else ()
+    if not isfunction(function) or ismodule(space) and is_library(space.__name__):
+        return []
+    names = names_in(function.__code__).attributes
     return [(key, _unwrapped(y)) for key, y in vars(space).items() if key in names]
 
 
-def _class_attributes(cls: type) -> list[tuple[str, Any]]:
-    bases = [base for base in reversed(cls.__mro__) if not is_library(base.__module__)]
-    return [(key, _unwrapped(y)) for base in bases for key, y in vars(base).items()]
-
-
 @lru_cache(256)
-def _unused_methods(cls: Any, is_module: bool) -> set[str]:
-    """`__init__` and its kin, and in a Module all that `forward` does not lead to, like `plot`."""
-    attributes = _class_attributes(cls)
-    methods = [(key, y) for key, y in attributes if isinstance(y, FunctionType)]
-    unused = {key for key, _ in attributes if key.startswith("__")}
-    if is_module:
-        unused |= {key for key, _ in methods}
+def _users_classes(cls: Any, is_module: bool) -> tuple[list[Any], set[str]]:
+    """The user's classes among its bases, and their attributes that cannot affect its output.
+
+    Those are `__init__` and its kin, and a Module's methods that `forward` does not lead to.
+    """
+    bases = [base for base in reversed(cls.__mro__) if not is_library(base.__module__)]
+    found = [(key, _unwrapped(y)) for base in bases for key, y in vars(base).items()]
+    unused = {key for key, y in found if key.startswith("__") or is_module and isfunction(y)}
     called = {"forward", "__call__"}
     while called & unused:
         unused -= called
-        called = {
-            x for key, y in methods if key not in unused for x in names_in(y.__code__).attributes
-        }
-    return unused
+        methods = [y for key, y in found if isfunction(y) and key not in unused]
+        called = {name for method in methods for name in names_in(method.__code__).attributes}
+    return bases, unused
 
 
 def _unwrapped(x: Any) -> Any:
     """The function behind a method, a property or a decorator. Anything else as it is."""
     x = x.fget if isinstance(x, property) else x
     x = x.__func__ if isinstance(x, (staticmethod, classmethod)) else x
-    return inspect.unwrap(x) if isinstance(x, FunctionType) else x
+    return unwrap(x) if isfunction(x) else x
 
 
 @lru_cache(256)
 def _slots(cls: Any) -> list[str]:
     """The attributes that its objects keep outside their `__dict__`."""
-    slots = inspect.getmembers(cls, lambda item: isinstance(item, MemberDescriptorType))
+    slots = getmembers(cls, lambda item: isinstance(item, MemberDescriptorType))
     names = [name for name, _ in slots if not name.startswith("__")]
     return names + [name for name in _FUNCTION_PARTS if hasattr(cls, name)]
 
@@ -141,5 +139,6 @@ def _is_tool(cls: Any) -> bool:
     return issubclass(cls, Optimizer) or cls.__module__.partition(".")[0] in _TOOLS and not is_layer
 
 
+@lru_cache(256)
 def is_library(module: str | None) -> bool:
     return str(module).partition(".")[0] in _LIBRARIES

@@ -33,8 +33,9 @@ def is_parameter(x: Any) -> bool:
 
 def is_member(x: Any) -> bool:
     """Whether `x` is a Module, a Value, or NumPy's or another library's numbers."""
-    kind = getattr(getattr(x, "dtype", None), "kind", "f") if hasattr(type(x), "__array__") else "O"
-    return isinstance(x, (ModuleBase, Value)) or kind in "biufc"
+    if isinstance(x, (ModuleBase, Value)):
+        return True
+    return hasattr(type(x), "__array__") and getattr(getattr(x, "dtype", 0), "kind", "f") in "biufc"
 
 
 @dataclass(slots=True)
@@ -113,29 +114,29 @@ def first_places(root: Any) -> list[Place]:
 
 def within(place: Place) -> list[Place]:
     """What `place.x` holds, except activations, and the members that its code names."""
-    if type(place.x) is list and all(type(x) in PLAIN or _is_plain_row(x) for x in place.x):
+    x = place.x
+    if type(x) is list and len(x) > 1000 and all(map(_is_plain, x)):
         return []  # a quick way past a tokenizer's 50,000 pairs of words
-    held = [
-        place.below(key, x)
-        for key, x in children(place.x)
-        if type(x) not in PLAIN
-        and not isinstance(x, (type, ModuleType, FrameType))
-        and key != "_roles"
+    inner = [
+        place.below(key, y)
+        for key, y in children(x)
+        if type(y) not in PLAIN and not isinstance(y, (type, ModuleType, FrameType))
     ]
-    return [child for child in held if child.role != "activation"] + _named_in_code(place)
+    inner = [p for p in inner if p.role != "activation" and p.keys != ("_roles",)]
+    code = named_by(x, isinstance(x, ModuleBase))
+    return inner + _named_in_code(place, code) if code else inner
 
 
-def _is_plain_row(x: Any) -> bool:
-    return type(x) in (list, tuple) and PLAIN.issuperset(map(type, x))
+def _is_plain(x: Any) -> bool:
+    return PLAIN.issuperset(map(type, x if type(x) in (list, tuple) else [x]))
 
 
-def _named_in_code(start: Place) -> list[Place]:
+def _named_in_code(start: Place, code: list[tuple[str, Any]]) -> list[Place]:
     """The layers and parameters that globals and class attributes lead to, and a class's arrays.
 
     All else there counts as part of the program: a global array, or a long list of examples.
     """
-    found, seen = [], dict[int, Any]()
-    queue = [(start, named_by(start.x, isinstance(start.x, ModuleBase)))]
+    found, seen, queue = [], dict[int, Any](), [(start, code)]
     for above, items in queue:
         is_class = isinstance(above.x, type) or (above is start and not isfunction(above.x))
         for key, x in items:
@@ -143,11 +144,8 @@ def _named_in_code(start: Place) -> list[Place]:
                 continue
             place = above.below(key, x, in_code=True)
             if is_member(x):
-                if (
-                    isinstance(x, ModuleBase)
-                    or is_parameter(x)
-                    or (is_class and type(x) is np.ndarray)
-                ):
+                is_table = is_class and type(x) is np.ndarray
+                if isinstance(x, ModuleBase) or is_parameter(x) or is_table:
                     found.append(place)
             elif isinstance(x, (type, ModuleType)):  # as in `helpers.encode(x)`
                 queue.append((place, attributes_named(x, above.x)))

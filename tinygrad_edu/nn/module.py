@@ -12,7 +12,7 @@ import numpy as np
 from .. import trees
 from ..engine import Value, clear_gradients, clock, is_leaf
 from ..ops.op import is_ours
-from .members import ModuleBase, Place, first_places, is_parameter, places
+from .members import ModuleBase, first_places, is_parameter, places
 from .outline import outline
 from .roles import check_roles, mark_parameters, set_attribute, watched, wrapped
 from .state import load, state_of, swap_in
@@ -82,17 +82,14 @@ class Module(ModuleBase):
 
     def named_parameters(self) -> list[tuple[str, Value]]:
         """Each parameter once, frozen ones too, with a name such as "layers.0.weight"."""
-        return [(place.name, place.x) for place in self._parameters()]
-
-    def parameters(self) -> list[Value]:
-        return [place.x for place in self._parameters()]
-
-    def _parameters(self) -> list[Place]:
         found = first_places(self)
         if watched.get() is None:  # within forward, activations have not been given their role yet
             check_roles(found)
             mark_parameters(found)
-        return [place for place in found if is_parameter(place.x)]
+        return [(place.name, place.x) for place in found if is_parameter(place.x)]
+
+    def parameters(self) -> list[Value]:
+        return [parameter for _, parameter in self.named_parameters()]
 
     def modules(self) -> list["Module"]:
         """This Module and all those within it."""

@@ -78,10 +78,10 @@ def _run(forward: Any, module: Any, args: Any, options: Any) -> Any:
 
 def _held(module: ModuleBase, name: str) -> list[Place]:
     """The members in one attribute, unless its role is settled."""
-    place = Place(module).below(name, vars(module).get(name))
-    if type(place.x) in PLAIN or place.role in ("activation", "statistic"):
+    x, role = vars(module).get(name), module._roles.get(name, {}).get((name,))
+    if type(x) in PLAIN or role in ("activation", "statistic"):
         return []
-    return places(place, own=True)
+    return places(Place(module).below(name, x), own=True)
 
 
 def _assign_roles(before: list[Place], after: list[Place], start: int, inputs: list[Any]) -> None:
