@@ -180,6 +180,20 @@ def helper(x):
     return OUTSIDE(x)
 
 
+jitted_helper = tg.jit(helper)
+
+
+def test_a_layer_is_found_behind_a_jitted_helper():
+    assert nn.Sequential(lambda x: jitted_helper(x)).parameters() == OUTSIDE.parameters()
+
+
+@pytest.mark.parametrize("key", ["_roles", "__self__"])
+def test_no_key_of_a_dict_is_special(key):
+    model = Holding({key: np.zeros(1)})
+    model.load_state_dict({f"x.{key}": [5]})
+    assert model.x[key] == 5
+
+
 class Helpers:
     @staticmethod
     def apply(x):

@@ -40,15 +40,15 @@ class Module(ModuleBase):
     """
 
     training: bool = True
-    input_columns: tuple[str, ...] | None = None  # of the table that it was fitted on
-    _target_columns: tuple[str, ...] | None = None  # and of its targets
+    input_columns: tuple[str, ...] | None = None  # the columns of the table that it was fitted on
+    _target_columns: tuple[str, ...] | None = None  # and those of its targets
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        for name in {"__init__", "forward", "__call__"} & vars(cls).keys():
-            method, is_init = vars(cls)[name], name == "__init__"
-            if isinstance(method, FunctionType) and (is_init or not is_ours(cls)):
-                setattr(cls, name, wrapped(method, is_init))
+        # The `forward` of our own layers stores no activations, so it is spared the wrapper's time.
+        for name in ["__init__"] if is_ours(cls) else ["__init__", "forward", "__call__"]:
+            if isinstance(method := vars(cls).get(name), FunctionType):
+                setattr(cls, name, wrapped(method, is_init=name == "__init__"))
 
     def forward(self, *args: Any, **options: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} needs a method forward(self, x).")
@@ -69,7 +69,7 @@ class Module(ModuleBase):
     __setattr__ = set_attribute
 
     def __setstate__(self, state: Any) -> None:
-        """What pickle and copy do by default, with roles of its own."""
+        """As pickle and copy do by default, but a copy shares no roles with its original."""
         attributes, slots = state if isinstance(state, tuple) else (state, {})
         for name, x in {**(attributes or {}), **slots}.items():
             object.__setattr__(self, name, x)

@@ -14,6 +14,7 @@ def outline(model: ModuleBase) -> str:
 
 
 def _lines(owner: Place, indent: str, seen: dict[int, str], prefix: str = "") -> Iterator[str]:
+    """`seen` has the name under which each thing was first listed."""
     for place in within(owner):
         x, name = place.x, f"{prefix}{place.keys[-1]}"
         if isinstance(x, np.generic) or (id(x) in seen and not is_member(x)):
@@ -41,7 +42,7 @@ def _heading(x: Any) -> str:
     heading = type(x).__name__ + (f"({', '.join(settings)})" if settings else "")
     parameters = [place.x for place in first_places(x) if is_parameter(place.x)]
     if total := sum(p.size for p in parameters):
-        heading += f", {total:,} parameter{'s' * (total > 1)}"
+        heading += ", 1 parameter" if total == 1 else f", {total:,} parameters"
     if frozen := sum(p.size for p in parameters if not p.requires_grad):
         heading += f" ({frozen:,} frozen)"
     return heading

@@ -21,7 +21,7 @@ import numpy as np
 
 from ..engine import Value, clock, is_leaf
 from .holders import children
-from .members import PLAIN, Keys, ModuleBase, Place, is_member, is_parameter, places
+from .members import PLAIN, ModuleBase, Place, is_member, is_parameter, places
 from .tables import with_ordered_columns
 
 # While a forward runs: each attribute that it may change, with its Module and what it held before.
@@ -85,6 +85,7 @@ def _held(module: ModuleBase, name: str) -> list[Place]:
 
 
 def _assign_roles(before: list[Place], after: list[Place], start: int, inputs: list[Any]) -> None:
+    """Give a role to each Value that a call, which began at `start`, has put in one attribute."""
     stood, old = {place.keys: place.x for place in before}, {id(place.x) for place in before}
     kept = [place for place in after if id(place.x) in old or isinstance(place.x, ModuleBase)]
     in_use = {id(above) for place in kept for above in place.path()}
@@ -97,10 +98,10 @@ def _assign_roles(before: list[Place], after: list[Place], start: int, inputs: l
             continue
         is_lazy = place.keys not in stood and _is_new_leaf(place.x, start, inputs)
         # Mark a whole list, unless it was in use, to cover what later calls append to it.
-        while (up := place.parent) and up.keys and id(up) not in in_use:
-            if not isinstance(up.x, (list, tuple, dict, deque)):
+        for above in list(place.path())[1:-1]:
+            if id(above) in in_use or not isinstance(above.x, (list, tuple, dict, deque)):
                 break
-            place = up
+            place = above
         if place.role != "activation":
             _set_role(place, "lazy" if is_lazy else "activation")
 
@@ -111,7 +112,7 @@ def _set_role(place: Place, role: str) -> None:
 
 
 def _is_new_leaf(x: Value, start: int, inputs: list[Any]) -> bool:
-    """Whether this call made the leaf, and not as `Value(input)`. Zeros or ones match by chance."""
+    """Whether this call made the leaf, and not as `Value(input)`. Equal zeros may be chance."""
     if not is_leaf(x) or x.node.time < start:
         return False
     is_input = any(np.array_equal(x.node.y, a) for a in inputs if isinstance(a, (np.ndarray, list)))
@@ -124,13 +125,11 @@ def _is_result(x: Any) -> bool:
 
 def set_attribute(module: ModuleBase, name: str, x: Any) -> None:
     """`module.name = x`, unless that would take a parameter out of training unnoticed."""
-    is_guarded = name in vars(module)
-    if (attributes := watched.get()) is not None:
+    attributes, is_guarded = watched.get(), name in vars(module)
+    if attributes is not None:  # forward may replace a leaf that it made itself
         _, before = attributes.setdefault((id(module), name), (module, _held(module, name)))
-        is_guarded = bool(before) and before[0].role != "lazy"
+        is_guarded = bool(before) and (name,) not in module._roles.get(name, {})
     if is_guarded:
-        if is_parameter(vars(module).get(name)):
-            _check_is_parameter(module, (name,), x)
         _check_parameters_remain(module, name, x)
     super(ModuleBase, module).__setattr__(name, x)
     if attributes is None:
@@ -153,9 +152,9 @@ def _renew_roles(module: ModuleBase, name: str, x: Any) -> None:
 
 
 def mark_parameters(found: Iterable[Place]) -> None:
-    """Note that they are a Module's, so that `grad(lambda w: layer(x))(layer.weight)` can raise."""
     for place in found:
         if is_leaf(place.x):
+            # By this mark `grad(lambda w: layer(x))(layer.weight)` raises, and does not give 0.
             place.x.node.leaf.in_module = True
             if len(place.keys) > 1 and not place.role:
                 _set_role(place, "parameter")
@@ -177,26 +176,23 @@ def check_roles(found: list[Place]) -> None:
 
 
 def _check_parameters_remain(module: ModuleBase, name: str, attribute: Any) -> None:
-    """Notice `model.weights[0] = w.detach()`."""
-    for keys, role in module._roles.get(name, {}).items():
-        if role == "parameter":
-            x = attribute
-            for key in keys[1:]:
-                if type(x) in (list, tuple) and type(key) is int:
-                    x = x[key] if key < len(x) else None
-                elif type(x) not in PLAIN and not is_member(x):
-                    x = (x if type(x) is dict else dict(children(x))).get(key)
-            _check_is_parameter(module, keys, x)
-
-
-def _check_is_parameter(module: ModuleBase, keys: Keys, x: Any) -> None:
-    if x is not None and not isinstance(x, ModuleBase) and not is_parameter(x):
-        name, w = ".".join(map(str, keys)), f".{keys[0]}" if len(keys) == 1 else "w"
+    """Raise unless `attribute` has a parameter wherever `module.name` has had one."""
+    guarded = [keys for keys, role in module._roles.get(name, {}).items() if role == "parameter"]
+    for keys in [(name,)] if is_parameter(vars(module).get(name)) else guarded:
+        x = attribute
+        for key in keys[1:]:
+            if type(x) in (list, tuple) and type(key) is int:
+                x = x[key] if key < len(x) else None
+            elif type(x) not in PLAIN and not is_member(x):
+                x = (x if type(x) is dict else dict(children(x))).get(key)
+        if x is None or isinstance(x, ModuleBase) or is_parameter(x):
+            continue
+        path, w = ".".join(map(str, keys)), f".{name}" if len(keys) == 1 else "w"
         kind = "a computed or detached Value" if isinstance(x, Value) else "plain numbers"
         raise TypeError(
-            f"{type(module).__name__}.{name} is a parameter, and {kind} in its place would never "
+            f"{type(module).__name__}.{path} is a parameter, and {kind} in its place would never "
             f"be trained. To change its numbers write {w}.data = ..., to freeze it "
             f"{w}.requires_grad = False, and to run the model with other weights "
-            f"nn.functional_call(model, {{{name!r}: w}}, x). If it is a recurrent state, start it "
+            f"nn.functional_call(model, {{{path!r}: w}}, x). If it is a recurrent state, start it "
             "as None or as an array."
         )

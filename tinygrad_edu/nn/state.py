@@ -18,13 +18,14 @@ Tied = list[Place]  # the places that hold one and the same array or Value
 
 
 def by_name(model: ModuleBase) -> dict[str, Tied]:
-    """As in PyTorch, a tied weight stands under each of its names. A closure's adds no name."""
+    """As in PyTorch, a tied weight has each of its names. Only direct places add further ones."""
     named, groups = dict[str, Tied](), dict[int, Tied]()
     for place in places(model, every_name=True):
         if not isinstance(place.x, ModuleBase):
             # Equal scalars may be one object, as np.True_ is, but that does not tie them.
             tied = [] if isinstance(place.x, np.generic) else groups.setdefault(id(place.x), [])
-            if (place.direct or not tied) and named.setdefault(place.name, tied) is not tied:
+            adds_name = place.direct or not tied
+            if adds_name and named.setdefault(place.name, tied) is not tied:
                 raise ValueError(
                     f"Two parts of this {type(model).__name__} have the name {place.name!r}, so "
                     "one would be lost. Use keys that print differently and have no dots."
@@ -76,15 +77,13 @@ def load(
             "array or NumPy scalar that a model merely caches is saved too: delete it first."
         )
     arrays = _one_name_each(named, {name: as_numbers(x, name) for name, x in state.items()})
-    loaded = [
-        (named[name], _converted(name, x, named[name][0].x, copy)) for name, x in arrays.items()
-    ]
-    for tied, numbers in loaded:
-        if is_parameter(old := tied[0].x):
+    arrays = {name: _converted(name, x, named[name][0].x, copy) for name, x in arrays.items()}
+    for name, numbers in arrays.items():
+        if is_parameter(old := named[name][0].x):
             assign([old], [read_only(numbers)])
         else:  # in the old array's place, not into it: the user may hold that array too
             new = as_value(numbers) if isinstance(old, Value) else numbers
-            for place in tied:
+            for place in named[name]:
                 place.put(new)
 
 
@@ -103,7 +102,8 @@ def _one_name_each(named: dict[str, Tied], given: Mapping[str, Any]) -> dict[str
     """`given` without the further names of a tied weight, which must agree with the first."""
     first: dict[int, str] = {}
     for name, x in given.items():
-        y = given[other := first.setdefault(id(named[name]), name)]
+        other = first.setdefault(id(named[name]), name)
+        y = given[other]
         are_arrays = type(x) is type(y) is np.ndarray
         if x is not y and not (are_arrays and np.array_equal(x, y, equal_nan=True)):
             raise ValueError(f"{name!r} differs from {other!r}, but the model ties them. Pass one.")
@@ -140,22 +140,17 @@ def swap_in(model: ModuleBase, params: Mapping[str, Any], undo: ExitStack) -> No
     for place in first_places(model):
         if isinstance(place.x, ModuleBase):
             undo.callback(_restore, place.x, dict(vars(place.x)))
-    given = {id(named[name]): name for name in _one_name_each(named, params)}
-    weights = set(stand_ins.get())
-    for key, tied in {id(tied): tied for tied in named.values()}.items():
-        own = tied[0].x
-        if key in given:
-            x = _stand_in(given[key], params[given[key]], own)
-        elif isinstance(own, np.ndarray) and own.flags.writeable:
-            x = own.copy()  # forward may write to it
-        else:
-            continue
-        if is_parameter(own):
-            weights.add(id(x))
+    # Arrays are swapped for copies, since forward may write to them.
+    arrays = [tied for tied in named.values() if isinstance(tied[0].x, np.ndarray)]
+    swaps = [(tied, tied[0].x.copy()) for tied in arrays if tied[0].x.flags.writeable]
+    for name, x in _one_name_each(named, params).items():
+        swaps.append((named[name], _stand_in(name, x, named[name][0].x)))
+    weights = {id(x) for tied, x in swaps if is_parameter(tied[0].x)}
+    undo.callback(stand_ins.reset, stand_ins.set(stand_ins.get() | weights))
+    for tied, x in swaps:
         for place in tied:
-            undo.callback(place.put, own)
+            undo.callback(place.put, place.x)
             place.put(x)
-    undo.callback(stand_ins.reset, stand_ins.set(frozenset(weights)))
 
 
 def _stand_in(name: str, given: Any, own: Any) -> Any:

@@ -9,17 +9,12 @@ def columns_of(table: Any) -> tuple[str, ...] | None:
     return tuple(map(str, table.columns)) if hasattr(type(table), "columns") else None
 
 
-def remember_columns(model: Any, table: Any) -> None:
-    """Have `model` put later tables in the order of this one."""
-    model.input_columns = model.input_columns or columns_of(table)
-
-
 def with_ordered_columns(model: Any, args: Any, options: Any) -> tuple[Any, Any]:
     """The arguments of a call, with the first in the order of the table that `model` learned."""
-    how = model.input_columns, type(model).__name__
+    columns, who = model.input_columns, type(model).__name__
     if args:
-        return (in_column_order(args[0], *how), *args[1:]), options
-    return args, {name: in_column_order(x, *how) for name, x in options.items()}
+        return (in_column_order(args[0], columns, who), *args[1:]), options
+    return args, {name: in_column_order(x, columns, who) for name, x in options.items()}
 
 
 def in_column_order(table: Any, columns: Sequence[str] | None, who: str) -> Any:
@@ -42,4 +37,4 @@ def in_column_order(table: Any, columns: Sequence[str] | None, who: str) -> Any:
             "Select the same columns, or pass table.to_numpy() to go by position."
         )
     order = [position[name] for name in columns]
-    return getattr(table, "iloc", table)[order if is_row else (slice(None), order)]
+    return table.iloc[order] if is_row else getattr(table, "iloc", table)[:, order]

@@ -72,12 +72,13 @@ def _load(model: Module, arrays: dict[str, Array], metadata: dict[str, str]) -> 
     load(model, arrays | scalars, may_lack=lambda place: False, copy=False)
     for name, module in _modules(model):
         for key, attribute in ("columns", "input_columns"), ("targets", "_target_columns"):
-            if (columns := tuple(extras[key].get(name, ())) or None) != getattr(module, attribute):
+            columns = tuple(extras[key].get(name, ())) or None
+            if columns != getattr(module, attribute):
                 vars(module)[attribute] = columns
 
 
 def _is_left_out_by_others(place: Place) -> bool:
-    """PyTorch, and our releases up to 0.1.1, save only the parameters and arrays in plain sight."""
+    """PyTorch, and our releases up to 0.1.1, save only parameters and arrays in direct places."""
     x = place.x
     is_kept = isinstance(x, np.ndarray) or (is_parameter(x) and not x.node.leaf.thawed)
     return not (place.direct and is_kept)
@@ -110,17 +111,16 @@ def _read(path: FilePath) -> tuple[dict[str, Array], dict[str, str]]:
         with layout:  # which has the file mapped into memory until it is closed
             names, metadata = layout.offset_keys(), layout.metadata() or {}
             entries = [(x.get_dtype(), x.get_shape()) for x in map(layout.get_slice, names)]
-        file.seek(8 + int.from_bytes(file.read(8), "little"))  # no gaps are allowed from here on
-        return {name: _next_array(file, name, *x) for name, x in zip(names, entries)}, metadata
-
-
-def _next_array(file: Any, name: str, dtype: str, shape: list[int]) -> Array:
-    if dtype not in _DTYPES:
-        raise ValueError(f"{name!r} has the dtype {dtype}, which cannot be read. Use F32.")
-    numbers = np.fromfile(file, _DTYPES[dtype], math.prod(shape))
-    if dtype == "BF16":  # NumPy has no bfloat16, but it is the upper half of a float32
-        numbers = (numbers.astype(np.uint32) << 16).view(np.float32)
-    return numbers.reshape(shape)
+        file.seek(8 + int.from_bytes(file.read(8), "little"))  # the arrays follow, with no gaps
+        arrays = {}
+        for name, (dtype, shape) in zip(names, entries):
+            if dtype not in _DTYPES:
+                raise ValueError(f"{name!r} has the dtype {dtype}, which cannot be read. Use F32.")
+            x = np.fromfile(file, _DTYPES[dtype], math.prod(shape))
+            if dtype == "BF16":  # NumPy has no bfloat16, but it is the upper half of a float32
+                x = (x.astype(np.uint32) << 16).view(np.float32)
+            arrays[name] = x.reshape(shape)
+    return arrays, metadata
 
 
 def _check_arguments(who: str, model: Any, path: Any) -> None:
