@@ -408,6 +408,14 @@ def test_an_activation_stays_one_when_it_is_detached_outside_or_pickled():
     assert len(model.parameters()) == 3
 
 
+def test_a_deleted_activation_leaves_its_name_free_for_numbers_that_are_saved():
+    model = Keeping(restart_then_update)
+    model([1.0, 2.0])
+    del model.h
+    model.h = Value(1.0).detach()
+    assert "h" in model.state_dict()
+
+
 @pytest.mark.parametrize("start", [np.zeros(2), np.float64(0), Value([0, 0]).detach()])
 def test_a_statistic_that_forward_updates_is_saved(start):
     def update(model, x, h):

@@ -125,12 +125,15 @@ def _is_result(x: Any) -> bool:
 
 def set_attribute(module: ModuleBase, name: str, x: Any) -> None:
     """`module.name = x`, unless that would take a parameter out of training unnoticed."""
-    attributes, is_guarded = watched.get(), name in vars(module)
-    if attributes is not None:  # forward may replace a leaf that it made itself
-        _, before = attributes.setdefault((id(module), name), (module, _held(module, name)))
-        is_guarded = bool(before) and (name,) not in module._roles.get(name, {})
-    if is_guarded:
+    if name not in vars(module):
+        module._roles.pop(name, None)  # left by an attribute that was deleted
+    attributes = watched.get()
+    if attributes is None:
         _check_parameters_remain(module, name, x)
+    else:
+        _, before = attributes.setdefault((id(module), name), (module, _held(module, name)))
+        if before and (name,) not in module._roles.get(name, {}):  # a lazy leaf may be replaced
+            _check_parameters_remain(module, name, x)
     super(ModuleBase, module).__setattr__(name, x)
     if attributes is None:
         _renew_roles(module, name, x)

@@ -18,7 +18,7 @@ Tied = list[Place]  # the places that hold one and the same array or Value
 
 
 def by_name(model: ModuleBase) -> dict[str, Tied]:
-    """As in PyTorch, a tied weight has each of its names. Only direct places add further ones."""
+    """As in PyTorch, a tied weight has each of its names. A closure over it adds none."""
     named, groups = dict[str, Tied](), dict[int, Tied]()
     for place in places(model, every_name=True):
         if not isinstance(place.x, ModuleBase):
@@ -60,13 +60,8 @@ def load(
 ) -> None:
     """Put all of `state` in `model`, or raise and put none."""
     named = by_name(model)
-    for name, x in state.items():
-        if (
-            isinstance(x, np.generic)
-            and name not in named
-            and (place := _scalar_place(model, name))
-        ):
-            named[name] = [place]
+    scalars = [name for name in state if name not in named and isinstance(state[name], np.generic)]
+    named |= {name: [place] for name in scalars if (place := _scalar_place(model, name))}
     given = {id(named[name]) for name in state if name in named}
     missing = [name for name, tied in named.items() if not (id(tied) in given or may_lack(tied[0]))]
     extra = [name for name in state if name not in named]
