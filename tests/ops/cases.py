@@ -14,8 +14,8 @@ from scipy import special
 from tests.ops.draw import call
 from tinygrad_edu import nn
 from tinygrad_edu.nn.layers import linear, unbiased
-from tinygrad_edu.ops.cumulative import product_of_others, recurrence
-from tinygrad_edu.ops.determinants import cofactors
+from tinygrad_edu.ops.linalg import cofactors
+from tinygrad_edu.ops.reductions import product_of_others, recurrence
 from tinygrad_edu.ops.special import polygamma
 from tinygrad_edu.ops.undefined import checked, multiply_no_nan, norm_gradient
 

@@ -1,5 +1,7 @@
 """The many ways in which people spell things in NumPy, which random calls would seldom draw."""
 
+import re
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -107,10 +109,10 @@ def test_what_has_no_rule_is_a_type_error(code):
 
 
 @each(MISTAKES)
-def test_what_numpy_rejects_is_rejected_by_name(code):
+def test_what_numpy_rejects_is_rejected_by_name_or_in_numpys_words(code):
     with pytest.raises((ValueError, TypeError, IndexError)) as numpys:
         eval(code, CONSTANTS | ARRAYS)
-    with pytest.raises(numpys.type, match=r"^\w+: "):
+    with pytest.raises(numpys.type, match=rf"^\w+: |^{re.escape(str(numpys.value))}$"):
         eval(code, CONSTANTS | values())
 
 

@@ -14,7 +14,7 @@ from tests.ops.draw import Draw
 from tests.ops.test_properties import Trial
 from tests.show.reading import LABELS
 from tinygrad_edu import Value, nn
-from tinygrad_edu.ops.determinants import cofactors
+from tinygrad_edu.ops.linalg import cofactors
 
 FUNCTIONS = {
     "np": np,

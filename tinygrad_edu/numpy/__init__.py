@@ -1,18 +1,75 @@
 """NumPy, for code that makes arrays from Values: `import tinygrad_edu.numpy as np`.
 
-Every name means what it means in NumPy. Those that NumPy hands to a Value are only wrapped, so
-that they take lists of Values too (`lists.py`). The few that it cannot are replaced (`makers.py`).
+Every name means what it means in NumPy. The functions that take Values are wrapped, so that they
+take lists of Values too. Those below make arrays, and NumPy never hands such a call to a Value.
 """
 
-from functools import partial
+from functools import partial, wraps
+from typing import Any
 
 import numpy
 
+from ..engine import Value, as_value
+from ..ops import joining, selection
+from ..ops.op import holds_value, shaped
+from ..ops.shape import as_array, new_array
+from ..transforms.linearization import is_inside_transform
 from . import linalg as linalg
-from . import makers
-from .lists import taking_lists
+from .lists import Function, overload, taking_lists
 
-__all__ = numpy.__all__
 globals().update(taking_lists(numpy, __name__))
-globals().update({name: f for name, f in vars(makers).items() if name in __all__})
-__getattr__, __dir__ = partial(getattr, numpy), numpy.__dir__
+__all__, __getattr__, __dir__ = numpy.__all__, partial(getattr, numpy), numpy.__dir__
+
+
+def _writable(make: Function) -> Function:
+    """Inside a transform, a new array of floats is a constant Value, so Values can go into it."""
+
+    @wraps(make)
+    def function(*args: Any, **options: Any) -> Any:
+        made = make(*args, **options)
+        is_floats = type(made) is numpy.ndarray and made.dtype in (numpy.float32, numpy.float64)
+        return as_value(made) if is_floats and is_inside_transform() else made
+
+    return function
+
+
+def _full(shape: Any, fill_value: Value, dtype: Any = None) -> Any:
+    return numpy.broadcast_to(as_array(fill_value, dtype), shape).copy()
+
+
+def _full_like(a: Any, fill_value: Any, dtype: Any = None, **options: Any) -> Any:
+    return numpy.full_like(as_value(a), fill_value, dtype=dtype or shaped(a).dtype, **options)
+
+
+_contiguous = partial(as_array, order="C", ndmin=1)
+array, full = _writable(overload(numpy.array, new_array)), _writable(overload(numpy.full, _full))
+asarray, asanyarray = overload(numpy.asarray, as_array), overload(numpy.asanyarray, as_array)
+ascontiguousarray = overload(numpy.ascontiguousarray, _contiguous)
+zeros, ones, empty = _writable(numpy.zeros), _writable(numpy.ones), _writable(numpy.empty)
+eye, identity = _writable(numpy.eye), _writable(numpy.identity)
+zeros_like = _writable(overload(numpy.zeros_like))
+ones_like, empty_like = _writable(overload(numpy.ones_like)), _writable(overload(numpy.empty_like))
+full_like = _writable(overload(numpy.full_like, _full_like))
+select = overload(numpy.select, selection.select, takes_several=True)  # for a Value as `default`
+
+
+def isscalar(element: Any) -> bool:
+    return element.ndim == 0 if isinstance(element, Value) else numpy.isscalar(element)
+
+
+class _Concatenator:
+    """np.r_ or np.c_. NumPy's own is run on the entries' positions, to learn where each goes."""
+
+    def __init__(self, theirs: Any) -> None:
+        self.theirs = theirs
+
+    def __getitem__(self, key: Any) -> Any:
+        if not holds_value(key):
+            return self.theirs[key]
+        items = list(key) if isinstance(key, tuple) else [key]
+        directive = [items.pop(0)] if isinstance(items[0], str) else []  # such as "1,2"
+        parts = [shaped(numpy.r_[x] if isinstance(x, slice) else x) for x in items]
+        return joining.rearranged(lambda places: self.theirs[(*directive, *places)], parts)
+
+
+r_, c_ = _Concatenator(numpy.r_), _Concatenator(numpy.c_)

@@ -18,20 +18,19 @@ _TAKE_SEVERAL |= {np.linalg.multi_dot}
 _IGNORED = {"like", "check_finite", "overwrite_a", "overwrite_b"}
 
 
-def _each_stacked(x: Any) -> Any:
-    return [stacked(item) for item in x] if isinstance(x, (list, tuple)) else x
+def overload(theirs: Function, ours: Any = None, takes_several: bool = False) -> Function:
+    """`theirs`, but lists of Values are stacked, and a call with a Value goes to `ours`, if any."""
 
-
-def overload(theirs: Function, ours: Function, takes_several: bool = False) -> Function:
-    """A function that is `theirs`, but runs `ours` if it is given Values or lists of them."""
-    prepare = _each_stacked if takes_several else stacked
+    def prepare(x: Any) -> Any:
+        is_several = takes_several and isinstance(x, (list, tuple))
+        return [stacked(item) for item in x] if is_several else stacked(x)
 
     @functools.wraps(theirs)
     def function(*args: Any, **options: Any) -> Any:
         given = {name: prepare(x) for name, x in options.items() if name not in _IGNORED}
         if not holds_value((*args, *given.values())):
             return theirs(*args, **options)
-        return ours(*map(prepare, args), **given)
+        return (ours or theirs)(*map(prepare, args), **given)
 
     return function
 
@@ -40,11 +39,10 @@ class Ufunc:
     """A ufunc that also takes lists. It equals NumPy's own, and has its methods and attributes."""
 
     def __init__(self, ufunc: np.ufunc) -> None:
-        self._ufunc, self._call, self.__doc__ = ufunc, overload(ufunc, ufunc), ufunc.__doc__
         vars(self).update({name: getattr(ufunc, name) for name in dir(ufunc) if name[0] != "_"})
-        for method in (ufunc.reduce, ufunc.accumulate, ufunc.outer):
-            setattr(self, method.__name__, overload(method, method))
-        self.__name__ = ufunc.__name__
+        self._ufunc, self.__name__, self.__doc__ = ufunc, ufunc.__name__, ufunc.__doc__
+        self._call, self.reduce = overload(ufunc), overload(ufunc.reduce)
+        self.outer, self.accumulate = overload(ufunc.outer), overload(ufunc.accumulate)
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         return self._call(*args, **options)

@@ -1,93 +1,72 @@
 """The mathematics: each op's forward function beside its derivative rules, by family.
 
 A name that NumPy also has replaces NumPy's on a Value: `np.tanh(v)` runs `elementwise.tanh(v)`.
+`compositions.py` has tables of the functions that need no rule, being made of others.
 """
 
 import functools
-import itertools
+import importlib
 import sys
-from collections.abc import Callable
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from . import (
-    cumulative,
-    determinants,
-    elementwise,
-    factorizations,
-    indexing,
-    joining,
-    linalg,
-    polynomials,
-    products,
-    rearranging,
-    reductions,
-    selection,
-    shape,
-    statistics,
-)
+from .compositions import COMPOSITIONS, ufunc_method
 from .errors import scipy_advice
-from .nondifferentiable import ABOUT_LAYOUT, NON_DIFFERENTIABLE
-from .op import Op
+from .op import NonDifferentiable, Op, numbers_of
 
 __all__ = ["ABOUT_LAYOUT", "DIFFERENTIABLE", "NON_DIFFERENTIABLE", "Op", "lookup", "scipy_advice"]
 
 
-def _paired_by_name(namespace: ModuleType, *families: ModuleType) -> dict[Any, Callable[..., Any]]:
-    """{np.tanh: elementwise.tanh, ...}, for each name that `namespace` and a family share."""
+def _paired_by_name(library: Any, *families: str) -> dict[Any, Any]:
+    """{np.tanh: elementwise.tanh, ...}, for each name that `library` and one of our files share."""
     return {
-        getattr(namespace, name): ours
+        getattr(library, name): ours
         for family in families
-        for name, ours in vars(family).items()
-        if name in namespace.__all__ and callable(ours)
+        for name, ours in vars(importlib.import_module(f".{family}", __name__)).items()
+        if name in library.__all__ and callable(ours)
     }
 
 
+def _never_traced(function: Any, a: Any) -> Any:
+    return function(numbers_of(a, f"np.{function.__name__}, whose shape depends on the data,"))
+
+
 DIFFERENTIABLE = {
-    **_paired_by_name(np, elementwise, selection, indexing, shape, joining, rearranging),
-    **_paired_by_name(np, reductions, cumulative, statistics, products, polynomials),
-    **_paired_by_name(np.linalg, linalg, determinants, factorizations),
-    np.lib.stride_tricks.sliding_window_view: rearranging.sliding_window_view,
+    **_paired_by_name(np, "elementwise", "selection", "indexing", "shape", "joining"),
+    **_paired_by_name(np, "reductions", "statistics", "products", "calculus"),
+    **_paired_by_name(np.linalg, "linalg", "factorizations"),
+    **COMPOSITIONS,
 }
+
+# These answer a question about the entries. The answer is plain NumPy, with no gradient.
+_QUESTIONS = """
+    equal not_equal less less_equal greater greater_equal isclose allclose array_equal array_equiv
+    isnan isinf isfinite isposinf isneginf signbit isreal iscomplex isin any all count_nonzero
+    logical_and logical_or logical_xor logical_not bitwise_and bitwise_or bitwise_xor invert
+    argmax argmin nanargmax nanargmin argsort argpartition searchsorted digitize"""
+NON_DIFFERENTIABLE = {
+    **{getattr(np, name): NonDifferentiable(getattr(np, name)) for name in _QUESTIONS.split()},
+    np.linalg.matrix_rank: NonDifferentiable(np.linalg.matrix_rank),
+    **{f: functools.partial(_never_traced, f) for f in (np.nonzero, np.flatnonzero, np.argwhere)},
+}
+
+# These read no entry, only a shape or a dtype, so they are NumPy's own on any array like the Value.
+_LAYOUT = """shape ndim size result_type iscomplexobj isrealobj zeros_like ones_like empty_like
+    full_like diag_indices_from tril_indices_from triu_indices_from"""
+ABOUT_LAYOUT = {getattr(np, name) for name in _LAYOUT.split()}
 
 
 @functools.cache
-def special_functions() -> dict[Any, Callable[..., Any]]:
-    from . import special
-
-    return _paired_by_name(sys.modules["scipy.special"], special)
+def special_functions() -> dict[Any, Any]:
+    return _paired_by_name(sys.modules["scipy.special"], "special")
 
 
-def lookup(function: Any) -> Callable[..., Any] | None:
+def lookup(function: Any) -> Any:
     """Our version of a function of NumPy or SciPy, or None if it has no rule."""
     ours = DIFFERENTIABLE.get(function) or NON_DIFFERENTIABLE.get(function)
-    if ours is None and isinstance(ufunc := getattr(function, "__self__", None), np.ufunc):
-        return _ufunc_method(ufunc, function.__name__)
+    if ours is None and isinstance(getattr(function, "__self__", None), np.ufunc):
+        return ufunc_method(function, has_rule=function.__self__ in DIFFERENTIABLE)
     if ours is None and "scipy.special" in sys.modules:
         return special_functions().get(function)
     return ours
-
-
-_SAME_AS: dict[Any, Callable[..., Any]] = {
-    np.add.reduce: reductions.sum,
-    np.multiply.reduce: reductions.prod,
-    np.maximum.reduce: reductions.max,
-    np.minimum.reduce: reductions.min,
-    np.add.accumulate: cumulative.cumsum,
-    np.multiply.accumulate: cumulative.cumprod,
-}
-
-
-def _ufunc_method(ufunc: np.ufunc, name: str) -> Callable[..., Any] | None:
-    def accumulate(a: Any, axis: int = 0) -> Any:
-        return np.stack(list(itertools.accumulate(np.moveaxis(a, axis, 0), ufunc)), axis)
-
-    if function := _SAME_AS.get(getattr(ufunc, name)):
-        return lambda a, axis=0, **options: function(a, axis, **options)
-    if name == "outer":
-        return lambda a, b: ufunc(np.reshape(a, np.shape(a) + (1,) * np.ndim(b)), b)
-    if name == "reduce" and ufunc in DIFFERENTIABLE:
-        return lambda a, axis=0: functools.reduce(ufunc, reductions.merge_axes(a, axis).T).T
-    return accumulate if name == "accumulate" and ufunc in DIFFERENTIABLE else None

@@ -5,10 +5,11 @@ In every rule, `g` is the gradient arriving from above, `y` the op's output, and
 
 import math
 import operator
+from functools import partial
 
 import numpy as np
 
-from .op import Array, Op
+from .op import Array, Op, Rule
 from .undefined import direction, norm_gradient
 
 LOG_2, LOG_10 = math.log(2), math.log(10)
@@ -42,19 +43,15 @@ def _power_rule(g: Array, y: Array, x: Array, n: float) -> Array:
     return g * n * (x if n == 2 else fixed_power(x, n=n - 1))
 
 
-def _in_dtype_of(x: Array, y: Array) -> Array:
-    """`x` in the dtype of `y`: the log of a float32 constant has too few digits for float64."""
-    return x if x.dtype == y.dtype else x.astype(y.dtype)
-
-
 def _base_rule(g: Array, y: Array, a: Array, b: Array) -> Array:
     # a**0 is constant even at a = 0, where b * a**(b - 1) would be zero times infinity.
-    return g * b * a ** np.where((a == 0) & (b == 0), 1, _in_dtype_of(b, y) - 1)
+    return g * b * a ** np.where((a == 0) & (b == 0), 1, b.astype(y.dtype, copy=False) - 1)
 
 
 def _exponent_rule(g: Array, y: Array, a: Array, b: Array) -> Array:
-    # 0**b is constant for b > 0, where y * log(a) would be zero times infinity.
-    return g * y * np.log(np.where(a == 0, 1, _in_dtype_of(a, y)))
+    # 0**b is constant for b > 0, where y * log(a) would be zero times infinity. The cast is for a
+    # float32 base, whose log would have too few digits for a float64 result.
+    return g * y * np.log(np.where(a == 0, 1, a.astype(y.dtype, copy=False)))
 
 
 fixed_power: Op = Op("power", _fixed_power, _power_rule)
@@ -79,20 +76,19 @@ def _sigmoid(x: Array) -> Array:
         return 1 / (1 + np.exp(-x))
 
 
+def symmetric(rule: Rule) -> tuple[Rule, Rule]:
+    """The two rules of a function with f(a, b) = f(b, a), from the rule for `a`."""
+    return rule, lambda g, y, a, b: rule(g, y, b, a)
+
+
+def _logaddexp_rule(g: Array, y: Array, a: Array, b: Array, log_base: float = 1) -> Array:
+    gap = a - np.where(y == -np.inf, 0, b)  # if both are -inf, a - b is NaN, but the slope is 0
+    return g * sigmoid(gap if log_base == 1 else gap * log_base)
+
+
 sigmoid = Op("sigmoid", _sigmoid, lambda g, y, x: g * y * (1 - y))
-# If a and b are both -inf, a - b would be NaN. With 0 in place of the other, both slopes are 0.
-logaddexp = Op(
-    "logaddexp",
-    np.logaddexp,
-    lambda g, y, a, b: g * sigmoid(a - np.where(y == -np.inf, 0, b)),
-    lambda g, y, a, b: g * sigmoid(b - np.where(y == -np.inf, 0, a)),
-)
-logaddexp2 = Op(
-    "logaddexp2",
-    np.logaddexp2,
-    lambda g, y, a, b: g * sigmoid((a - np.where(y == -np.inf, 0, b)) * LOG_2),
-    lambda g, y, a, b: g * sigmoid((b - np.where(y == -np.inf, 0, a)) * LOG_2),
-)
+logaddexp = Op("logaddexp", np.logaddexp, *symmetric(_logaddexp_rule))
+logaddexp2 = Op("logaddexp2", np.logaddexp2, *symmetric(partial(_logaddexp_rule, log_base=LOG_2)))
 
 sin = Op("sin", np.sin, lambda g, y, x: g * np.cos(x))
 cos = Op("cos", np.cos, lambda g, y, x: -g * np.sin(x))
@@ -105,7 +101,7 @@ rad2deg = degrees = Op("rad2deg", np.rad2deg, lambda g, y, x: np.rad2deg(g))
 
 
 def sinc(x: Array) -> Array:
-    # Near 0 the slopes of sin(t) / t lose their digits to cancellation, so its series stands in.
+    # Near 0 the derivatives of sin(t) / t lose their digits, so its Taylor series is used there.
     t = np.pi * x
     near = np.abs(t) < 0.5
     small, large = np.where(near, t, 0), np.where(near, 1, t)
@@ -120,26 +116,15 @@ arctan = Op("arctan", np.arctan, lambda g, y, x: g / (1 + x**2))
 arcsinh = Op("arcsinh", np.arcsinh, lambda g, y, x: g / np.hypot(1, x))
 arccosh = Op("arccosh", np.arccosh, lambda g, y, x: g / np.sqrt(x - 1) / np.sqrt(x + 1))
 arctanh = Op("arctanh", np.arctanh, lambda g, y, x: g / ((1 - x) * (1 + x)))
-
-hypot = Op(
-    "hypot",
-    np.hypot,
-    lambda g, y, a, b: norm_gradient(g, a, y),
-    lambda g, y, a, b: norm_gradient(g, b, y),
-)
+hypot = Op("hypot", np.hypot, *symmetric(lambda g, y, a, b: norm_gradient(g, a, y)))
 
 
-def _over_square(x: Array, radius: Array) -> Array:
-    """x / radius**2, without the square that would overflow; 0 at the origin."""
-    return direction(direction(x, radius), radius)
+def _angle_rule(g: Array, y: Array, a: Array, b: Array) -> Array:
+    radius = np.hypot(a, b)  # the slope is b / radius**2, but that square could overflow
+    return g * direction(direction(b, radius), radius)
 
 
-arctan2 = Op(
-    "arctan2",
-    np.arctan2,
-    lambda g, y, a, b: g * _over_square(b, np.hypot(a, b)),
-    lambda g, y, a, b: -g * _over_square(a, np.hypot(a, b)),
-)
+arctan2 = Op("arctan2", np.arctan2, _angle_rule, lambda g, y, a, b: _angle_rule(-g, y, b, a))
 
 
 def zero_rule(g: Array, y: Array, *inputs: Array, **options: int) -> Array:
@@ -155,11 +140,4 @@ rint = Op("rint", np.rint, zero_rule)
 floor_divide = Op("floor_divide", operator.floordiv, zero_rule, zero_rule)
 copysign = Op("copysign", np.copysign, lambda g, y, a, b: g * np.sign(a) * np.sign(y), zero_rule)
 heaviside = Op("heaviside", np.heaviside, zero_rule, lambda g, y, x, at_zero: g * (x == 0))
-_round = Op("round", np.round, zero_rule)
-
-
-def round(a: Array, decimals: int = 0) -> Array:
-    return _round(a, decimals=decimals)
-
-
-around = round
+rounded = Op("round", np.round, zero_rule)

@@ -4,11 +4,11 @@ An op has one output, so `eigh` and `svd` pack their factors into one array, whi
 """
 
 from collections import namedtuple
-from functools import partial
 from typing import Any
 
 import numpy as np
 
+from .joining import array_split
 from .op import Array, Op, no_rule
 from .undefined import direction, qr_of_dependent_columns, vectors_of_repeated_values
 
@@ -34,7 +34,14 @@ def _cholesky_rule(g: Array, y: Array, a: Array) -> Array:
     return _fold_lower(inverse.mT @ (y.mT @ g * lower) @ inverse)
 
 
+def _q_rule(g: Array, q: Array, a: Array) -> Array:
+    r, m = np.triu(q.mT @ a), -g.mT @ q
+    r = np.where(np.eye(r.shape[-1], dtype=bool) & (r == 0), 1, r)  # `qr` gives these slope NaN
+    return np.linalg.solve(r, (g + q @ mirror_lower(m)).mT).mT
+
+
 _cholesky = Op("cholesky", np.linalg.cholesky, _cholesky_rule)
+_q = Op("qr", lambda a: np.linalg.qr(a).Q, _q_rule)
 
 
 def cholesky(a: Array, *, upper: bool = False) -> Array:
@@ -45,15 +52,6 @@ def _tolerance(values: Array) -> Array:
     """How far apart rounding alone can put two equal entries along the last axis."""
     largest = np.abs(values).max(axis=-1, keepdims=True, initial=0)
     return largest * (4 * np.finfo(values.dtype).eps * values.shape[-1] ** 0.5)
-
-
-def _q_rule(g: Array, q: Array, a: Array) -> Array:
-    r, m = np.triu(q.mT @ a), -g.mT @ q
-    r = np.where(np.eye(r.shape[-1], dtype=bool) & (r == 0), 1, r)  # `qr` gives these slope NaN
-    return np.linalg.solve(r, (g + q @ mirror_lower(m)).mT).mT
-
-
-_q = Op("qr", lambda a: np.linalg.qr(a).Q, _q_rule)
 
 
 def qr(a: Array, mode: str = "reduced") -> Any:
@@ -100,17 +98,6 @@ def _eigh_rule(g: Array, y: Array, a: Array, UPLO: str) -> Array:
     return share if UPLO in "Ll" else share.mT
 
 
-_eigh = Op("eigh", _packed_eigh, _eigh_rule)
-
-
-def eigh(a: Array, UPLO: str = "L") -> EighResult:
-    return _eigh_factors(_eigh(a, UPLO=UPLO))
-
-
-def eigvalsh(a: Array, UPLO: str = "L") -> Array:
-    return eigh(a, UPLO).eigenvalues
-
-
 def _packed_svd(a: Array, full: bool) -> Array:
     u, s, vh = np.linalg.svd(a, full)
     return np.concatenate([x.reshape(*s.shape[:-1], -1) for x in (u, s, vh)], axis=-1)
@@ -120,7 +107,7 @@ def _unpack_svd(y: Array, a: Array, full: bool) -> tuple[Array, Array, Array]:
     *stack, m, n = a.shape
     k = min(m, n)
     columns, rows = (m, n) if full else (k, k)
-    u, s, vh = np.split(y, [m * columns, m * columns + k], axis=-1)
+    u, s, vh = array_split(y, [m * columns, m * columns + k], axis=-1)
     return u.reshape(*stack, m, columns), s, vh.reshape(*stack, rows, n)
 
 
@@ -152,13 +139,14 @@ def _svd_rule(g: Array, y: Array, a: Array, full: bool) -> Array:
     return left @ thin_vh + thin_u @ _through_vectors(g_vh.mT, vh.mT, s).mT
 
 
-_svd = Op("svd", _packed_svd, _svd_rule)
+_eigh, _svd = Op("eigh", _packed_eigh, _eigh_rule), Op("svd", _packed_svd, _svd_rule)
+
+
+def eigh(a: Array, UPLO: str = "L") -> EighResult:
+    return _eigh_factors(_eigh(a, UPLO=UPLO))
 
 
 def svd(a: Array, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     full = bool(full_matrices and compute_uv)
     factors = _svd_factors(_svd(a, full=full), a, full)
     return factors if compute_uv else factors.S
-
-
-svdvals = partial(svd, compute_uv=False)

@@ -1,15 +1,13 @@
 """Indexing picks entries out of an array; its derivative adds them back into an array of zeros."""
 
 import operator
-from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index
 
-from .op import Array, Recorder, TraceError, View, no_rule, shaped
-from .patches import Index, Patches, Rearrangement, scatter, with_arrays, without_arrays
+from .op import Array, Recorder, TraceError, View, shaped
+from .patches import Index, Patches, Rearrangement, positions, scatter, with_arrays, without_arrays
 
 
 def _pick_rule(g: Array, y: Array, x: Array, *arrays: Array, at: Index) -> Patches:
@@ -79,69 +77,27 @@ def take_along_axis(arr: Array, indices: Array, axis: int | None = -1) -> Array:
     if indices.dtype == bool:
         raise IndexError("take_along_axis: the indices are booleans. For a mask, write v[mask].")
     if indices.ndim != arr.ndim:
-        raise ValueError(
-            f"take_along_axis: the array has {arr.ndim} axes and the indices {indices.ndim}, but "
-            "they must have as many. Add an axis, as in indices[:, None]."
-        )
+        raise ValueError(f"take_along_axis: indices need {arr.ndim} axes, as in indices[:, None].")
     grid = np.indices(arr.shape, sparse=True)
     return getitem(arr, (*grid[:axis], indices, *grid[axis + 1 :]))
 
 
-def delete(arr: Array, obj: Any, axis: int | None = None) -> Array:
-    arr, axis = flat_if_none(arr, axis)
-    return along(arr, np.delete(np.arange(arr.shape[axis]), obj), axis)
+def _view_by(function: Any) -> View:
+    """The op for a NumPy `function` that returns a view. Run on positions, it gives the index."""
+
+    def rule(g: Array, y: Array, x: Array, **options: Any) -> Array:
+        places = function(positions(x.shape), **options)
+        return scatter(g, at=[(places,)], shape=(x.size,)).reshape(x.shape)
+
+    return View(function.__name__, function, rule)
 
 
-def flip(m: Array, axis: int | Sequence[int] | None = None) -> Array:
-    axes = normalize_axis_tuple(range(m.ndim) if axis is None else axis, m.ndim)
-    return m[tuple(slice(None, None, -1 if i in axes else None) for i in range(m.ndim))]
-
-
-fliplr, flipud = partial(flip, axis=1), partial(flip, axis=0)
-
-
-def _diagonal_rule(g: Array, y: Array, x: Array, offset: int, axis1: int, axis2: int) -> Array:
-    shape = np.moveaxis(x, (axis1, axis2), (-2, -1)).shape
-    spread = scatter(g, at=[(..., *_diagonal_index(shape[-2], shape[-1], offset))], shape=shape)
-    return np.moveaxis(spread, (-2, -1), (axis1, axis2))
-
-
-_diagonal = View("diagonal", np.diagonal, _diagonal_rule)
+_diagonal, _windows = _view_by(np.diagonal), _view_by(np.lib.stride_tricks.sliding_window_view)
 
 
 def diagonal(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
-    return _diagonal(a, offset=operator.index(offset), axis1=axis1, axis2=axis2)
+    return _diagonal(a, offset=offset, axis1=axis1, axis2=axis2)
 
 
-def diag(v: Array, k: int = 0) -> Array:
-    if v.ndim not in (1, 2):
-        raise ValueError(f"diag: the input has {v.ndim} axes, not 1 or 2. Use np.diagonal.")
-    if v.ndim == 2:
-        return diagonal(v, k)
-    size = len(v) + abs(int(k))
-    return scatter(v, at=[_diagonal_index(size, size, k)], shape=(size, size))
-
-
-def _diagonal_index(rows: int, columns: int, offset: int) -> Index:
-    offset = operator.index(offset)  # an unsigned one would wrap round
-    row = np.arange(max(0, -offset), min(rows, columns - offset))
-    return row, row + offset
-
-
-def pad(array: Array, pad_width: Any, mode: Any = "constant", constant_values: Any = 0) -> Array:
-    if mode not in ("constant", "edge", "reflect", "symmetric", "wrap"):
-        raise no_rule(f"np.pad with mode={mode!r}")
-    widths = np.broadcast_to(pad_width, (array.ndim, 2))
-    if widths.dtype.kind not in "iu":
-        raise TypeError(f"pad: pad_width is {pad_width}. Write whole numbers: (before, after).")
-    if widths.min(initial=0) < 0:
-        raise ValueError(f"pad: pad_width is {pad_width}. To remove entries, slice the array.")
-    margins = list(zip(array.shape, widths.tolist()))
-    if mode != "constant":  # these modes repeat entries, and padding the positions says which
-        return array[np.ix_(*(np.pad(np.arange(n), width, mode) for n, width in margins))]
-    inside = tuple(slice(before, before + n) for n, (before, _) in margins)
-    padded = scatter(array, at=[inside], shape=tuple(n + sum(width) for n, width in margins))
-    if np.asarray(constant_values).any():
-        blank = np.zeros(array.shape, array.dtype)
-        return padded + np.pad(blank, widths, constant_values=constant_values)
-    return padded
+def windows(x: Array, window_shape: Any, axis: Any = None) -> Array:
+    return _windows(x, window_shape=window_shape, axis=axis)

@@ -1,31 +1,27 @@
-"""The functions of `np.linalg`. Like NumPy's, they take stacks of matrices."""
+"""Inverses, norms and determinants. Like those of `np.linalg`, they take stacks of matrices."""
 
 import functools
-import operator
-from collections.abc import Sequence
+from collections import namedtuple
 from typing import Any
 
 import numpy as np
 
-from . import products, shape
 from .factorizations import mirror_lower
-from .op import Array, Op, Recorder, shaped
+from .op import Array, NonDifferentiable, Op, Recorder, shaped
 from .products import as_rows, meets_large_stack
-from .reductions import Axis, aligned, axes_of, length, merge_axes
+from .reductions import Axis, aligned, axes_of, length, product_of_others
 from .shape import detach, sum_to
 from .undefined import nan_check, pinv_cut_off_by_rcond
 
-_inv = Op("inv", np.linalg.inv, lambda g, y, a: -y.mT @ g @ y.mT)
+SlogdetResult = namedtuple("SlogdetResult", "sign logabsdet")
+
+inverse = Op("inv", np.linalg.inv, lambda g, y, a: -y.mT @ g @ y.mT)
 _solve = Op(
     "solve",
     np.linalg.solve,
     lambda g, y, a, b: sum_to(-np.linalg.solve(a.mT, g) @ y.mT, a.shape),
     lambda g, y, a, b: sum_to(np.linalg.solve(a.mT, g), b.shape),
 )
-
-
-def inv(a: Array) -> Array:
-    return _inv(a)
 
 
 def solve(a: Array, b: Array) -> Array:
@@ -102,46 +98,72 @@ def _p_norm(sizes: Array, p: float, axes: Axis) -> Array:
     return unit * np.where(is_answer, 1, total) ** (1 / p)
 
 
-def vector_norm(x: Array, *, axis: Axis = None, keepdims: bool = False, ord: Any = 2) -> Array:
-    y = norm(merge_axes(x, axis), ord, -1)
-    return aligned(y, x, axes_of(x, axis)) if keepdims else y
-
-
-def matrix_norm(x: Array, *, keepdims: bool = False, ord: Any = "fro") -> Array:
-    return norm(x, ord, (-2, -1), keepdims)
-
-
-def matrix_power(a: Array, n: int) -> Array:
-    n = operator.index(n)
-    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
-        raise np.linalg.LinAlgError(f"matrix_power: the shape {a.shape} is not square. Use a**n.")
-    if n < 0:
-        return matrix_power(inv(a), -n)
-    if n < 2:
-        return a if n else a**0 * np.eye(a.shape[-1], dtype=a.dtype)
-    root = matrix_power(a, n // 2)
-    return root @ root @ a if n % 2 else root @ root
-
-
 def cond(x: Array, p: Any = None) -> Array:
     if p in (None, 2, -2):
         s = np.linalg.svdvals(x)
         return s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
-    return matrix_norm(x, ord=p) * matrix_norm(inv(x), ord=p)
+    return norm(x, p, (-2, -1)) * norm(inverse(x), p, (-2, -1))
 
 
-def multi_dot(arrays: Sequence[Array]) -> Array:
-    return functools.reduce(np.dot, arrays)
+def _minor(entries: Array, rows: list[int], columns: list[int]) -> Array:
+    """The determinant of these rows and columns, by Laplace's expansion along the first row."""
+    if len(rows) == 1:
+        return entries[rows[0], columns[0]]
+    rest = (_minor(entries, rows[1:], [k for k in columns if k != j]) for j in columns)
+    terms = [entries[rows[0], j] * minor for j, minor in zip(columns, rest)]
+    return functools.reduce(lambda later, term: term - later, terms[::-1])  # a - (b - c)
 
 
-# np.linalg has its own names for some functions. Only the last two differ: they take the last axes.
-matmul, outer, cross, vecdot = products.matmul, products.outer, products.cross, products.vecdot
-tensordot, matrix_transpose = products.tensordot, shape.matrix_transpose
+def _cofactors(a: Array, det: Array) -> Array:
+    """The gradient of det. It is det * inv(a).T, or for a singular matrix comes from the SVD."""
+    size = a.shape[-1]
+    if size in (2, 3) or size == 4 and a.size > 8192:  # for many small matrices, inv is slower
+        entries = np.moveaxis(a, (-2, -1), (0, 1)).copy()
+        others = [[k for k in range(size) if k != i] for i in range(size)]
+        cells = np.ndindex(size, size)
+        c = [(-1) ** (i + j) * _minor(entries, others[i], others[j]) for i, j in cells]
+        return np.stack(c, axis=-1).reshape(a.shape)
+    if (np.isfinite(det) & (np.abs(det) > np.finfo(a.dtype).tiny)).all():
+        return det[..., None, None] * np.linalg.inv(a).mT
+    finite = np.isfinite(a).all(axis=(-2, -1), keepdims=True)  # svd raises on any other
+    u, s, vh = np.linalg.svd(np.where(finite, a, 0))
+    signs = np.where(finite, np.sign(np.linalg.det(u @ vh))[..., None, None], np.nan)
+    return signs * (u * product_of_others(s)[..., None, :]) @ vh
 
 
-def diagonal(x: Array, *, offset: int = 0) -> Array:
-    return np.diagonal(x, offset, -2, -1)
+def _cofactors_rule(g: Array, c: Array, a: Array, det: Array) -> Array:
+    size = a.shape[-1]
+    if 1 <= size <= 8:  # a cofactor is the det of a minor: exact at any rank, but in time size**5
+        without = np.array([np.delete(np.eye(size, dtype=a.dtype), i, 0) for i in range(size)])
+        rows, columns = without[:, None], without[None]  # these drop row i and column j
+        minors = rows @ a[..., None, None, :, :] @ columns.mT
+        weights = g * ((-1) ** np.indices((size, size)).sum(axis=0)).astype(a.dtype)
+        shares = weights[..., None, None] * cofactors(minors, determinant(minors))
+        return (rows.mT @ shares @ columns).sum(axis=(-4, -3))
+    # Near a singular matrix the two terms cancel. Once half of the digits are lost, say NaN.
+    inv = c / determinant(a)[..., None, None]
+    condition = norm(a, None, (-2, -1), True) * norm(inv, None, (-2, -1), True) / size
+    share = (g * c).sum(axis=(-2, -1), keepdims=True) * inv - c @ g.mT @ inv
+    return np.where(condition < np.finfo(a.dtype).eps ** -0.5, share, share * np.nan)
 
 
-def trace(x: Array, *, offset: int = 0, dtype: Any = None) -> Array:
-    return np.trace(x, offset, -2, -1, dtype)
+def _log_det_rule(g: Array, y: Array, a: Array) -> Array:
+    try:
+        return g[..., None, None] * np.linalg.inv(a).mT
+    except np.linalg.LinAlgError:
+        message = "slogdet: the matrix is singular, so it has no gradient. Add 1e-9 * np.eye(n)."
+        raise np.linalg.LinAlgError(message) from None
+
+
+def sign_of_det(a: Array) -> Array:
+    return np.linalg.slogdet(a).sign
+
+
+cofactors = Op("cofactors", _cofactors, _cofactors_rule, None)
+determinant = Op("det", np.linalg.det, lambda g, y, a: g[..., None, None] * cofactors(a, y))
+_log_det = Op("slogdet", lambda a: np.linalg.slogdet(a).logabsdet, _log_det_rule)
+_sign = NonDifferentiable(sign_of_det)
+
+
+def slogdet(a: Array) -> SlogdetResult:
+    return SlogdetResult(_sign(a), _log_det(a))

@@ -1,13 +1,12 @@
 """Sums of products: matmul, einsum, and the functions that are one of those in disguise."""
 
+import functools
 import math
 import operator
-from collections.abc import Sequence
 from string import ascii_letters
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 
 from .op import Array, Op, Rule, View, no_rule, shaped
 from .patches import scatter
@@ -31,6 +30,12 @@ def _right_rule(g: Array, y: Array, a: Array, b: Array) -> Array:
 
 
 matrix_product = Op("matmul", operator.matmul, _left_rule, _right_rule)
+vdot = Op(
+    "vdot",
+    np.vdot,
+    lambda g, y, a, b: g * b.reshape(a.shape),
+    lambda g, y, a, b: g * a.reshape(b.shape),
+)
 
 
 def as_rows(x: Array) -> Array:
@@ -39,10 +44,8 @@ def as_rows(x: Array) -> Array:
 
 
 def meets_large_stack(matrix: Array, stack: Array) -> bool:
-    """Whether to treat `stack` as one wide matrix, so that `matrix` gets one gradient, not many.
-
-    A small stack stays as it is, so that `explain` shows the user's formula.
-    """
+    """Whether to treat `stack` as one wide matrix, so that `matrix` gets one gradient, not many."""
+    # A small stack stays as it is, so that `explain` shows the user's formula.
     return stack.ndim > 2 == matrix.ndim and matrix.size * math.prod(stack.shape[:-2]) > 4096
 
 
@@ -61,40 +64,14 @@ def matmul(a: Array, b: Array) -> Array:
     return matrix_product(a, b)
 
 
-def tensordot(a: Array, b: Array, axes: Any = 2) -> Array:
-    a, b = shaped(a), shaped(b)
-    left, right = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
-    left, right = normalize_axis_tuple(left, a.ndim), normalize_axis_tuple(right, b.ndim)
-    shared = [a.shape[i] for i in left]
-    if shared != [b.shape[i] for i in right]:
-        raise ValueError(f"tensordot: axes {left} of {a.shape} do not match {right} of {b.shape}.")
-    a = np.moveaxis(a, left, range(-len(left), 0))
-    b = np.moveaxis(b, right, range(len(right)))
-    rows, columns, size = a.shape[: a.ndim - len(left)], b.shape[len(right) :], math.prod(shared)
-    product = a.reshape(math.prod(rows), size) @ b.reshape(size, math.prod(columns))
-    return product.reshape(rows + columns)
-
-
 def dot(a: Array, b: Array) -> Array:
     if np.ndim(a) == 0 or np.ndim(b) == 0:
         return np.multiply(a, b)
-    return matmul(a, b) if np.ndim(b) <= 2 else tensordot(a, b, (-1, -2))
+    return matmul(a, b) if np.ndim(b) <= 2 else np.tensordot(a, b, (-1, -2))
 
 
 def inner(a: Array, b: Array) -> Array:
-    return tensordot(a, b, (-1, -1)) if np.ndim(a) and np.ndim(b) > 1 else dot(a, b)
-
-
-vdot = Op(
-    "vdot",
-    np.vdot,
-    lambda g, y, a, b: g * b.reshape(a.shape),
-    lambda g, y, a, b: g * a.reshape(b.shape),
-)
-
-
-def outer(a: Array, b: Array) -> Array:
-    return np.ravel(a)[:, None] * np.ravel(b)
+    return np.tensordot(a, b, (-1, -1)) if np.ndim(a) and np.ndim(b) > 1 else dot(a, b)
 
 
 def trace(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Array:
@@ -153,7 +130,8 @@ contraction = View(  # as in NumPy, einsum('ii->i', a) is a view
 def einsum(*arguments: Any, optimize: Any = None) -> Array:
     subscripts, *operands = arguments if isinstance(arguments[0], str) else _as_letters(arguments)
     operands = [shaped(x) for x in operands]
-    terms, output = _spelled_out(subscripts, operands)
+    subscripts = _spelled_out(subscripts, tuple(x.ndim for x in operands))
+    terms = subscripts.partition("->")[0].split(",")
     sizes = {label: n for term, x in zip(terms, operands) for label, n in zip(term, x.shape)}
     worth_planning = len(operands) > 1 and math.prod(sizes.values()) > 50_000
     if worth_planning:  # a plan multiplies in pairs, and two uint8 arrays would overflow
@@ -161,10 +139,10 @@ def einsum(*arguments: Any, optimize: Any = None) -> Array:
         operands = [x if x.dtype == dtype else x.astype(dtype) for x in operands]
     # Without this memory limit, NumPy allows no intermediate result larger than the operands.
     plan = ("greedy", 2**27) if worth_planning and len(operands) > 2 else worth_planning
-    return contraction(*operands, subscripts=f"{','.join(terms)}->{output}", optimize=plan)
+    return contraction(*operands, subscripts=subscripts, optimize=plan)
 
 
-def _as_letters(arguments: Sequence[Any]) -> tuple[Any, ...]:
+def _as_letters(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
     """The form einsum(a, [0, 1], b, [1], [0]) as the form einsum("AB,B->A", a, b)."""
     letters = dict(enumerate(sorted(ascii_letters))) | {...: "..."}
     terms = ["".join(letters[i] for i in labels) for labels in arguments[1::2]]
@@ -172,17 +150,10 @@ def _as_letters(arguments: Sequence[Any]) -> tuple[Any, ...]:
     return ",".join(terms) + output, *arguments[:-1:2]
 
 
-def _spelled_out(subscripts: str, operands: Sequence[Array]) -> tuple[list[str], str]:
-    """The labels of each operand and of the output, with no ellipsis and nothing implied."""
-    inputs, arrow, output = subscripts.replace(" ", "").partition("->")
-    terms = inputs.split(",")
-    if len(terms) != len(operands):
-        raise ValueError(
-            f"einsum: {subscripts!r} has {len(terms)} terms for {len(operands)} arrays."
-        )
-    if not arrow:
-        output = "..." + "".join(sorted(x for x in ascii_letters if inputs.count(x) == 1))
-    spare = "".join(x for x in ascii_letters if x not in subscripts)
-    hidden = [x.ndim - len(term) + 3 if "..." in term else 0 for term, x in zip(terms, operands)]
-    terms = [term.replace("...", spare[:n][::-1]) for term, n in zip(terms, hidden)]
-    return terms, output.replace("...", spare[: max(hidden)][::-1])
+@functools.lru_cache(1024)
+def _spelled_out(subscripts: str, ndims: tuple[int, ...]) -> str:
+    """The subscripts with no ellipsis and with the output named, as `zi,i->z` for `...i,i`."""
+    if subscripts.count(",") + 1 != len(ndims):
+        raise ValueError(f"einsum: {subscripts!r} needs one term for each of {len(ndims)} arrays.")
+    _, report = np.einsum_path(subscripts, *(np.empty([1] * n) for n in ndims), optimize=False)
+    return report.splitlines()[0].split()[-1]  # "Complete contraction:  zi,i->z"

@@ -1,4 +1,4 @@
-"""Ops that combine the entries along some axes. Each rule spreads the gradient back over them."""
+"""Sums, products, extremes and norms along axes. Each rule spreads the gradient back over them."""
 
 import math
 from functools import partial
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from .cumulative import in_dtype, product_of_others
+from .indexing import flat_if_none
 from .op import Array, Op, Recorder, Selection, Shape
 from .undefined import norm_gradient
 
@@ -60,18 +60,6 @@ def _extreme_rule(g: Array, y: Array, x: Array, axis: Axis, keepdims: bool) -> A
     return aligned(g, x, axis, keepdims) / winners.sum(axis=axis, keepdims=True) * winners
 
 
-def _ranked(x: Array, rank: int) -> Array:
-    """The entry that sorting the last axis would put at `rank`."""
-    return np.where(np.isnan(x).any(axis=-1), np.nan, np.partition(np.asarray(x), rank)[..., rank])
-
-
-def _prod_rule(g: Array, y: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
-    # The slope at each entry is the product of the others. y / x would fail at a zero.
-    rows, axes = merge_axes(x, axis), axes_of(x, axis)
-    others = product_of_others(rows).reshape(rows.shape[:-1] + tuple(x.shape[i] for i in axes))
-    return aligned(g, x, axis, keepdims) * np.moveaxis(others, range(-len(axes), 0), axes)
-
-
 def _length(x: Array, axis: Axis, keepdims: bool) -> Array:
     with np.errstate(over="ignore", under="ignore"):
         y = np.sqrt((x * x).sum(axis=axis, keepdims=keepdims))
@@ -87,13 +75,96 @@ def _length_rule(g: Array, y: Array, x: Array, axis: Axis, keepdims: bool) -> Ar
     return norm_gradient(aligned(g, x, axis, keepdims), x, aligned(y, x, axis, keepdims))
 
 
+def _ranked(x: Array, rank: int) -> Array:
+    """The entry that sorting the last axis would put at `rank`."""
+    return np.where(np.isnan(x).any(axis=-1), np.nan, np.partition(np.asarray(x), rank)[..., rank])
+
+
+def shifted(x: Array, fill: float) -> Array:
+    """[a, b, c] as [fill, a, b], along the last axis."""
+    return np.concatenate([np.full_like(x[..., :1], fill), x[..., :-1]], axis=-1)
+
+
+def _recurrence(b: Array, a: Array) -> Array:
+    """s[i] = b[i] + a[i] * s[i-1] along the last axis, from s[0] = b[0], with no loop over i.
+
+    s[i] follows from s[i-2] by a step of that same form. So the odd entries are a recurrence of
+    half the length, and each even entry is one step from an odd one.
+    """
+    s = np.array(b, np.result_type(a, b))
+    if s.shape[-1] > 1:
+        even, odd = np.s_[..., :-1:2], np.s_[..., 1::2]
+        s[odd] = _recurrence(b[odd] + a[odd] * b[even], a[odd] * a[even])
+        s[..., 2::2] += a[..., 2::2] * s[..., 1:-1:2]
+    return s
+
+
+def _recurrence_rule(g: Array, y: Array, b: Array, a: Array) -> Array:
+    # The gradient is s[i] = g[i] + a[i+1] * s[i+1], which is a recurrence from the other end.
+    return recurrence(g[..., ::-1], shifted(a[..., ::-1], 0))[..., ::-1]
+
+
+def _cumsum_rule(g: Array, y: Array, x: Array, axis: int) -> Array:
+    return np.flip(np.flip(g, axis).cumsum(axis), axis)
+
+
+def _cumprod_rule(g: Array, y: Array, x: Array, axis: int) -> Array:
+    # y[i] = x[i] * y[i-1] is such a recurrence. This divides by nothing, so zeros do no harm.
+    g, y, x = (array.swapaxes(axis, -1) for array in (g, y, x))
+    later = _recurrence_rule(g, y, 0, x)
+    # If that overflowed, the gradient may still be finite. It is unknown, so say NaN and not inf.
+    return (np.where(np.isinf(later), np.nan, later) * shifted(y, 1)).swapaxes(axis, -1)
+
+
+def _before_and_after(x: Array) -> tuple[Array, Array]:
+    """For each entry of the last axis, the product of those before it, and of those after it."""
+    return shifted(x, 1).cumprod(-1), shifted(x[..., ::-1], 1).cumprod(-1)[..., ::-1]
+
+
+def _product_of_others(x: Array) -> Array:
+    with np.errstate(all="ignore"):
+        total = x.prod(axis=-1, keepdims=True)
+        divisible = np.isfinite(total) & (np.abs(total) >= np.finfo(x.dtype).tiny)
+        if divisible.all():
+            return total / x
+        return np.where(divisible, total / x, np.multiply(*_before_and_after(x)))
+
+
+def _others_rule(g: Array, y: Array, x: Array) -> Array:
+    def from_earlier(g: Array, x: Array) -> Array:
+        before, after = _before_and_after(x)
+        return shifted(recurrence(g * before, x), 0) * after
+
+    return from_earlier(g, x) + from_earlier(g[..., ::-1], x[..., ::-1])[..., ::-1]
+
+
+def _prod_rule(g: Array, y: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
+    # The slope at each entry is the product of the others. y / x would fail at a zero.
+    rows, axes = merge_axes(x, axis), axes_of(x, axis)
+    others = product_of_others(rows).reshape(rows.shape[:-1] + tuple(x.shape[i] for i in axes))
+    return aligned(g, x, axis, keepdims) * np.moveaxis(others, range(-len(axes), 0), axes)
+
+
 summed = Op("sum", lambda x, **how: x.sum(**how), _sum_rule)
 averaged = Op("mean", lambda x, **how: x.mean(**how), _mean_rule)
 greatest = Selection("max", lambda x, **how: x.max(**how), _extreme_rule)
 least = Selection("min", lambda x, **how: x.min(**how), _extreme_rule)
 ranked = Selection("ranked", _ranked, lambda g, y, x, rank: _extreme_rule(g, y, x, -1, False))
-_prod = Op("prod", np.prod, _prod_rule)
 length = Op("norm", _length, _length_rule)
+_prod = Op("prod", np.prod, _prod_rule)
+product_of_others = Op("product_of_others", _product_of_others, _others_rule)
+recurrence = Op(
+    "recurrence",
+    _recurrence,
+    _recurrence_rule,
+    lambda g, y, b, a: _recurrence_rule(g, y, b, a) * shifted(y, 0),
+)
+_cumsum = Op("cumsum", np.cumsum, _cumsum_rule)
+_cumprod = Op("cumprod", np.cumprod, _cumprod_rule)
+
+
+def in_dtype(a: Array, dtype: Any) -> Array:
+    return a if dtype is None else a.astype(dtype)
 
 
 def _reduce(
@@ -118,7 +189,12 @@ def _reduce(
     return combine(op(a, axis=axis, keepdims=keepdims), initial)
 
 
-sum = partial(_reduce, summed, np.add, 0)
-prod = partial(_reduce, _prod, np.multiply, 1)
+def _accumulate(op: Op, a: Array, axis: int | None = None, dtype: Any = None) -> Array:
+    a, axis = flat_if_none(in_dtype(a, dtype), axis)
+    return op(a, axis=axis)
+
+
+sum, prod = partial(_reduce, summed, np.add, 0), partial(_reduce, _prod, np.multiply, 1)
 max = amax = partial(_reduce, greatest, np.maximum, -np.inf)
 min = amin = partial(_reduce, least, np.minimum, np.inf)
+cumsum, cumprod = partial(_accumulate, _cumsum), partial(_accumulate, _cumprod)

@@ -1,18 +1,14 @@
 """Ops that rearrange or repeat entries. Each rule moves the gradient back the way that it came."""
 
 import math
-from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_tuple
 
-from .indexing import along, flat_if_none
 from .op import Array, NonDifferentiable, Op, Recorder, Shape, View, no_rule, shaped
 from .patches import Rearrangement
-
-Axes = int | Sequence[int]
 
 # A float32 sum of more rows than this loses digits (1% over a million), so it is done in float64.
 # A shorter sum may be written as a dot product, which takes a third of the time of `.sum()`.
@@ -24,7 +20,7 @@ def sum_to(g: Array, shape: Shape) -> Array:
     """Undo broadcasting: an entry that was used in many places collects the gradient of each."""
     if type(g) is np.ndarray and g.ndim == 2 and g.shape[1:] == shape and len(g) <= SHORT_SUM:
         return row_of_ones(len(g), g.dtype).dot(g)  # a bias is a weight whose input is always 1
-    if g.dtype == np.float32 and _rows_summed(g, shape) > SHORT_SUM:
+    if g.dtype == np.float32 and math.prod(g.shape[:-1]) > SHORT_SUM * math.prod(shape[:-1]):
         return sum_to(g.astype(np.float64), shape).astype(np.float32)
     if g.ndim > len(shape):
         g = g.sum(axis=0 if g.ndim == len(shape) + 1 else tuple(range(g.ndim - len(shape))))
@@ -33,15 +29,11 @@ def sum_to(g: Array, shape: Shape) -> Array:
     return g
 
 
-def _rows_summed(g: Array, shape: Shape) -> int:
-    return math.prod(g.shape[:-1]) // max(math.prod(shape[:-1]), 1)
-
-
 def _transpose_rule(g: Array, y: Array, x: Array, axes: Shape) -> Array:
     return g.transpose([axes.index(i) for i in range(x.ndim)])
 
 
-# A graph's arrays never change, so a copy may share them, unless it is to be laid out otherwise.
+# A graph's arrays never change, so a copy can share their memory. Only `laid_out` really copies.
 copied = Op("copy", lambda x: x, lambda g, y, x: g)
 detach = Op("detach", lambda x: x, None)
 laid_out = Op("copy", np.copy, lambda g, y, x, order: g)
@@ -51,6 +43,7 @@ reshaped = Rearrangement(
 )
 transposed = Rearrangement("transpose", lambda x, axes: x.transpose(axes), _transpose_rule)
 stretched = View("broadcast_to", np.broadcast_to, lambda g, y, x, shape: sum_to(g, x.shape))
+_cast_to_integers = NonDifferentiable(cast.forward)
 
 
 def _is_contiguous(a: Array, order: str) -> bool:
@@ -62,13 +55,6 @@ def copy(a: Array, order: str = "K") -> Array:
     return copied(a) if _is_contiguous(a, order) else laid_out(a, order=order)
 
 
-def real(val: Array) -> Array:
-    return val
-
-
-_cast_to_integers = NonDifferentiable(cast.forward)
-
-
 def astype(x: Array, dtype: Any, *, copy: bool = True) -> Array:
     dtype = np.dtype(dtype)
     if dtype.kind in "biu":
@@ -76,6 +62,20 @@ def astype(x: Array, dtype: Any, *, copy: bool = True) -> Array:
     if dtype not in (np.float32, np.float64):
         raise TypeError(f"astype: a Value cannot hold {dtype}. Use np.float32 or np.float64.")
     return cast(x, dtype=dtype) if copy or dtype != x.dtype else x
+
+
+def as_array(
+    a: Any, dtype: Any = None, order: Any = None, copy: Any = None, subok: Any = 0, ndmin: int = 0
+) -> Array:
+    """np.asarray and np.array, for what may be a Value or a list of Values."""
+    a = shaped(a)
+    if copy or order in ("C", "F") and not _is_contiguous(a, order):
+        a = np.copy(a, order or "K")
+    a = a if dtype is None else a.astype(dtype, copy=False)
+    return a[(None,) * (ndmin - a.ndim)] if ndmin > a.ndim else a
+
+
+new_array = partial(as_array, copy=True)
 
 
 def reshape(a: Array, shape: Any = None, order: str = "C", *, newshape: Any = None) -> Array:
@@ -93,7 +93,7 @@ def ravel(a: Array, order: str = "C") -> Array:
     return reshape(a if is_view else laid_out(a, order=order), -1, order)
 
 
-def transpose(a: Array, axes: Axes | None = None) -> Array:
+def transpose(a: Array, axes: Any = None) -> Array:
     order = range(a.ndim)[::-1] if axes is None else axes
     return transposed(a, axes=normalize_axis_tuple(order, a.ndim))
 
@@ -105,13 +105,8 @@ def swapaxes(a: Array, axis1: int, axis2: int) -> Array:
     return transposed(a, axes=tuple(order))
 
 
-def moveaxis(a: Array, source: Axes, destination: Axes) -> Array:
-    # Let NumPy move the axes of an empty array of shape (0, 1, 2, ...): its new shape is the order.
-    return transposed(a, axes=np.moveaxis(np.empty(range(a.ndim)), source, destination).shape)
-
-
-def broadcast_to(array: Array, shape: Any) -> Array:
-    return stretched(array, shape=shape)
+def matrix_transpose(x: Array) -> Array:
+    return swapaxes(x, -1, -2)
 
 
 def broadcast_arrays(*args: Array) -> tuple[Array, ...]:
@@ -119,52 +114,15 @@ def broadcast_arrays(*args: Array) -> tuple[Array, ...]:
     return tuple(np.broadcast_to(x, shape) for x in args)
 
 
-def meshgrid(*xi: Array, indexing: str = "xy") -> tuple[Array, ...]:
-    if indexing not in ("xy", "ij"):
-        raise ValueError(f"meshgrid: indexing is {indexing!r}. Write 'xy' or 'ij'.")
-    lines = [np.reshape(x, [-1] + [1] * (len(xi) - 1 - i)) for i, x in enumerate(xi)]
-    grids = broadcast_arrays(*lines)
-    return tuple(x.swapaxes(0, 1) for x in grids) if indexing == "xy" and len(xi) > 1 else grids
+def meshgrid(*xi: Array, indexing: Any = "xy") -> tuple[Array, ...]:
+    grids = np.meshgrid(*(np.arange(np.size(x)) for x in xi), indexing=indexing, sparse=True)
+    return broadcast_arrays(*(np.reshape(x, grid.shape) for x, grid in zip(xi, grids)))
 
 
-def _reshape_as(function: Callable[..., Array], a: Array, *args: Any, **options: Any) -> Array:
-    """For a NumPy function that only changes the shape: ask it which shape, and reshape."""
-    return reshaped(a, shape=function(np.empty(a.shape, bool), *args, **options).shape)
-
-
-def _at_least(function: Callable[..., Array], *arrays: Array) -> Array:
-    results = tuple(_reshape_as(function, shaped(a)) for a in arrays)
-    return results[0] if len(results) == 1 else results
-
-
-matrix_transpose = partial(swapaxes, axis1=-1, axis2=-2)
-squeeze, expand_dims = partial(_reshape_as, np.squeeze), partial(_reshape_as, np.expand_dims)
-atleast_1d, atleast_2d = partial(_at_least, np.atleast_1d), partial(_at_least, np.atleast_2d)
-atleast_3d = partial(_at_least, np.atleast_3d)
-
-
-def tile(A: Array, reps: Axes) -> Array:
+def tile(A: Array, reps: Any) -> Array:
     counts = np.atleast_1d(reps).tolist()
     counts = [1] * (A.ndim - len(counts)) + counts
     sizes = [1] * (len(counts) - A.ndim) + list(A.shape)
     spaced = A.reshape([n for size in sizes for n in (1, size)])
     copies = np.broadcast_to(spaced, [n for pair in zip(counts, sizes) for n in pair])
     return copies.reshape([count * size for count, size in zip(counts, sizes)])
-
-
-def repeat(a: Array, repeats: Any, axis: int | None = None) -> Array:
-    a, axis = flat_if_none(a, axis)
-    if np.ndim(repeats):
-        return along(a, np.repeat(np.arange(a.shape[axis]), repeats), axis)
-    before, size, after = a.shape[:axis], a.shape[axis], a.shape[axis + 1 :]
-    copies = np.broadcast_to(np.expand_dims(a, axis + 1), (*before, size, int(repeats), *after))
-    return copies.reshape(*before, size * int(repeats), *after)
-
-
-def roll(a: Array, shift: Axes, axis: Axes | None = None) -> Array:
-    if axis is None:
-        return roll(a.ravel(), shift, 0).reshape(a.shape)
-    for steps, i in np.broadcast(shift, axis):
-        cut = -int(steps) % max(a.shape[normalize_axis_index(i, a.ndim)], 1)
-        a = np.concatenate([along(a, slice(cut, None), i), along(a, slice(cut), i)], int(i))
-    return a

@@ -6,17 +6,10 @@ import numpy as np
 from scipy import special as sp
 
 from . import elementwise
+from .elementwise import symmetric, zero_rule
 from .op import Array, Op, Rule, no_rule
 
 ROOT_PI, ROOT_2_PI = math.sqrt(math.pi), math.sqrt(2 * math.pi)
-
-
-def _no_rule_in(function: str, argument: str) -> Rule:
-    def rule(*_: Array) -> Array:
-        raise no_rule(f"scipy.special.{function}, in its argument {argument},")
-
-    return rule
-
 
 expit, log1p, expm1 = elementwise.sigmoid, elementwise.log1p, elementwise.expm1
 logit = Op("logit", sp.logit, lambda g, y, p: g / (p * (1 - p)))
@@ -33,19 +26,15 @@ gamma = Op("gamma", sp.gamma, lambda g, y, x: g * y * digamma(x))
 rgamma = Op("rgamma", sp.rgamma, lambda g, y, x: -g * y * digamma(x))
 gammaln = Op("gammaln", sp.gammaln, lambda g, y, x: g * digamma(x))
 loggamma = Op("loggamma", sp.loggamma, lambda g, y, x: g * digamma(x))
-gammasgn = Op("gammasgn", sp.gammasgn, elementwise.zero_rule)
-betaln = Op(
-    "betaln",
-    sp.betaln,
-    lambda g, y, a, b: g * (digamma(a) - digamma(a + b)),
-    lambda g, y, a, b: g * (digamma(b) - digamma(a + b)),
-)
-beta = Op(
-    "beta",
-    sp.beta,
-    lambda g, y, a, b: g * y * (digamma(a) - digamma(a + b)),
-    lambda g, y, a, b: g * y * (digamma(b) - digamma(a + b)),
-)
+gammasgn = Op("gammasgn", sp.gammasgn, zero_rule)
+
+
+def _betaln_rule(g: Array, y: Array, a: Array, b: Array) -> Array:
+    return g * (digamma(a) - digamma(a + b))
+
+
+betaln = Op("betaln", sp.betaln, *symmetric(_betaln_rule))
+beta = Op("beta", sp.beta, *symmetric(lambda g, y, a, b: _betaln_rule(g * y, y, a, b)))
 
 
 # The incomplete gamma and beta functions are integrals of a density, which is thus their slope.
@@ -57,14 +46,18 @@ def _betainc_rule(g: Array, y: Array, a: Array, b: Array, x: Array) -> Array:
     return g * np.exp(xlogy(a - 1, x) + xlog1py(b - 1, -x) - betaln(a, b))
 
 
-gammainc = Op("gammainc", sp.gammainc, _no_rule_in("gammainc", "a"), _gammainc_rule)
-gammaincc = Op(
-    "gammaincc",
-    sp.gammaincc,
-    _no_rule_in("gammaincc", "a"),
-    lambda g, *rest: _gammainc_rule(-g, *rest),
-)
-betainc = Op("betainc", sp.betainc, *[_no_rule_in("betainc", "a or b")] * 2, _betainc_rule)
+def _incomplete(name: str, parameters: str, rule: Rule) -> Op:
+    """An integral with a `rule` for its upper limit. There is none for its `parameters`."""
+
+    def refuse(*_: Array) -> Array:
+        raise no_rule(f"scipy.special.{name}, in its argument {' or '.join(parameters)},")
+
+    return Op(name, getattr(sp, name), *[refuse] * len(parameters), rule)
+
+
+gammainc = _incomplete("gammainc", "a", _gammainc_rule)
+gammaincc = _incomplete("gammaincc", "a", lambda g, *rest: _gammainc_rule(-g, *rest))
+betainc = _incomplete("betainc", "ab", _betainc_rule)
 
 erf = Op("erf", sp.erf, lambda g, y, x: g * 2 / ROOT_PI * np.exp(-x * x))
 erfc = Op("erfc", sp.erfc, lambda g, y, x: -g * 2 / ROOT_PI * np.exp(-x * x))
@@ -76,13 +69,10 @@ ndtri = Op("ndtri", sp.ndtri, lambda g, y, p: g * np.exp(y * y / 2) * ROOT_2_PI)
 
 
 def _log_ndtr_rule(g: Array, y: Array, x: Array) -> Array:
-    # The density over the probability. Far to the left both vanish, but their ratio is an erfcx.
+    # The slope is density / probability. Far to the left both underflow, so erfcx gives the ratio.
     left, right = np.where(x < 0, x, 0), np.where(x < 0, 0, x)
     ratio = np.where(x < 0, 2 / erfcx(-left / 2**0.5), np.exp(-right * right / 2) / ndtr(right))
     return g * ratio / ROOT_2_PI
-
-
-log_ndtr = Op("log_ndtr", sp.log_ndtr, _log_ndtr_rule)
 
 
 def _ratio(x: Array, p: Array) -> Array:
@@ -90,6 +80,7 @@ def _ratio(x: Array, p: Array) -> Array:
     return x / np.where((x == 0) & (p == 0), 1, p)
 
 
+log_ndtr = Op("log_ndtr", sp.log_ndtr, _log_ndtr_rule)
 xlogy = Op("xlogy", sp.xlogy, lambda g, y, x, p: g * np.log(p), lambda g, y, x, p: g * _ratio(x, p))
 xlog1py = Op(
     "xlog1py",

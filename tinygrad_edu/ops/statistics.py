@@ -1,24 +1,13 @@
-"""Averages and spreads. They are written in terms of the reductions."""
+"""Averages and spreads. They have no rules of their own, being written with the reductions."""
 
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .cumulative import in_dtype
+from . import reductions
 from .op import Array, Op, operand, shaped
-from .reductions import (
-    Axis,
-    aligned,
-    averaged,
-    axes_of,
-    count,
-    length,
-    merge_axes,
-    prod,
-    ranked,
-    sum,
-)
+from .reductions import Axis, aligned, axes_of, count, in_dtype, merge_axes
 from .shape import detach
 
 
@@ -32,8 +21,8 @@ def mean(
 ) -> Array:
     a = in_dtype(a, dtype)
     if where is True:
-        return averaged(a, axis=axis, keepdims=keepdims)
-    return sum(a, axis, keepdims=keepdims, where=where) / _count_where(a, axis, keepdims, where)
+        return reductions.averaged(a, axis=axis, keepdims=keepdims)
+    return np.sum(a, axis, keepdims=keepdims, where=where) / _count_where(a, axis, keepdims, where)
 
 
 def _spread(
@@ -55,27 +44,22 @@ def _spread(
         deviations = np.where(where, deviations, 0)
         freedom = np.maximum(_count_where(a, axis, keepdims, where) - lost, 0)
     if root:  # a length has gradient 0 at equal numbers, where the root of the variance has NaN
-        return length(deviations, axis=axis, keepdims=keepdims) / np.sqrt(freedom)
-    return sum(deviations**2, axis, keepdims=keepdims) / freedom
+        return reductions.length(deviations, axis=axis, keepdims=keepdims) / np.sqrt(freedom)
+    return reductions.sum(deviations**2, axis, keepdims=keepdims) / freedom
 
 
-def _without_nans(f: Any, a: Array, axis: Axis = None, *, where: Any = True, **how: Any) -> Array:
+def _skip_nans(f: Any, a: Array, axis: Axis = None, *, where: Any = True, **how: Any) -> Array:
     return f(a, axis, where=~np.isnan(a) & where, **how)
 
 
 var, std = partial(_spread, False), partial(_spread, True)
-nansum, nanprod, nanmean, nanvar, nanstd = (
-    partial(_without_nans, f) for f in (sum, prod, mean, var, std)
-)
+nansum, nanprod = partial(_skip_nans, reductions.sum), partial(_skip_nans, reductions.prod)
+nanmean, nanvar, nanstd = (partial(_skip_nans, f) for f in (mean, var, std))
 
 
 def nanmax(a: Array, axis: Axis = None, *, keepdims: bool = False) -> Array:
     y = np.max(a, axis, keepdims=keepdims, where=~np.isnan(a), initial=-np.inf)
     return np.where(np.isnan(a).all(axis=axis, keepdims=keepdims), np.nan, y)
-
-
-def nanmin(a: Array, axis: Axis = None, *, keepdims: bool = False) -> Array:
-    return -nanmax(-a, axis, keepdims=keepdims)
 
 
 def average(a: Array, axis: Axis = None, weights: Array = None, *, keepdims: bool = False) -> Array:
@@ -85,46 +69,33 @@ def average(a: Array, axis: Axis = None, weights: Array = None, *, keepdims: boo
     if weights.shape != a.shape:
         axes = axes_of(a, axis)
         if weights.shape != tuple(a.shape[i] for i in axes):
-            raise TypeError(
-                f"average: the array has shape {a.shape} and the weights {weights.shape}. "
-                "Give a weight for each entry, or name the axis that they lie along."
-            )
+            raise TypeError(f"average: weights {weights.shape} fit no given axis of {a.shape}.")
         others = [i for i in range(a.ndim) if i not in axes]
         weights = np.expand_dims(weights.transpose(np.argsort(axes).tolist()), others)
     weights = weights.astype(np.result_type(a, weights))
     return (a * weights).sum(axis, keepdims=keepdims) / weights.sum(axis, keepdims=keepdims)
 
 
-def ptp(a: Array, axis: Axis = None, *, keepdims: bool = False) -> Array:
-    return np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims)
-
-
 def median(a: Array, axis: Axis = None, *, keepdims: bool = False) -> Array:
     rows, size = merge_axes(a, axis), count(a, axis)
-    y = ranked(rows, rank=size // 2) if size else rows.mean(-1)
+    y = reductions.ranked(rows, rank=size // 2) if size else rows.mean(-1)
     if size and size % 2 == 0:
-        y = (ranked(rows, rank=size // 2 - 1) + y) / 2
+        y = (reductions.ranked(rows, rank=size // 2 - 1) + y) / 2
     return aligned(y, a, axes_of(a, axis)) if keepdims else y
 
 
 def quantile(a: Array, q: Array, axis: Axis = None, *, keepdims: bool = False) -> Array:
-    a, q = shaped(a), operand(q)
-    dtype, q = np.result_type(a, q, 1.0), shaped(q)
+    a, q, dtype = shaped(a), shaped(q), np.result_type(shaped(a), operand(q), 1.0)
     if not np.all((q >= 0) & (q <= 1)):
         raise ValueError("quantile: q must be from 0 to 1, or for a percentile from 0 to 100.")
     ordered = np.moveaxis(np.sort(merge_axes(a, axis)), -1, 0)
     place = q * (len(ordered) - 1)
     below = np.clip(place, 0, max(len(ordered) - 2, 0)).astype(int)
-    above = np.minimum(below + 1, len(ordered) - 1)
+    low, high = np.take(ordered, below, 0), np.take(ordered, below + 1, 0, mode="clip")
     fraction = (place - below).astype(dtype).reshape(q.shape + (1,) * (ordered.ndim - 1))
-    low, high = np.take(ordered, below, 0), np.take(ordered, above, 0)
     y = np.where(np.isnan(ordered[-1]), ordered[-1], low + fraction * (high - low))
     kept = [1 if i in axes_of(a, axis) else size for i, size in enumerate(a.shape)]
     return y.reshape(*q.shape, *kept) if keepdims else y
-
-
-def percentile(a: Array, q: Array, axis: Axis = None, *, keepdims: bool = False) -> Array:
-    return quantile(a, operand(q) / 100, axis, keepdims=keepdims)
 
 
 def cov(

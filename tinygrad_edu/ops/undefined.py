@@ -6,10 +6,7 @@ from .op import Array, Op, TraceError
 
 
 def _undefined_where(cause: str) -> Op:
-    """`x` itself, but with the slope NaN where `mask` holds. The warning quotes the `cause`.
-
-    An entry that the result leaves out, as `vectors[:, -1]` does the other columns, does no harm.
-    """
+    """An op that returns `x`, with the slope NaN where `mask` holds. The warning names `cause`."""
     nan, one = np.float32(np.nan), np.float32(1)  # float32 widens nothing
     return Op(cause, lambda x, mask: x, lambda g, y, x, mask: g * np.where(mask, nan, one), None)
 
@@ -41,8 +38,8 @@ def direction(x: Array, length: Array) -> Array:
     return x / np.where(length == 0, np.inf, length)
 
 
-# g * direction(x, length), as one op. The direction jumps at x = 0, so its slope there is NaN. With
-# the slope 0, norm(x)**2 would get the Hessian 0 at the origin, and not twice the identity.
+# The gradient of a norm. It is one op so that its own slope can be NaN at x = 0, where the
+# direction jumps. Otherwise norm(x)**2 would silently get the Hessian 0 there, and not 2 * eye.
 norm_gradient: Op = Op(
     "norm_gradient",
     lambda g, x, length: g * direction(x, length),

@@ -1,19 +1,16 @@
-"""Polynomials and interpolation. Convolution, a sliding dot product, multiplies polynomials."""
+"""Functions of sampled curves: convolution, polynomials, interpolation and slopes."""
 
 from typing import Any
 
 import numpy as np
 
-from .cumulative import in_dtype
 from .indexing import getitem
 from .op import Array, Op, operand, shaped
+from .reductions import axes_of, in_dtype
 
 # y[i] = a[i : i + len(v)] @ v, wherever v fits inside a. Each rule is such a slide again.
 _slide: Op = Op(
-    "correlate",
-    np.correlate,
-    lambda g, y, a, v: convolve(g, v),
-    lambda g, y, a, v: _slide(a, g),
+    "correlate", np.correlate, lambda g, y, a, v: convolve(g, v), lambda g, y, a, v: _slide(a, g)
 )
 
 
@@ -29,14 +26,6 @@ def convolve(a: Array, v: Array, mode: str = "full") -> Array:
 def correlate(a: Array, v: Array, mode: str = "valid") -> Array:
     a, v = shaped(a), shaped(v)
     return convolve(a, v[::-1], mode) if len(a) >= len(v) else correlate(v, a, mode)[::-1]
-
-
-def polyval(p: Array, x: Array) -> Array:
-    x = shaped(x)
-    y = np.zeros_like(x)
-    for coefficient in shaped(p):
-        y = y * x + coefficient
-    return y
 
 
 def vander(x: Array, N: int | None = None, increasing: bool = False) -> Array:
@@ -86,7 +75,29 @@ def linspace(
     return (y, float(step) * (stop - start)) if retstep else y
 
 
-def logspace(
-    start: Array, stop: Array, num: int = 50, endpoint: bool = True, base: float = 10.0
-) -> Array:
-    return base ** linspace(start, stop, num, endpoint)
+def gradient(f: Array, *spacings: Array, axis: Any = None, edge_order: int = 1) -> Any:
+    f = shaped(f)
+    axes = axes_of(f, axis)
+    if len(spacings) != len(axes):
+        if len(spacings) > 1 or any(map(np.ndim, spacings)):
+            raise TypeError(f"gradient: give one spacing, or one for each of the {len(axes)} axes.")
+        spacings = (spacings or (1.0,)) * len(axes)
+    if edge_order not in (1, 2) or any(f.shape[i] <= edge_order for i in axes):
+        raise ValueError("gradient: edge_order must be 1 or 2, and each axis longer than that.")
+    slopes = tuple(_slopes(f, i, h, edge_order) for i, h in zip(axes, spacings))
+    return slopes[0] if len(axes) == 1 else slopes
+
+
+def _slopes(f: Array, axis: int, spacing: Array, edge_order: int) -> Array:
+    """At each point, the slope of the parabola through it and its neighbours along `axis`."""
+    f = f.swapaxes(axis, -1)
+    steps = np.diff(spacing) if np.ndim(spacing) else spacing * np.ones(f.shape[-1] - 1, f.dtype)
+    chords = np.diff(f) / steps
+    bends = np.diff(chords) / (steps[:-1] + steps[1:])
+    first, last = chords[..., :1], chords[..., -1:]
+    if edge_order == 2:
+        first, last = first - bends[..., :1] * steps[0], last + bends[..., -1:] * steps[-1]
+    inner = chords[..., :-1] + bends * steps[:-1]
+    return (
+        np.concatenate([first, inner, last], -1).astype(np.result_type(f, 1.0)).swapaxes(axis, -1)
+    )
