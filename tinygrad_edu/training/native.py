@@ -1,27 +1,28 @@
-"""`fit(compile="native")`: stretches of steps as machine code, with ordinary steps in between.
+"""`fit(compile="native")`: many steps in a row as machine code, with ordinary steps in between.
 
 An ordinary step takes whatever the machine code cannot: the first batch, a short one, and one that
 meets a NaN or a bad label. So each check and each ending is that of any other run.
 """
 
-from __future__ import annotations
-
 import time
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from .. import nn
+from .. import nn, trees
 from ..compiler.guard import Guard
+from ..compiler.native import Program, substituted
+from ..compiler.simplify import simplify
 from ..compiler.trace import Trace
+from ..engine import Node, Value, read_only
 from ..ops.op import Array, TraceError
 from ..ops.undefined import NanInReplay
-from ..optim import Optimizer
+from ..optim import Optimizer, copied_state, packing
 from .loop import CompiledStep, Loss, Run
-from .native_loop import TrainingLoop, Update
 from .progress import Progress
-from .snapshot import Snapshot
 
-STRETCH_SECONDS = 0.05  # between returns to Python, for Ctrl-C and the progress bar
+SECONDS_PER_CALL = 0.05  # between returns to Python, for Ctrl-C and the progress bar
 STEPS_PER_TRACE = 1000  # compiling takes about as long as this many ordinary small steps
 
 
@@ -30,46 +31,39 @@ class NativeRun(Run):
         super().__init__(model, loss, optimizer, compile=True)
         self.loop: TrainingLoop | None = None
         self.traces, self.trace_at_step, self.steps_per_call = 0, 1.0, 1
-        self.last_stretch: tuple[Snapshot, TrainingLoop] | None = None  # its start, and its code
+        self.last_call: Any = None, None  # of machine code: the Snapshot before it, and its loop
 
     def run_steps(self, x: Array, y: Array, order: Array, size: int, bar: Progress) -> float:
         size = min(size, len(x))
-        batches = order[: len(x) // size * size].reshape(-1, size)
-        data, done, total = [x, y, batches], 0, 0.0
-        while done * size < len(x):
-            count, is_full = 0, done < len(batches)
-            if is_full and self.loop:
-                count, total = self.native_steps(self.loop, data, done, total)
+        full_batches = order[: len(x) // size * size].reshape(-1, size)
+        data, done, total = [x, y, full_batches], 0, 0.0
+        while len(rows := order[done * size : (done + 1) * size]):
+            count, loss = self.native_steps(data, done) if len(rows) == size else (0, 0.0)
             if not count:
-                rows = order[done * size : (done + 1) * size]
-                batch = x.take(rows, axis=0), y.take(rows, axis=0)
-                must_trace = is_full and not self.loop and self.steps >= self.trace_at_step
-                loss = self.step_and_trace(batch, data) if must_trace else self.step(*batch)
-                count, total = 1, total + self.share(rows, x) * loss
-            done += count
+                count, batch = 1, (x.take(rows, axis=0), y.take(rows, axis=0))
+                is_due = len(rows) == size and not self.loop and self.steps >= self.trace_at_step
+                loss = self.step_and_trace(batch, data) if is_due else self.step(*batch)
+            done, total = done + count, total + self.share(rows, x) * loss
             bar.advance(count)
         return total
 
-    def native_steps(
-        self, loop: TrainingLoop, data: list[Array], done: int, total: float
-    ) -> tuple[int, float]:
-        """Go on from batch `done`. Returns how many steps were taken, and the new total loss."""
-        if not loop.is_current():
+    def native_steps(self, data: list[Array], start: int) -> tuple[int, float]:
+        """Go on from batch `start`. Returns how many steps were taken, and their summed loss."""
+        if not self.loop or not self.loop.is_current():
             self.loop = None
-            return 0, total
-        began = time.perf_counter()
-        count, total = loop.run(data, done, min(self.steps_per_call, len(data[2]) - done), total)
+            return 0, 0.0
+        began, saved = time.perf_counter(), self.checkpoints
+        count, loss = self.loop.run(data, start, min(self.steps_per_call, len(data[2]) - start))
         if count:
             seconds = time.perf_counter() - began + 1e-6
-            self.steps_per_call = 1 + int(count * STRETCH_SECONDS / seconds)
+            self.steps_per_call = 1 + int(count * SECONDS_PER_CALL / seconds)
             self.steps += count
-            self.checkpoints.last_finite = self.checkpoints.latest
-            self.last_stretch = self.checkpoints.latest, loop
-            self.checkpoints.save(self.steps)
-        return count, total
+            saved.last_finite, self.last_call = saved.latest, (saved.latest, self.loop)
+            saved.save(self.steps)
+        return count, loss
 
     def step_and_trace(self, batch: tuple[Array, Array], data: list[Array]) -> float:
-        """The guards come before a real step, which shows them any side effect that a step has."""
+        """The guards are made before a real step, so that they see any side effect that it has."""
         guard, update = Guard(self.objective, batch, {}), Update(self.optimizer)
         loss = self.step(*batch, eagerly=True)
         # A callback that changes the loss after every epoch must not cost a compilation each time.
@@ -84,15 +78,139 @@ class NativeRun(Run):
         except TraceError as error:
             raise TraceError(f"fit: the step cannot be native code. {error}") from error
         try:
-            self.loop = TrainingLoop(trace, update, data, self.share(batch[0], data[0]))
+            self.loop = TrainingLoop(trace, update, data)
         except TraceError:  # an optimizer that needs real arrays takes its steps in Python
             self.backprop, self.trace_at_step = CompiledStep(self.objective, native=True), np.inf
         return loss
 
     def diverged(self, symptom: str) -> FloatingPointError:
-        if self.last_stretch and self.checkpoints.last_finite is self.last_stretch[0]:
-            start, loop = self.last_stretch  # go back one step, and not the whole stretch
+        start, loop = self.last_call
+        if self.checkpoints.last_finite is start:  # go back one step, and not the whole call
             start.restore()
             loop.store(loop.all_but_the_last_step()[1])
             self.checkpoints.last_finite = start.retaken()
         return super().diverged(symptom)
+
+
+class Update:
+    """An optimizer's `update` as a pure function of the weights, state, gradients and rate."""
+
+    def __init__(self, optimizer: Optimizer) -> None:
+        # A copy without the rate and the state. Those are data, and a guard must not watch them.
+        self.optimizer, self.settings = optimizer, object.__new__(type(optimizer))
+        self.function = partial(_updated, self.settings)
+        self.guard = Guard(self.function, self.arguments([]), {})
+
+    def arguments(self, packs: list[packing.Pack]) -> tuple[Any, ...]:
+        """For `function`, as things stand now. The weights stand in for their gradients."""
+        vars(self.settings).update(vars(self.optimizer), _lr=None, _states=None)
+        weights, states = map(packing.weights_of, packs), map(self.optimizer._states.get, packs)
+        w, state = trees.apply(_as_numpy, (tuple(weights), tuple(states)))
+        return w, state, w, np.float64(self.optimizer.lr)
+
+    def traced(self, packs: list[packing.Pack]) -> Trace:
+        """Call this after a real step, by which time any side effect has shown itself."""
+        arguments = self.arguments(packs)
+        for name in ("step", "zero_grad"):
+            if (
+                getattr(getattr(self.optimizer, name), "__func__", None)
+                is not vars(Optimizer)[name]
+            ):
+                raise TraceError(f"The optimizer has a {name}() of its own.")
+        self.guard.refuse_changes()
+        self.guard = Guard(self.function, arguments, {})
+        if len(self.guard.data) != len(trees.leaves(arguments)):
+            raise TraceError("The optimizer's state is not all numbers.")
+        return Trace(self.guard, self.function(*arguments))
+
+
+def _updated(settings: Optimizer, weights: Any, states: Any, grads: Any, lr: Array) -> Any:
+    optimizer, states = object.__new__(type(settings)), list(map(copied_state, states))
+    vars(optimizer).update(vars(settings), _lr=lr)
+    new = map(optimizer.update, weights, grads, states)
+    return [w.reshape(old.shape) for w, old in zip(new, weights)], states
+
+
+class TrainingLoop:
+    """One graph for a whole step: pick the batch, find the gradients, and apply the update.
+
+    Its outputs are its next inputs, so machine code can repeat it without coming back to Python.
+    `data` is x, y, and a table with a row of example numbers for each batch.
+    """
+
+    @np.errstate(all="ignore")
+    def __init__(self, loss: Trace, update: Update, data: list[Array]) -> None:
+        self.guard, self.update, self.optimizer = loss.guard, update, update.optimizer
+        trained = [node.leaf for node in loss.trained]
+        self.packs = [pack for pack in self.optimizer._states if pack[0].node.leaf in trained]
+        equations = update.traced(self.packs)
+        weights, states, _, lr = trees.apply(_stand_in, update.guard.args)
+        x, y, batches, step, total = map(_stand_in, [*data, np.int64(0), np.float64(0)])
+
+        # Each parameter becomes a slice of its pack. Any other Value, if frozen say, is an input.
+        slices = {
+            p.node.leaf: part.node
+            for pack, w in zip(self.packs, weights)
+            for p, part in zip(pack, packing.slices(w, pack))
+        }
+        if len(loss.guard.data) != 2 or not slices.keys() <= set(trained):
+            raise TraceError("The examples or the parameters are not all inputs of the trace.")
+        read = {node: x.given for node, x in (loss.inputs | equations.inputs).items()}
+        self.others = {
+            n: v for n, v in read.items() if isinstance(v, Value) and n.leaf not in slices
+        }
+
+        def applied(trace: Trace, *arguments: Any) -> list[Value]:
+            new = {node: slices.get(node.leaf, node) for node in trace.inputs}
+            new |= zip(trace.inputs, (v.node for v in trees.leaves(arguments)))
+            return list(map(Value.from_node, substituted(new, trace.outputs)))
+
+        value, *found = applied(loss, x[batches[step]], y[batches[step]])
+        gradient = dict(zip(trained, found))
+        parts = [[gradient[p.node.leaf] for p in pack] for pack in self.packs]
+        grads: list[Any] = [np.concatenate(g, axis=None) if len(g) > 1 else g[0] for g in parts]
+        old, new = trees.leaves((weights, states)), applied(equations, weights, states, grads, lr)
+        if [(v.shape, v.dtype.kind) for v in old] != [(v.shape, v.dtype.kind) for v in new]:
+            raise TraceError("The optimizer's state changes its form from step to step.")
+        new = [v.astype(like.dtype) for v, like in zip(new, old)]
+        new += step + 1, total + value.reshape(())
+
+        inputs = [*(v.node for v in (*old, step, total, x, y, batches, lr)), *self.others]
+        outputs = simplify(inputs, [v.node for v in (*new, *grads)])
+        self.program = Program(inputs, outputs[: len(new)], checked=outputs, finite=True)
+
+    def is_current(self) -> bool:
+        """Whether the code still does what an eager step would. A callback can change that."""
+        self.arguments = self.update.arguments(self.packs)
+        is_same_loss = self.guard.check(self.guard.args, {})
+        return bool(is_same_loss and self.update.guard.check(self.arguments, {}))
+
+    def run(self, data: list[Array], start: int, count: int) -> tuple[int, float]:
+        """Just after `is_current`. Returns how many steps were taken, and their summed loss."""
+        weights, states, _, lr = self.arguments
+        state = [*trees.leaves((weights, states)), np.int64(start), np.float64(0)]
+        rest = [*data, lr, *(v.node.y for v in self.others.values())]
+        done, last = self.program.repeat(count, state, rest)
+        if done:
+            self.store(last)
+            self.all_but_the_last_step = partial(self.program.repeat, done - 1, state, rest)
+        return done, float(last[-1])
+
+    def store(self, state: list[Array]) -> None:
+        """Give the model and the optimizer the program's numbers. A count is a Python int again."""
+        supply, states = map(read_only, state), self.optimizer._states
+
+        def renewed(old: Any) -> Any:
+            return next(supply).item() if type(old) in (bool, int, float) else next(supply)
+
+        for pack in self.packs:
+            packing.store(pack, next(supply))
+        self.optimizer._states = states | {p: trees.apply(renewed, states[p]) for p in self.packs}
+
+
+def _as_numpy(x: Any) -> Any:
+    return np.asarray(x)[()] if type(x) in (bool, int, float) else x
+
+
+def _stand_in(x: Array) -> Value:
+    return Value.from_node(Node(read_only(np.asarray(x, order="C").view()), traced=True))

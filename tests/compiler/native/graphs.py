@@ -20,10 +20,10 @@ def traced(f, arrays):
 
 def lowered(f, *arrays):
     peer("llvmlite")
-    from tinygrad_edu.compiler.native import compiled
+    from tinygrad_edu.compiler.native import Program
 
     inputs, outputs = traced(f, arrays)
-    return compiled(inputs, simplify(inputs, outputs), checked=[])
+    return Program(inputs, simplify(inputs, outputs), checked=[])
 
 
 def assert_native_is_eager(f, first, *others):

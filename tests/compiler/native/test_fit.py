@@ -18,7 +18,7 @@ Y = np.sin(X[:, :1] * X[:, 1:])
 @pytest.fixture
 def stretches(machine, monkeypatch):
     """How many steps each call of machine code took."""
-    from tinygrad_edu.training.native_loop import TrainingLoop
+    from tinygrad_edu.training.native import TrainingLoop
 
     counts, run = [], TrainingLoop.run
 

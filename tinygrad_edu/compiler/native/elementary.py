@@ -40,7 +40,7 @@ def two_to_the(n: Vector) -> Vector:
     info = np.finfo(n.dtype)
     biased = n + (2.0**info.nmant + info.maxexp - 1)  # now the exponent is in its lowest bits
     exponent = biased.converted("bitcast", np.dtype(f"i{n.dtype.itemsize}"))
-    return (exponent << info.nmant).converted("bitcast", n.dtype)
+    return (exponent * 2**info.nmant).converted("bitcast", n.dtype)
 
 
 def split_by_log_2(x: Vector) -> tuple[Vector, Vector]:
@@ -91,6 +91,10 @@ def intrinsic(name: str) -> Callable[..., Vector]:
     return lambda x, *others: x.call(name, *others)
 
 
+log, sin, cos, power = map(intrinsic, ["log", "sin", "cos", "pow"])
+# For these LLVM calls the C library, a number at a time. On a large array NumPy is quicker.
+ONE_BY_ONE = {log, log1p, logaddexp, sin, cos, power}
+
 # Each function, and the kinds of dtype that it takes: floats, signed, unsigned and booleans.
 # Any other call is left to NumPy.
 FUNCTIONS: dict[Any, tuple[Callable[..., Vector], str]] = {
@@ -115,14 +119,17 @@ FUNCTIONS: dict[Any, tuple[Callable[..., Vector], str]] = {
     np.isfinite: (lambda x: x.call("fabs") < np.inf, "f"),
     **dict.fromkeys([np.logical_and, np.bitwise_and], (operator.and_, "b")),
     **dict.fromkeys([np.logical_or, np.bitwise_or], (operator.or_, "b")),
-    **dict.fromkeys([np.logical_not, np.invert], (lambda x: x ^ 1, "b")),
+    **dict.fromkeys([np.logical_not, np.invert], (lambda x: x.equals(0), "b")),
     np.absolute: (intrinsic("fabs"), "f"),
     np.sqrt: (intrinsic("sqrt"), "f"),
     np.copysign: (intrinsic("copysign"), "f"),
     np.floor: (intrinsic("floor"), "f"),
     np.exp: (exp, "f"),
     np.tanh: (tanh, "f"),
+    np.log: (log, "f"),
+    np.log1p: (log1p, "f"),
+    np.logaddexp: (logaddexp, "f"),
+    np.sin: (sin, "f"),
+    np.cos: (cos, "f"),
+    operator.pow: (power, "f"),
 }
-# For these LLVM calls the C library, a number at a time. On a large array NumPy is quicker.
-ONE_BY_ONE: dict[Any, Any] = {f: intrinsic(f.__name__) for f in (np.log, np.sin, np.cos)}
-ONE_BY_ONE |= {np.log1p: log1p, np.logaddexp: logaddexp, operator.pow: intrinsic("pow")}

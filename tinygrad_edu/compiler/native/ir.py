@@ -1,4 +1,4 @@
-"""Writing LLVM's assembly language, its IR, with Python's operators.
+"""Writing LLVM's assembly language, its IR, with Python's operators; and compiling it.
 
 A `Vector` stands for a few numbers in a register. `a * b` on two Vectors multiplies nothing: it
 appends the line `%v7 = fmul <4 x double> %v5, %v6` to a `Function`, and returns the Vector `%v7`.
@@ -14,10 +14,35 @@ from typing import Any
 
 import numpy as np
 
-BOOL, FLOAT32, FLOAT64, INT64 = (np.dtype(code) for code in ("b1", "f4", "f8", "i8"))
-TYPES = {BOOL: "i1", FLOAT32: "float", FLOAT64: "double"} | {
-    np.dtype(code): f"i{8 * int(code[1])}" for code in ("i1", "i2", "i4", "i8", "u1", "u2", "u4")
-}
+from ...extras import extra
+
+llvm = extra("llvmlite.binding", "Native code", "native")
+llvm.initialize_native_target()
+llvm.initialize_native_asmprinter()
+
+CPU, FEATURES = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()  # "+avx,+fma"
+REGISTER_BYTES = 64 if "+avx512f" in FEATURES else 32 if "+avx" in FEATURES else 16
+REGISTERS = 32 if "+avx512f" in FEATURES or "+neon" in FEATURES else 16
+
+BOOL, BYTE, FLOAT32, FLOAT64, INT64 = map(np.dtype, ["b1", "u1", "f4", "f8", "i8"])
+INTEGERS = [np.dtype(code) for code in ("i1", "i2", "i4", "i8", "u1", "u2", "u4")]
+TYPES = {BOOL: "i1", FLOAT32: "float", FLOAT64: "double"}
+TYPES |= {dtype: f"i{8 * dtype.itemsize}" for dtype in INTEGERS}
+
+
+def machine_code(text: str) -> Any:
+    """The functions of `text`, compiled. They last for as long as the object that is returned."""
+    module = llvm.parse_assembly(text)
+    module.verify()
+    family = llvm.Target.from_triple(llvm.get_process_triple())
+    target = family.create_target_machine(CPU, FEATURES, opt=1, jit=True)
+    engine = llvm.create_mcjit_compiler(module, target)
+    engine.finalize_object()
+    return engine
+
+
+def next_power_of_two(count: int) -> int:
+    return 1 << (count - 1).bit_length()
 
 
 class Function:
@@ -33,15 +58,20 @@ class Function:
         return name
 
     @contextmanager
-    def loop(self, count: int | str) -> Iterator[str]:
-        """`for i in range(count)`, with a count of 1 or more."""
+    def loop(self, count: int | str, totals: dict[Any, Vector]) -> Iterator[str]:
+        """`for i in range(count)`, with a count of 1 or more. The body may update `totals`."""
         if count == 1:
             yield "0"
             return
+        # A name is assigned only once. So what changes from turn to turn is a `phi`, which takes
+        # one value if the jump came from the loop's start, and another if it came from its end.
         i = f"i{len(self.lines)}"
         self.lines += [f"br label %{i}.start", f"{i}.start:", f"br label %{i}.body", f"{i}.body:"]
         self.lines.append(f"%{i} = phi i64 [0, %{i}.start], [%{i}.next, %{i}.end]")
+        for n, (key, x) in enumerate(totals.items()):
+            totals[key] = x.result(f"phi {x.type} [{x.name}, %{i}.start], [%{i}.{n}, %{i}.end]")
         yield f"%{i}"
+        self.lines += [f"%{i}.{n} = bitcast {x} to {x.type}" for n, x in enumerate(totals.values())]
         self.lines += [f"br label %{i}.end", f"{i}.end:", f"%{i}.next = add i64 %{i}, 1"]
         more = self.emit(f"icmp ne i64 %{i}.next, {count}")
         self.lines += [f"br i1 {more}, label %{i}.body, label %{i}.done", f"{i}.done:"]
@@ -58,10 +88,9 @@ class Function:
         return Vector(self, f"splat ({TYPES[dtype]} {text or int(number)})", dtype, lanes)
 
     def load(self, pointer: str, dtype: Any, stride: int, count: int) -> Vector:
-        """`count` numbers that lie `stride` bytes apart. A Vector has a power of two of lanes, so
-        3 numbers take 4, and the last is repeated."""
+        """`count` numbers, `stride` bytes apart. 3 numbers take 4 lanes, and the last repeats."""
         if dtype == BOOL:  # a byte in memory, and a bit in a register
-            return self.load(pointer, np.dtype("u1"), stride, count).astype(BOOL)
+            return self.load(pointer, BYTE, stride, count).astype(BOOL)
         lanes, scalar = next_power_of_two(count), TYPES[dtype]
         count = count if stride else 1
         vector, name = f"<{count} x {scalar}>", "poison"  # LLVM's word for "not yet filled"
@@ -74,31 +103,12 @@ class Function:
         return Vector(self, name, dtype, count).shuffle([min(i, count - 1) for i in range(lanes)])
 
     def store(self, x: Vector, pointer: str, stride: int, count: int) -> None:
-        x = x.astype(np.dtype("u1")) if x.dtype == BOOL else x
+        x = x.astype(BYTE) if x.dtype == BOOL else x
         if stride == x.dtype.itemsize or count == 1:
             self.lines.append(f"store {x.shuffle(range(count))}, ptr {pointer}, align 1")
         else:
             for i in range(count):
                 self.store(x.shuffle([i]), self.offset(pointer, i, stride), stride, 1)
-
-
-def next_power_of_two(count: int) -> int:
-    return 1 << (count - 1).bit_length()
-
-
-class Variable:
-    """A Vector that can be assigned to, such as a running sum. LLVM keeps it in a register."""
-
-    def __init__(self, first: Vector) -> None:
-        self.first, self.name = first, f"%variable{len(first.code.lines)}"
-        first.code.lines.insert(0, f"{self.name} = alloca {first.type}")  # LLVM wants these first
-        self.set(first)
-
-    def get(self) -> Vector:
-        return self.first.result(f"load {self.first.type}, ptr {self.name}")
-
-    def set(self, x: Vector) -> None:
-        x.code.lines.append(f"store {x}, ptr {self.name}")
 
 
 @dataclass(eq=False)
@@ -123,30 +133,24 @@ class Vector:
     def as_vector(self, x: Vector | float) -> Vector:
         return x if isinstance(x, Vector) else self.code.constant(x, self.dtype, self.lanes)
 
-    def binary(self, on_floats: str, on_integers: str, other: Vector | float) -> Vector:
-        instruction = on_floats if self.dtype.kind == "f" else on_integers
-        return self.result(f"{instruction} {self}, {self.as_vector(other).name}")
+    def binary(self, floats: str, signed: str, unsigned: str, other: Vector | float) -> Vector:
+        instruction = {"f": floats, "i": signed}.get(self.dtype.kind, unsigned)
+        dtype = BOOL if "cmp" in instruction else self.dtype
+        return self.result(f"{instruction} {self}, {self.as_vector(other).name}", dtype)
 
-    def compare(self, on_floats: str, on_integers: str, other: Vector | float) -> Vector:
-        on_integers = on_integers.format("s" if self.dtype.kind == "i" else "u")  # signed, or not
-        answer = self.binary(f"fcmp {on_floats}", f"icmp {on_integers}", other)
-        return Vector(self.code, answer.name, BOOL, self.lanes)
-
-    __add__ = partialmethod(binary, "fadd", "add")
-    __sub__ = partialmethod(binary, "fsub", "sub")
-    __mul__ = partialmethod(binary, "fmul", "mul")
-    __truediv__ = partialmethod(binary, "fdiv", "")
-    __and__ = partialmethod(binary, "", "and")
-    __or__ = partialmethod(binary, "", "or")
-    __xor__ = partialmethod(binary, "", "xor")
-    __lshift__ = partialmethod(binary, "", "shl")
-    # With a NaN, a comparison that starts with "o" is false, and one with "u" is true.
-    __lt__ = partialmethod(compare, "olt", "{}lt")
-    __le__ = partialmethod(compare, "ole", "{}le")
-    __gt__ = partialmethod(compare, "ogt", "{}gt")
-    __ge__ = partialmethod(compare, "oge", "{}ge")
-    equals = partialmethod(compare, "oeq", "eq")
-    differs = partialmethod(compare, "une", "ne")
+    __add__ = partialmethod(binary, "fadd", "add", "add")
+    __sub__ = partialmethod(binary, "fsub", "sub", "sub")
+    __mul__ = partialmethod(binary, "fmul", "mul", "mul")
+    __truediv__ = partialmethod(binary, "fdiv", "", "")
+    __and__ = partialmethod(binary, "", "", "and")
+    __or__ = partialmethod(binary, "", "", "or")
+    # With a NaN, an "fcmp" that starts with "o" is false, and one that starts with "u" is true.
+    __lt__ = partialmethod(binary, "fcmp olt", "icmp slt", "icmp ult")
+    __le__ = partialmethod(binary, "fcmp ole", "icmp sle", "icmp ule")
+    __gt__ = partialmethod(binary, "fcmp ogt", "icmp sgt", "icmp ugt")
+    __ge__ = partialmethod(binary, "fcmp oge", "icmp sge", "icmp uge")
+    equals = partialmethod(binary, "fcmp oeq", "icmp eq", "icmp eq")
+    differs = partialmethod(binary, "fcmp une", "icmp ne", "icmp ne")
 
     def where(self, a: Vector, b: Vector | float) -> Vector:
         """`a` in the lanes where this Vector is true, and `b` in the others."""

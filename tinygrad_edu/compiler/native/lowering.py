@@ -1,186 +1,216 @@
-"""Each op in terms of a few primitives: a view, a formula, a reduction, a product, an index.
+"""Each op in terms of a few primitives: a view, a formula, a reduction, a product.
 
 There is no derivative here. By now the rules have run on Values, and are ops like any other.
+A *lowering* takes (plan, y, *inputs, **options) and adds steps to the plan. It returns a Tensor
+with the shape and dtype of `y`, the result that the op had when it was traced.
 """
 
 import operator
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
-from ...engine import Node
+from ...engine import Node, ancestors
 from ...ops import elementwise, indexing, joining, patches, reductions, shape
 from ...ops.op import Array, Op, is_ours
 from . import elementary
-from .indexing import gather, scatter
-from .ir import BOOL, FLOAT64, TYPES, Vector
+from .ir import BOOL, FLOAT64, INT64, TYPES, Vector
+from .loops import Tensor, broadcast, constant, empty
 from .products import matmul
-from .schedule import NotNative, NumPyCall, Schedule
-from .tensors import Tensor, constant, empty
+from .schedule import Call, Schedule
 
-# A lowering takes (plan, y, *inputs, **options) and adds steps to the plan. It returns a Tensor
-# with the shape and dtype of `y`, the result that the op had when it was traced.
-Lowering = Callable[..., Tensor]
 FEW = 512  # entries, for which a call of NumPy costs more than calling C on each
 
 
-def lowering_of(op: Op) -> Lowering | None:
+class NotNative(Exception):
+    """These inputs have no lowering, so NumPy must run the op."""
+
+
+def between(inputs: list[Node], outputs: list[Node]) -> list[Node]:
+    """The Nodes that must be computed to get from `inputs` to `outputs`, in order."""
+    given = set(inputs)
+    return ancestors(*(y for y in outputs if y not in given), keep=lambda x: x not in given)
+
+
+def lowering_of(op: Op) -> Any:
     return LOWERINGS.get(op.forward) or (CHECKS.get(op.name) if is_ours(op.forward) else None)
 
 
-def lowered(plan: Schedule, node: Node, inputs: list[Tensor]) -> Tensor:
+def lowered(plan: Schedule, node: Node, inputs: list[Tensor]) -> Any:
     """Add the steps for one Node. What has no lowering is left to NumPy."""
-    if node.op is None:
-        return constant(node.y)
-    y, name, forward, options = node.y, node.op.name, node.op.forward, node.options
-    if (lowering := lowering_of(node.op)) and all(x.dtype in TYPES for x in (y, *inputs)):
+    y, op, options = node.y, node.op, node.options
+    if op is None:
+        return constant(y)
+    if lowering_of(op) and all(x.dtype in TYPES for x in (y, *inputs)):
         with suppress(NotNative):
-            return lowering(plan, y, *inputs, **options)
-    # A user's op may keep its inputs, so it gets copies: this memory will be used again.
-    is_ufunc, is_users = isinstance(forward, np.ufunc) and not options, not is_ours(forward)
+            return lowering_of(op)(plan, y, *inputs, **options)
+    is_users = not is_ours(op.forward)  # then it may keep its inputs, so it must get copies
 
     def call(*arrays: Array) -> None:
         *given, out = arrays
-        result = forward(*[x.copy()[()] if is_users else x[()] for x in given], **options)
+        result = op.forward(*[x.copy()[()] if is_users else x[()] for x in given], **options)
         if np.shape(result) != out.shape:
-            raise ValueError(f"native: the shape that {name!r} gives depends on the numbers.")
+            raise ValueError(f"native: the shape that {op.name!r} gives depends on the numbers.")
         out[...] = result
 
-    # A ufunc, such as np.sin, writes to `out` by itself.
-    plan.append(NumPyCall(inputs, out := empty(y.shape, y.dtype), forward if is_ufunc else call))
+    out = empty(y.shape, y.dtype)
+    plan.steps.append(Call(inputs, [out], in_numpy=call))
     return out
 
 
-def _formula(function: Callable[..., Vector], kinds: str = "f", most: float = np.inf) -> Lowering:
-    """For an elementwise `function` of these `kinds` of dtype, up to `most` entries."""
-
-    def lowering(plan: Schedule, y: Any, *inputs: Tensor, **options: Any) -> Tensor:
-        dtype = np.result_type(*(x.dtype for x in inputs)) if y.dtype == BOOL else y.dtype
-        if options or dtype.kind not in kinds or y.size > most:
-            raise NotNative
-        return plan.map(lambda *x: function(*(v.astype(dtype) for v in x)), y.dtype, *inputs)
-
-    return lowering
+def _formula(f: Any, kinds: str, plan: Schedule, y: Array, *xs: Tensor, **options: Any) -> Tensor:
+    """For an elementwise `f` that takes these `kinds` of dtype."""
+    dtype = np.result_type(*(x.dtype for x in xs)) if y.dtype == BOOL else y.dtype
+    if options or dtype.kind not in kinds or (f in elementary.ONE_BY_ONE and y.size > FEW):
+        raise NotNative
+    return plan.map(lambda *vectors: f(*(x.astype(dtype) for x in vectors)), y.dtype, *xs)
 
 
-def _where(plan: Schedule, y: Any, *inputs: Tensor) -> Tensor:
+def _where(plan: Schedule, y: Array, *inputs: Tensor) -> Tensor:
     def choose(condition: Vector, a: Vector, b: Vector) -> Vector:
         return condition.astype(BOOL).where(a.astype(y.dtype), b.astype(y.dtype))
 
     return plan.map(choose, y.dtype, *inputs)
 
 
-def _cast(plan: Schedule, y: Any, x: Tensor, dtype: Any = None) -> Tensor:
+def _cast(plan: Schedule, y: Array, x: Tensor, dtype: Any = None) -> Tensor:
     if x.dtype.kind == "f" and y.dtype.kind in "iu":
         raise NotNative
-    return x if x.dtype == y.dtype else plan.map(partial(Vector.astype, dtype=y.dtype), y.dtype, x)
+    return x if x.dtype == y.dtype else plan.map(lambda x: x, y.dtype, x)
 
 
-def _fixed_power(plan: Schedule, y: Any, x: Tensor, n: float) -> Tensor:
+def _fixed_power(plan: Schedule, y: Array, x: Tensor, n: float) -> Any:
     if n in range(1, 7):
-        return _formula(lambda v: reduce(operator.mul, [v] * int(n)))(plan, y, x)
-    if n == -1 or n == 0.5 and x.shape:  # as in NumPy
+        return _formula(lambda v: reduce(operator.mul, [v] * int(n)), "f", plan, y, x)
+    if n == -1 or (n == 0.5 and x.shape):  # as in NumPy
         return LOWERINGS[np.reciprocal if n == -1 else np.sqrt](plan, y, x)
-    return LOWERINGS[operator.pow](plan, y, x, constant(n, y.dtype))
+    return LOWERINGS[operator.pow](plan, y, x, constant(y.dtype.type(n)))
 
 
-def _reduction(combine: Any, neutral: float, kinds: str = "f") -> Lowering:
-    def lowering(
-        plan: Schedule, y: Any, x: Tensor, axis: Any = None, keepdims: bool = False
-    ) -> Tensor:
-        if y.dtype.kind not in kinds:
-            raise NotNative
-        # A long sum of float32 numbers drifts, so it is added up in float64.
-        dtype = FLOAT64 if combine is operator.add and y.dtype.kind == "f" else y.dtype
-        total = plan.reduce(x, reductions.axes_of(x.layout, axis), dtype, combine, neutral)
-        return _cast(plan, y, _reshape(plan, y, total))
-
-    return lowering
+def _reduce(
+    combine: Any, neutral: float, plan: Schedule, y: Array, x: Tensor, axis: Any = None, **_: Any
+) -> Tensor:
+    if y.dtype.kind != "f" and (neutral or y.dtype != INT64):  # an integer cannot be infinite
+        raise NotNative
+    # A long sum of float32 numbers drifts, so it is added up in float64.
+    dtype = FLOAT64 if combine is operator.add and y.dtype.kind == "f" else y.dtype
+    total = plan.reduce(x, reductions.axes_of(x, axis), dtype, combine, neutral)
+    return _cast(plan, y, _reshape(plan, y, total))
 
 
-_sum = _reduction(operator.add, 0, "fi")
+_sum = partial(_reduce, operator.add, 0)
 
 
-def _mean(plan: Schedule, y: Any, x: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
-    count = reductions.count(x.layout, axis)
+def _mean(plan: Schedule, y: Array, x: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
+    count = reductions.count(x, axis)
     return plan.map(lambda total: total / count, y.dtype, _sum(plan, y, x, axis))
 
 
-def _vdot(plan: Schedule, y: Any, a: Tensor, b: Tensor) -> Tensor:
+def _vdot(plan: Schedule, y: Array, a: Tensor, b: Tensor) -> Tensor:
     return _sum(plan, y, LOWERINGS[operator.mul](plan, y, a, _reshape(plan, a, b)))
 
 
-def _product(plan: Schedule, y: Any, a: Tensor, b: Tensor) -> Tensor:
+def _product(plan: Schedule, y: Array, a: Any, b: Any) -> Tensor:
     if y.dtype.kind != "f":
         raise NotNative
     a, b = _cast(plan, y, a), _cast(plan, y, b)
-    a, b = a[None] if a.layout.ndim == 1 else a, b[:, None] if b.layout.ndim == 1 else b
+    a, b = a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
     return _reshape(plan, y, matmul(plan, a, b))
 
 
-def _reshape(plan: Schedule, y: Any, x: Tensor, shape: Any = None) -> Tensor:
+def _reshape(plan: Schedule, y: Array, x: Any, shape: Any = None) -> Any:
     if x.shape == y.shape:
         return x
-    if not np.may_share_memory(x.layout.reshape(y.shape), x.layout):  # so NumPy had to copy
-        x = plan.copy(x)
-    return x.view(x.layout.reshape(y.shape))
+    is_view = np.may_share_memory(x.reshape(y.shape), x)  # or else NumPy had to copy
+    return (x if is_view else plan.copy(x)).reshape(y.shape)
 
 
-def _concatenate(plan: Schedule, y: Any, *parts: Tensor, axis: int) -> Tensor:
+def _concatenate(plan: Schedule, y: Array, *parts: Any, axis: int) -> Tensor:
     whole = empty(y.shape, y.dtype)
     ends = np.cumsum([part.shape[axis] for part in parts])
-    for part, place in zip(parts, np.split(whole.layout, ends, axis)):
-        plan.assign(whole.view(place), part)
+    for place, part in zip(np.split(whole, ends, axis), parts):
+        plan.assign(place, part)
     return whole
 
 
-def _stack(plan: Schedule, y: Any, *parts: Tensor, axis: int) -> Tensor:
-    whole = empty(y.shape, y.dtype)
-    for i, part in enumerate(parts):
-        plan.assign(whole.view(np.moveaxis(whole.layout, axis, 0)[i, ...]), part)
-    return whole
+def _stack(plan: Schedule, y: Array, *parts: Tensor, axis: int) -> Tensor:
+    return _concatenate(plan, y, *(np.expand_dims(part, axis) for part in parts), axis=axis)
 
 
-def _checking(condition: Callable[..., Vector]) -> Lowering:
+def _gather(plan: Schedule, y: Array, x: Tensor, *arrays: Tensor, at: Any) -> Tensor:
+    view = _indexed(plan, x, patches.with_arrays(at, arrays))
+    return plan.copy(view)[...] if arrays else view
+
+
+def _scatter(plan: Schedule, y: Array, *inputs: Tensor, at: Any, shape: Any) -> Tensor:
+    """Zeros, with each piece added at its index."""
+    total, arrays = plan.full(y.shape, 0, y.dtype), iter(inputs[len(at) :])
+    for piece, index in zip(inputs, at):
+        plan.assign(_indexed(plan, total, patches.with_arrays(index, arrays)), piece, operator.add)
+    return total
+
+
+def _indexed(plan: Schedule, x: Any, at: Any) -> Any:
+    """`table[ids]` is a view of row 0, from which each entry jumps to the row that it wants."""
+    arrays = [part for part in at if isinstance(part, Tensor)]
+    slices = at[len(arrays) :]
+    is_unusual = any(isinstance(part, Tensor | bool | np.bool) for part in slices)  # as x[:, ids]
+    if is_unusual or not x.size or any(ids.dtype == BOOL for ids in arrays):
+        raise NotNative
+    ending = () if ... in slices else (...,)  # so that NumPy gives a view even of one entry
+    view = x[(0,) * len(arrays) + slices + ending]
+    if arrays:
+        along_axes = map(partial(_jumps, plan), arrays, x.shape, x.strides)
+        jumps: Any = reduce(partial(plan.map, operator.add, INT64), along_axes)
+        jumps = jumps[(..., *[None] * view.ndim)]
+        view = broadcast(view, np.broadcast_shapes(jumps.shape, view.shape))
+        view.jumps = broadcast(jumps, view.shape)
+    return view
+
+
+def _jumps(plan: Schedule, ids: Tensor, size: int, stride: int) -> Tensor:
+    """In bytes. A bad index fails the check, and meanwhile goes to entry 0, which is harmless."""
+    ids = plan.map(lambda i: i, INT64, ids)
+    is_inside = plan.map(lambda i: (i >= -size) & (i < size), BOOL, ids)
+    plan.check(lambda ok: ok, is_inside)
+    ids = plan.map(lambda i: (i < 0).where(i + size, i), INT64, ids)
+    return plan.map(lambda ok, i: ok.where(i * stride, 0), INT64, is_inside, ids)
+
+
+def _check(
+    condition: Any, plan: Schedule, y: Array, x: Tensor, *limits: Tensor, **_: Any
+) -> Tensor:
     """For an op that passes its input on, or raises. The error itself comes from the eager call."""
-
-    def lowering(plan: Schedule, y: Any, x: Tensor, *limits: Tensor, **_: Any) -> Tensor:
-        plan.check(lambda *v: condition(*(each.astype(FLOAT64) for each in v)), x, *limits)
-        return _cast(plan, y, x)
-
-    return lowering
+    plan.check(lambda *vectors: condition(*(v.astype(FLOAT64) for v in vectors)), x, *limits)
+    return _cast(plan, y, x)
 
 
 # By an op's forward function.
-LOWERINGS: dict[Any, Lowering] = {
-    **{f: _formula(*row) for f, row in elementary.FUNCTIONS.items()},
-    **{f: _formula(g, most=FEW) for f, g in elementary.ONE_BY_ONE.items()},
+LOWERINGS: dict[Any, Any] = {
+    **{f: partial(_formula, *row) for f, row in elementary.FUNCTIONS.items()},
     np.where: _where,
     shape.cast.forward: _cast,
     elementwise.fixed_power.forward: _fixed_power,
     reductions.summed.forward: _sum,
     reductions.averaged.forward: _mean,
-    reductions.greatest.forward: _reduction(elementary.maximum, -np.inf),
-    reductions.least.forward: _reduction(elementary.minimum, np.inf),
+    reductions.greatest.forward: partial(_reduce, elementary.maximum, -np.inf),
+    reductions.least.forward: partial(_reduce, elementary.minimum, np.inf),
     np.vdot: _vdot,
     operator.matmul: _product,
     shape.reshaped.forward: _reshape,
-    shape.transposed.forward: lambda plan, y, x, axes: x.view(x.layout.transpose(axes)),
-    np.broadcast_to: lambda plan, y, x, shape: x.broadcast_to(y.shape),
+    shape.transposed.forward: lambda plan, y, x, axes: x.transpose(axes),
+    np.broadcast_to: lambda plan, y, x, shape: broadcast(x, y.shape),
     joining.concatenated.forward: _concatenate,
     joining.stacked.forward: _stack,
-    indexing.pick.forward: gather,
-    patches.scattered.forward: scatter,
+    indexing.pick.forward: _gather,
+    patches.scattered.forward: _scatter,
     np.copy: lambda plan, y, x, order="K": x,
 }
-
 # The package's own checks of labels and ids, by name, since they live in the layers above.
-_in_range = _checking(lambda x, n: (x >= 0) & (x < n))
-CHECKS: dict[str, Lowering] = {
-    "checked_indices": _in_range,
-    "check_probabilities": _checking(lambda x: ((x < 0) | (x > 1)) ^ 1),
-    "without_nan": _checking(lambda x: x.equals(x)),
+CHECKS = {
+    "checked_indices": partial(_check, lambda x, n: (x >= 0) & (x < n)),
+    "check_probabilities": partial(_check, lambda x: ((x < 0) | (x > 1)).equals(0)),
+    "without_nan": partial(_check, lambda x: x.equals(x)),
 }

@@ -1,0 +1,155 @@
+"""A loop over the entries of some arrays, in LLVM's assembly language.
+
+Every shape and stride is known in advance, and is written into the loop as a number.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...ops.op import Shape
+from . import ir
+from .ir import Function, Vector, next_power_of_two
+
+
+class Tensor(np.ndarray):
+    """Stands for an array whose numbers do not exist yet. Only a constant holds real ones.
+
+    It is a NumPy array, so NumPy works out the strides of each transpose, slice or broadcast.
+    """
+
+    is_constant = False
+    jumps: Any = None  # of x[indices]: a Tensor of how many bytes further on each entry lies
+    __hash__, __eq__ = object.__hash__, object.__eq__  # type: ignore[assignment]
+
+    def __array_finalize__(self, source: Any) -> None:
+        """NumPy calls this for each new Tensor. `source` is what it is a view of, if anything."""
+        self.parent: Any = getattr(source, "owner", None)
+
+    @property
+    def owner(self) -> Any:
+        return self if self.parent is None else self.parent
+
+    @property
+    def offset(self) -> int:
+        """How many bytes into its owner's memory it starts."""
+        return self.ctypes.data - self.owner.ctypes.data if self.size else 0
+
+
+def empty(shape: Shape, dtype: Any, order: Any = "C") -> Any:
+    if np.dtype(dtype).kind not in "biuf":  # an object is a pointer, which it is unsafe to move
+        raise TypeError(f"native: arrays of {dtype} have no machine code. Leave out native=True.")
+    return Tensor(shape, dtype, order=order)
+
+
+def constant(numbers: Any) -> Any:
+    x = empty(numbers.shape, numbers.dtype)
+    x[...], x.is_constant = numbers, True
+    return x
+
+
+def broadcast(x: Tensor, shape: Shape) -> Any:
+    return x if x.shape == shape else np.broadcast_to(x, shape, subok=True)
+
+
+Pointers = dict[Tensor, str]
+
+
+class Assignment(NamedTuple):
+    """`target = formula(*inputs)` at each entry; or `target = combine(target, formula(*inputs))`.
+
+    To sum the rows of a matrix, broadcast one row to its shape, and add the matrix to that.
+    """
+
+    target: Tensor
+    formula: Callable[..., Vector]
+    inputs: tuple[Tensor, ...]
+    combine: Any = None
+    neutral: float = 0  # what changes nothing when it is combined: 0 for a sum
+
+
+@dataclass
+class Loop:
+    """One pass over some arrays of one shape. Within its body, numbers stay in registers."""
+
+    body: list[Assignment]
+    writes: list[Tensor]  # the targets that are stored to memory
+
+    @property
+    def reads(self) -> list[Tensor]:
+        targets = {line.target for line in self.body}
+        loaded = [x for line in self.body for x in line.inputs if x not in targets]
+        jumps = [x.jumps for x in loaded + self.writes if x.jumps is not None]
+        return list(dict.fromkeys(loaded + jumps))
+
+    def emit(self, code: Function, pointers: Pointers) -> None:
+        # If each row follows the last in memory, two axes can be one loop. np.nditer finds those.
+        examples = {x.strides: np.atleast_1d(x) for x in pointers}
+        merged = dict(zip(examples, np.nditer(list(examples.values()), order="C").itviews))
+        strides = {x: merged[x.strides].strides for x in pointers}
+        *outer, length = merged.popitem()[1].shape
+        steps = {x: strides[x][-1] for x in pointers}  # along the last axis
+        indexed = [x for x in pointers if x.jumps is not None]
+        if any(steps[x.jumps] for x in indexed):  # each entry has an index of its own
+            outer, length = [*outer, length], 1
+        # Two registers at a time, so that one can be worked on while the other waits for a result.
+        widest = max(x.itemsize for x in [*pointers, *(line.target for line in self.body)])
+        lanes = min(2 * ir.REGISTER_BYTES // widest, next_power_of_two(length))
+        with nested_loops(code, outer, strides, pointers) as row:
+            for x in indexed:
+                row[x] = code.offset(row[x], code.emit(f"load i64, ptr {row[x.jumps]}, align 1"))
+            # A sum along the row stays in a register, with a part of it in each lane.
+            sums = [line for line in self.body if line.combine and steps.get(line.target) == 0]
+            totals = {line: code.constant(line.neutral, line.target.dtype, lanes) for line in sums}
+            for start, turns, count in pieces(length, lanes):
+                first = {x: code.offset(row[x], start, steps[x]) for x in row}
+                with code.loop(turns, totals) as i:
+                    at = {x: code.offset(first[x], i, count * steps[x]) for x in row}
+                    self._emit_body(code, at, steps, count, totals)
+            for line, total in totals.items():
+                while half := total.lanes // 2:  # fold the lanes in half, until one is left
+                    low, high = total.shuffle(range(half)), total.shuffle(range(half, 2 * half))
+                    total = line.combine(low, high)
+                _store(code, line, total, row[line.target], 0, 1)
+
+    def _emit_body(
+        self, code: Function, at: Pointers, steps: Any, count: int, totals: dict[Assignment, Vector]
+    ) -> None:
+        """Load `count` entries of each input, work, and store."""
+        registers = {x: code.load(at[x], x.dtype, steps[x], count) for x in self.reads}
+        for line in self.body:
+            y, inputs = line.target, [registers[x] for x in line.inputs]
+            registers[y] = value = line.formula(*inputs).astype(y.dtype)
+            if line in totals:  # the lanes beyond `count` must add nothing
+                lanes = [i if i < count else value.lanes for i in range(totals[line].lanes)]
+                value = value.shuffle(lanes, value.as_vector(line.neutral))
+                totals[line] = line.combine(totals[line], value)
+            elif y in at:
+                _store(code, line, value, at[y], steps[y], count)
+
+
+def _store(code: Function, line: Assignment, x: Vector, at: str, stride: int, count: int) -> None:
+    if line.combine:
+        x = line.combine(code.load(at, x.dtype, stride, count), x)
+    code.store(x, at, stride, count)
+
+
+@contextmanager
+def nested_loops(
+    code: Function, sizes: list[int], strides: dict[Tensor, Shape], at: Pointers
+) -> Iterator[Pointers]:
+    """A loop for each of `sizes`. It yields where each Tensor's entries are, in the innermost."""
+    with ExitStack() as loops:
+        for axis, size in enumerate(sizes):
+            i = loops.enter_context(code.loop(size, {}))
+            at = {x: code.offset(pointer, i, strides[x][axis]) for x, pointer in at.items()}
+        yield at
+
+
+def pieces(length: int, size: int) -> list[Shape]:
+    """(start, count, size) of the whole pieces and of the rest: 19 is (0, 2, 8) and (16, 1, 3)."""
+    count, rest = divmod(length, size)
+    return [piece for piece in [(0, count, size), (count * size, 1, rest)] if all(piece[1:])]
