@@ -25,7 +25,8 @@ from .trace import CHEAP_GUARD, Trace
 
 MOST_PROGRAMS, MOST_PER_SIGNATURE = 64, 4
 WORTH_A_TRACE = 10  # replays
-TRACED_MISSES = {1, 2, 3, 16, 64, *(2**n for n in range(8, 64))}  # see Jitted._misses
+# A call that finds no program is a miss. We trace at the 1st, 2nd, 3rd, 16th, 64th, 256th, ...
+TRACED_MISSES = {1, 2, 3, 16, 64, *(2**n for n in range(8, 64))}
 
 
 class Jitted:
@@ -43,7 +44,7 @@ class Jitted:
         self._programs: list[Program] = []  # the last to be used comes first
         self._refusals: list[Callable[..., Any]] = []  # guards of calls that cannot be replayed
         self._replays = 0  # since the last trace
-        self._misses = 0  # calls that found no program, since a trace was last worth its cost
+        self._misses = 0  # since a trace was last worth its cost
         self._may_hold_weights = type(self) is Jitted  # until a guard finds that it has no Value
         self._cause = ""  # why it runs eagerly
 
@@ -120,7 +121,7 @@ class Jitted:
             raise TraceError(f"{name} cannot be compiled to native code. {cause}")
         if guard.conditions.cost <= CHEAP_GUARD:
             self._refusals = [guard.check, *self._refusals[: MOST_PER_SIGNATURE - 1]]
-        else:  # even to recognize this call again would cost too much, so wait a long time
+        else:  # even recognizing this call again would cost too much, so wait a long time
             self._misses += guard.conditions.cost // 256
         if not self._cause:
             warnings.warn(f"{name} runs eagerly, uncompiled. {cause}", RuntimeWarning, stacklevel=4)

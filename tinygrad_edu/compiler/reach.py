@@ -143,7 +143,7 @@ class Reach:
         if not trust.is_trusted(module.__name__) and module.__name__ != "scipy":
             self.add(vars(module).get("__getattr__"), path)
             return self._attributes(vars(module), path, self._is_named)
-        asked = {"__dict__", *vars(builtins)}  # to ask NumPy for np.str or np.object makes it warn
+        asked = {"__dict__", *vars(builtins)}  # asking NumPy for np.str or np.object makes it warn
         asked |= {"linalg"} if module is np.linalg else set()  # as does np.linalg.linalg
 
         def watch_named() -> None:
@@ -229,10 +229,7 @@ class Reach:
 
     def _attributes(self, space: Any, path: str, is_used: Callable[[str, Any], bool]) -> None:
         """Watch the attributes in `space` that are used, and see that no new one appears."""
-        if trust.is_trusted(space.get("__module__")):  # one of our classes: counting is quicker
-            self.conditions.require(f"len({self._name(space)}) == {len(space)}", path)
-        else:
-            self.conditions.has_items(self._name(space), space, f"the attributes of {path}")
+        self.conditions.has_items(self._name(space), space, f"the attributes of {path}")
         unwatched = dict(space)
 
         def watch_used() -> None:

@@ -26,7 +26,7 @@ LONGEST_EXPRESSION = 60  # characters; a longer one gets a line and a name of it
 MOST_BYTES_KEPT = 8 * 2**20  # a program that names more deletes each array after its last use
 _NOUNS = {"add": "total", "subtract": "difference", "multiply": "product", "divide": "ratio"}
 
-# To enter a ready context with NumPy's warnings off is ten times as quick as np.errstate.
+# Entering a ready context with NumPy's warnings off is ten times as quick as np.errstate.
 QUIET = Context()
 QUIET.run(np.seterr, all="ignore")
 

@@ -1,4 +1,4 @@
-"""Runs a function with a Value standing in for each piece of data. The graph left is its *trace*.
+"""Runs a function with a Value standing in for each piece of data, to get its graph: a *trace*.
 
 A Value is not a float: `isinstance` tells them apart, and `1 / 0.0` raises where NumPy gives inf.
 A replay must do what the eager call does, so each such difference is guarded or refused.

@@ -42,7 +42,7 @@ MAKES_TEXT = _words("ascii format format_map repr str")
 # telling an array from the Value that stands in for it, or calling a constructor:
 USES_TYPES = REFLECTION | _words("__class__ except is isinstance isscalar iterable replace type")
 
-# To use an object may call a special method that no code names, such as __len__, but not these.
+# `len(x)` calls __len__ without naming it, so a guard reads all special methods, except these.
 SELDOM_CALLED = _words("""__init__ __new__ __post_init__ __init_subclass__ __repr__ __replace__
     __getstate__ __setstate__""")
 
