@@ -68,7 +68,7 @@ def fit(
     columns = column_names(model, x, y)
     data = checked_data((x, y), columns, "")
     held_out = None if validation is None else checked_data(validation, columns, "validation ")
-    count, generator = len(data[0]), np.random.default_rng(rng)
+    count = len(data[0])
     size = batch_size or count
     run = _new_run(model, loss, optimizer or Adam(model.parameters(), lr=0.01), compile)
 
@@ -76,6 +76,7 @@ def fit(
         model.input_columns = columns[0]
         model._target_columns = columns[1] or model._target_columns
         run.begin()
+        generator = np.random.default_rng(rng)
         lowest, best_epoch = math.inf, -1
         for epoch in range(epochs):
             order = generator.permutation(count) if shuffle and size < count else np.arange(count)
@@ -140,14 +141,15 @@ class Run:
         self.objective: Loss = lambda x, y: loss(model(x), y)  # all that a compiled step watches
         self.backprop = CompiledStep(self.objective) if compile else self.eager
         self.history, self.steps, self.first_loss = History(), 0, 0.0
-        self.params = [*model.parameters(), *optimizer.params]
-        self.subtrees = [(layer.parameters(), layer.modules()) for layer in model.modules()]
-        self.checkpoints = Checkpoints(model.modules(), self.params, optimizer)
+        self.layers = model.modules()
+        self.params = list({*model.parameters(), *optimizer.params})
+        self.subtrees = [(layer.parameters(), layer.modules()) for layer in self.layers]
+        self.checkpoints = Checkpoints(self.layers, self.params, optimizer)
 
     def begin(self) -> None:
-        in_training_mode = {id(x) for x in self.model.modules() if x.training}
-        self.frozen_but_training = self.frozen_layers() & in_training_mode
-        self.layers = [x for x in self.model.train().modules() if x.training]
+        self.frozen_but_training = self.frozen_layers() & {id(x) for x in self.layers if x.training}
+        self.model.train()  # a model's own train() may leave some layers in eval mode
+        self.layers = [layer for layer in self.layers if layer.training]
 
     def epoch(
         self, data: Data, order: Array, size: int, held_out: Data | None, bar: Progress
