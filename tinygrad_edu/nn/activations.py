@@ -100,7 +100,8 @@ def _tail_polynomial(degree: int) -> Array:
 
 def _normal_cdf(x: Array) -> Array:
     polynomial = _tail_polynomial(9 if x.dtype == np.float32 else 20)  # right to the last digits
-    tail = np.polyval(polynomial.astype(x.dtype), 4 / (np.abs(x) + 4)) * np.exp(_square(x) / -2)
+    t = 4 / (np.abs(x) + 4)
+    tail = np.polyval(polynomial.astype(x.dtype), t) * np.exp(_square(x) / -2)
     return (x >= 0) - np.copysign(tail, x + 0)  # 1 - tail, or tail. Adding 0 turns -0 into 0.
 
 

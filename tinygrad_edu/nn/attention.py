@@ -49,7 +49,8 @@ def scaled_dot_product_attention(
             "Pass (..., queries, E), (..., keys, E) and (..., keys, V)."
         )
     q = q * float(1 / math.sqrt(q.shape[-1]) if scale is None else scale)
-    batch, size = np.broadcast_shapes(q.shape[:-2], k.shape[:-2]), (q.shape[-2], k.shape[-2])
+    batch = np.broadcast_shapes(q.shape[:-2], k.shape[:-2])
+    size = q.shape[-2], k.shape[-2]
     allowed, bias = (None, None) if attn_mask is None else _read_mask(attn_mask, batch + size, q)
     if is_causal:
         causal = np.tri(*size, dtype=bool)
@@ -60,7 +61,8 @@ def scaled_dot_product_attention(
         sees_nan = _sees_nan(allowed, q, k, v)
         q, k, v = map(zero_if_nan, (q, k, v))
 
-    blocks, rng = [], np.random.default_rng(rng) if dropout_p else None
+    rng = np.random.default_rng(rng) if dropout_p else None
+    blocks = []
     for start in range(0, max(q.shape[-2], 1), BLOCK):
         rows = slice(start, start + BLOCK)
         seen = slice(rows.stop if is_causal else None)  # later keys are hidden from all these rows

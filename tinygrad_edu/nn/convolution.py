@@ -25,7 +25,8 @@ def _unfold(x: Array, kernel: Shape, stride: Shape, padding: Shape, fill: float 
     """A view (channels, *kernel, rows, columns, batch) of every patch of the padded images."""
     if any(padding):
         x = np.pad(x, [(n, n) for n in (0, *padding, 0)], constant_values=fill)
-    view = sliding_window_view(np.ascontiguousarray(x), kernel, (1, 2), writeable=x.flags.writeable)
+    x = np.ascontiguousarray(x)
+    view = sliding_window_view(x, kernel, axis=(1, 2), writeable=x.flags.writeable)
     return view[:, :: stride[0], :: stride[1]].transpose(0, 4, 5, 1, 2, 3)
 
 
@@ -38,7 +39,8 @@ def _bands(patches: Array) -> list[Any]:
 
 def _add_up(patches_in: Callable[[Any], Array], shape: Shape, dtype: Any, **window: Any) -> Array:
     """Images of `shape`, in which `patches_in(band)` are added where `unfold` would cut them."""
-    (channels, height, width, batch), (top, left) = shape, window["padding"]
+    channels, height, width, batch = shape
+    top, left = window["padding"]
     images = np.zeros((channels, height + 2 * top, width + 2 * left, batch), dtype)
     down, across = window["stride"]
     places = _unfold(images, window["kernel"], (down, across), padding=(0, 0))  # a view of `images`
@@ -76,7 +78,8 @@ def _image_gradient(g: Array, weight: Array, shape: Shape, **window: Any) -> Arr
 
 
 def _weight_gradient(g: Array, x: Array, **window: Any) -> Array:
-    patches, size = unfold(x, **window), len(x) * math.prod(window["kernel"])
+    patches = unfold(x, **window)
+    size = math.prod(patches.shape[:3])  # of one patch
     parts = (patches[b].reshape(size, -1) @ g[b].reshape(len(g), -1).T for b in _bands(patches))
     return np.transpose(sum(parts)).reshape(len(g), *patches.shape[:3])
 

@@ -29,8 +29,10 @@ def as_input(x: Any, who: str, like: Array = None) -> Array:
 @NonDifferentiable  # an op, so that a compiled program checks every batch and not just the first
 def checked_indices(x: Array, count: int, what: str, fix: str) -> Array:
     """Labels or ids as integers below `count`. NumPy alone would take -1 for the last row."""
-    if x.size and x.dtype.kind in "iu" and 0 <= x.item(x.argmin()) <= x.item(x.argmax()) < count:
-        return x  # the usual case. On a small batch, argmin is several times as quick as min.
+    if x.size and x.dtype.kind in "iu":
+        least, most = x.item(x.argmin()), x.item(x.argmax())  # quicker than min on a small batch
+        if least >= 0 and most < count:
+            return x
     known = np.isin(x, np.arange(count))
     if not known.all():
         raise ValueError(

@@ -116,7 +116,10 @@ class MLP(Module):
             raise ValueError(f"MLP: sizes is {sizes}. List inputs to outputs, as in [2, 3, 1].")
         check_sizes("MLP", *sizes)
         rng = np.random.default_rng(rng)
-        self.layers = [Linear(*n, bias, init=init, dtype=dtype, rng=rng) for n in pairwise(sizes)]
+        self.layers = [
+            Linear(inputs, outputs, bias, init=init, dtype=dtype, rng=rng)
+            for inputs, outputs in pairwise(sizes)
+        ]
         self.activation, self.output = _activation(activation), _activation(output)
 
     @property
@@ -132,8 +135,14 @@ class MLP(Module):
 
 
 def _activation(choice: str | Layer) -> Layer:
-    by_name: dict[str, Layer] = {f.__name__: f for f in (sigmoid, tanh, threshold, identity, relu)}
-    by_name["gaussian"] = Gaussian()
+    by_name: dict[str, Layer] = {
+        "sigmoid": sigmoid,
+        "tanh": tanh,
+        "gaussian": Gaussian(),
+        "threshold": threshold,
+        "identity": identity,
+        "relu": relu,
+    }
     function = by_name.get(choice) if isinstance(choice, str) else choice
     if isinstance(function, type) or not callable(function):
         raise ValueError(

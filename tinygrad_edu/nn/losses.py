@@ -13,6 +13,10 @@ def _sum_of_squares(x: Array) -> Array:
     return np.vdot(x, x) if x.size <= SHORT_SUM else (x**2).sum()  # quicker, or more exact
 
 
+def _one_hot(labels: Array, classes: int) -> Array:
+    return labels[:, None] == np.arange(classes)
+
+
 # `a` stands for the predictions, `z` for logits and `t` for the targets.
 half_squared_error_op = Op(
     "half_squared_error",
@@ -32,10 +36,10 @@ binary_cross_entropy_op = Op(
     lambda g, y, z, t: g / z.size * (sigmoid(z) - t),
     lambda g, y, z, t: g / z.size * -z,
 )
-cross_entropy_op = Op(  # here t is one label for each row, and the comparison makes it one-hot
+cross_entropy_op = Op(
     "cross_entropy",
-    lambda z, t: -log_softmax(z)[np.arange(len(t)), t].sum() / len(t),
-    lambda g, y, z, t: g / len(t) * (softmax(z) - (t[:, None] == np.arange(z.shape[1]))),
+    lambda z, labels: -log_softmax(z)[np.arange(len(z)), labels].sum() / len(z),
+    lambda g, y, z, labels: g / len(z) * (softmax(z) - _one_hot(labels, z.shape[1])),
     None,
 )
 

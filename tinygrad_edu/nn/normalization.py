@@ -100,8 +100,9 @@ class _BatchNorm(Module):
         x = as_input(x, name, self.running_mean)
         if x.ndim not in self._ndims or x.shape[1] != size:
             raise shape_error(name, x, self._layout.format(size), "For one example, pass x[None].")
-        x, axis = x.swapaxes(1, -1), tuple(range(x.ndim - 1))  # features broadcast if they are last
+        x = x.swapaxes(1, -1)  # with the features last, they broadcast
         if self.training:
+            axis = tuple(range(x.ndim - 1))
             refuse_if_tracing(f"{name} in training")
             self._track(numbers_of(x, f"{name} in training"), axis)
             y = standardize(x, axis=axis, eps=self.eps)

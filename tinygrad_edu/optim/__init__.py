@@ -25,7 +25,8 @@ class Optimizer:
     _states: dict[Pack, State]  # a step makes a new dict, so `fit` can go back to an old one
 
     def __init__(self, params: Iterable[Value], lr: float) -> None:
-        self.params, self.lr = _leaves(params, type(self).__name__), lr
+        self.params = _leaves(params, type(self).__name__)
+        self.lr = lr
         self.made_at: float = engine.clock()  # so that `fit` can notice a parameter that came later
         self.reset()
 
