@@ -88,6 +88,7 @@ class Derivation(Writer):
         root = self.nodes[-1]
         seed = self.equation(f"{self.derivative(root).code} =", [], root.grad)
         yield Step("Backward", [seed], node=root, grad=(root, captioned("grad", root.grad)))
+        headings = {node: self.heading(node) for node in self.graph.shares}
         counts, sums = Counter[Node](), dict[Node, Array]()  # of the shares that have come so far
         for node, i in self.edges:
             x, share = node.inputs[i], read_only(self.graph.shares[node][i])
@@ -100,13 +101,15 @@ class Derivation(Writer):
                 notes.append(self.running_sum(x, before, share, sums[x]))
             grad = captioned("grad", BLANK if self.blank else sums[x])
             grad += "" if is_complete else " + ?"
-            heading = f"Through {MATH}{name_of(node).code} = {self.formulas[node].code}{MATH}"
-            heading += ":" if self.blank else f", with {self.gradient(node)}:"
-            yield Step("Backward", [line], notes, heading, node, i, (x, grad))
+            yield Step("Backward", [line], notes, headings[node], node, i, (x, grad))
         leaves = [x for x in self.nodes if not x.inputs and x.grad is not None]
         lines = list(map(self.chain if self.graph.sources else self.gradient, leaves))
         warnings = [printable(text, longest=1000) for text in self.graph.warnings]
         yield Step("Gradients", lines, [] if self.blank else warnings)
+
+    def heading(self, node: Node) -> str:
+        through = f"Through {MATH}{name_of(node).code} = {self.formulas[node].code}{MATH}"
+        return f"{through}:" if self.blank else f"{through}, with {self.gradient(node)}:"
 
     def rule(self, node: Node, i: int, share: Array) -> Iterator[str]:
         """The equation for the `share` of input `i`, and then the notes on it."""
