@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .. import trees
-from ..engine import Value, clear_gradients, clock, is_leaf
+from ..engine import Value, clear_gradients, clock
 from ..ops.op import is_ours
-from .members import ModuleBase, first_places, is_parameter, places
+from .members import ModuleBase, first_places, is_parameter, leaves_within, places
 from .outline import outline
 from .roles import check_roles, mark_parameters, set_attribute, watched, wrapped
 from .state import load, state_of, swap_in
@@ -96,7 +96,7 @@ class Module(ModuleBase):
         return [place.x for place in first_places(self) if isinstance(place.x, Module)]
 
     def zero_grad(self) -> None:
-        clear_gradients([place.x for place in places(self) if is_leaf(place.x)])
+        clear_gradients(leaves_within(self))
 
     def train(self: Self, mode: bool = True) -> Self:
         """Switch layers such as Dropout to their behaviour in training."""
