@@ -73,7 +73,8 @@ class Guard:
             return x
         conditions.holds(f"type({place})", type(x), path)
         if is_data:
-            node, self._places[place] = traced_node(x), x
+            node = traced_node(x)
+            self._places[place] = x
             self.data[node] = Input(x, path, self._read(place, x, path))
             self.signature.append((type(x), node.y.shape, node.y.dtype))
             return StandIn.from_node(node)

@@ -59,7 +59,8 @@ class Jitted:
         mode = current_mode()
         is_nested = bool(mode.traced_before) or mode.escapes is not None  # in a trace or transform
         is_nested = is_nested or self._may_hold_weights and mode.recording and _is_inside_forward()
-        programs, has_failed = [] if is_nested else self._programs, False
+        programs = [] if is_nested else self._programs
+        has_failed = False
         try:
             for program in programs:
                 if replayed := program.replay(args, options):
@@ -85,7 +86,8 @@ class Jitted:
 
     def _run_and_trace(self, args: Any, options: Any) -> Any:
         guard = Guard(self.function, args, options)  # first, so that it sees any side effect
-        self._may_hold_weights, self._replays = type(self) is Jitted and bool(guard.reach.values), 0
+        self._may_hold_weights = type(self) is Jitted and bool(guard.reach.values)
+        self._replays = 0
         result = self.function(*args, **options)
         if any(isinstance(y, Value) and y.traced for y in trees.leaves(result)):
             return result  # it reads a Value that vmap is tracing
@@ -181,11 +183,12 @@ class Program:
     """
 
     def __init__(self, trace: Trace, native: bool) -> None:
-        source, name, lowered = Source(trace), trace.guard.conditions.name, None
+        source, name = Source(trace), trace.guard.conditions.name
         self.source = functools.partial(as_file, source.code, source.constants)
         self.signature = trace.guard.signature
         given = trace.inputs.values()
         inputs = ", ".join(f"{x.code}.y" if isinstance(x.given, Value) else x.code for x in given)
+        lowered = None
         if native:
             from .native import lower
 

@@ -64,8 +64,9 @@ class Reach:
                 for revisit in self._revisits:
                     revisit()
         self.opaque += [f"`{name}`" for name in sorted(self.names & trust.OPAQUE_NAMES)]
-        for x in self.values if "label" in self.names else ():
-            self.conditions.holds(f"{self._name(x.given)}.label", x.given.label, x.path)
+        if "label" in self.names:
+            for x in self.values:
+                self.conditions.holds(f"{self._name(x.given)}.label", x.given.label, x.path)
 
     def _watch(self, place: str, x: Any, path: str) -> None:
         self.conditions.holds(place, x, path)

@@ -49,13 +49,15 @@ class Simplified(dict[Node, Node]):
             return inputs[0]
         if not is_plain(op) or op is elementwise.fixed_power:
             return self._expanded(node, inputs) or self._step(node.y, op, inputs, node.options)
-        for i in (0, 1) if op in _ARITHMETIC else ():
-            if inputs[1 - i].y.shape == node.y.shape:  # then the op can broadcast input i by itself
-                inputs[i] = self._before_broadcast(inputs[i])
-        for one, x in (inputs, inputs[::-1]) if op is elementwise.multiply else ():
-            is_one = self.is_constant(one) and not one.y.ndim and one.y == 1
-            if is_one and x.y.dtype == node.y.dtype:
-                return x
+        if op in _ARITHMETIC:  # it broadcasts by itself, if one side has the full shape
+            for i in (0, 1):
+                if inputs[1 - i].y.shape == node.y.shape:
+                    inputs[i] = self._before_broadcast(inputs[i])
+        if op is elementwise.multiply:  # 1 * x is x
+            for one, x in (inputs, inputs[::-1]):
+                is_one = self.is_constant(one) and not one.y.ndim and one.y == 1
+                if is_one and x.y.dtype == node.y.dtype:
+                    return x
         if is_flip(op, node.options):
             return self._flipped(inputs[0], has_no_other_use=self._uses[node.inputs[0]] == 1)
         return self._step(node.y, op, inputs, node.options)

@@ -92,8 +92,9 @@ class Source:
                 self._texts[id(x)] = text
 
     def _return(self) -> Iterator[str]:
-        trace, graph, returned = self.trace, self.graph, set[Node]()
+        trace, graph = self.trace, self.graph
         if not trace.gradients:
+            returned: set[Node] = set()
             yield f"return {literal(trace.result, lambda x: self._unshared(x, returned)).code}"
             return
         names = {}

@@ -32,7 +32,8 @@ class Trace:
 
     @np.errstate(all="ignore")
     def __init__(self, guard: Guard, expected: Any) -> None:
-        self.guard, self.inputs = guard, dict(guard.data)
+        self.guard = guard
+        self.inputs = dict(guard.data)
         self.gradients: dict[Node, Node] = {}
         self.trained: list[Node] = []
         self._reached = {x.given.node: x for x in guard.reach.values}
@@ -53,7 +54,8 @@ class Trace:
 
     def _run(self) -> Any:
         guard, given = self.guard, self.guard.stand_ins
-        before, self.start = trees.leaves(given), engine.clock()
+        before = trees.leaves(given)
+        self.start = engine.clock()
         try:
             with switched(traced_before=self.start):
                 result, steps = _run_and_record(guard, *given)
