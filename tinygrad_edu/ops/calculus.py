@@ -8,9 +8,12 @@ from .indexing import getitem
 from .op import Array, Op, operand, shaped
 from .reductions import axes_of, in_dtype
 
-# y[i] = a[i : i + len(v)] @ v, wherever v fits inside a. Each rule is such a slide again.
-_slide: Op = Op(
-    "correlate", np.correlate, lambda g, y, a, v: convolve(g, v), lambda g, y, a, v: _slide(a, g)
+# y[i] = a[i : i + len(v)] @ v, wherever v fits inside a. Both gradients are such products too.
+_sliding_dot: Op = Op(
+    "correlate",
+    np.correlate,
+    lambda g, y, a, v: convolve(g, v),
+    lambda g, y, a, v: _sliding_dot(a, g),
 )
 
 
@@ -20,7 +23,7 @@ def convolve(a: Array, v: Array, mode: str = "full") -> Array:
     margins = {"full": (m - 1, m - 1), "same": (m // 2, (m - 1) // 2), "valid": (0, 0)}
     if mode not in margins:
         raise ValueError(f"convolve: mode is {mode!r}. Write 'full', 'same' or 'valid'.")
-    return _slide(np.pad(a, margins[mode]), v[::-1])
+    return _sliding_dot(np.pad(a, margins[mode]), v[::-1])
 
 
 def correlate(a: Array, v: Array, mode: str = "valid") -> Array:
@@ -98,6 +101,5 @@ def _slopes(f: Array, axis: int, spacing: Array, edge_order: int) -> Array:
     if edge_order == 2:
         first, last = first - bends[..., :1] * steps[0], last + bends[..., -1:] * steps[-1]
     inner = chords[..., :-1] + bends * steps[:-1]
-    return (
-        np.concatenate([first, inner, last], -1).astype(np.result_type(f, 1.0)).swapaxes(axis, -1)
-    )
+    slopes = np.concatenate([first, inner, last], axis=-1)
+    return slopes.astype(np.result_type(f, 1.0)).swapaxes(axis, -1)

@@ -12,7 +12,7 @@ from numpy import linalg as la
 from . import elementwise, linalg, products
 from .factorizations import eigh, svd
 from .indexing import windows
-from .joining import rearranged
+from .joining import concatenate, rearranged
 from .op import operand
 from .reductions import merge_axes
 from .selection import chosen
@@ -37,17 +37,18 @@ def _for_values(function: Any) -> Any:
 
 
 def _from_numpy(library: Any, names: str) -> dict[Any, Any]:
-    functions = [getattr(library, name, None) for name in names.split()]  # 2.0 has no unstack
+    """Our copy of each of these, if this version of NumPy has it and writes it in Python."""
+    functions = [getattr(library, name, None) for name in names.split()]
     return {f: _for_values(f) for f in functions if f and inspect.isfunction(inspect.unwrap(f))}
 
 
 _matrix_power = _for_values(la.matrix_power)
 
 COMPOSITIONS: dict[Any, Any] = {
-    **_from_numpy(np, "flip fliplr flipud rot90 moveaxis rollaxis expand_dims"),
+    **_from_numpy(np, "flip fliplr flipud rot90 moveaxis rollaxis tril triu"),
     **_from_numpy(np, "atleast_1d atleast_2d atleast_3d split hsplit vsplit dsplit unstack"),
-    **_from_numpy(np, "hstack vstack dstack column_stack append tril triu"),
-    **_from_numpy(np, "outer tensordot diff trapezoid polyval logspace"),
+    **_from_numpy(np, "hstack vstack dstack column_stack expand_dims"),
+    **_from_numpy(np, "tensordot diff trapezoid polyval logspace"),
     **_from_numpy(la, "matmul outer tensordot cross multi_dot matrix_transpose diagonal trace"),
     **_from_numpy(la, "vector_norm matrix_norm"),
     # The arguments below have NumPy's names, so that they can be given by keyword.
@@ -58,6 +59,8 @@ COMPOSITIONS: dict[Any, Any] = {
     np.fmin: lambda a, b: np.minimum(chosen(np.isnan(a), b, a), chosen(np.isnan(b), a, b)),
     np.squeeze: lambda a, axis=None: a.reshape(np.empty(a.shape, bool).squeeze(axis).shape),
     np.broadcast_to: lambda array, shape: stretched(array, shape=shape),
+    np.append: lambda arr, values, axis=None: concatenate([arr, values], axis),
+    np.outer: lambda a, b: np.ravel(a)[:, None] * np.ravel(b),
     np.block: lambda arrays: rearranged(np.block, arrays),
     np.delete: lambda arr, obj, axis=None: rearranged(np.delete, arr, obj, axis),
     np.diag: lambda v, k=0: np.diagonal(v, k) if v.ndim == 2 else rearranged(np.diag, v, k),
@@ -95,6 +98,6 @@ def ufunc_method(method: Any, has_rule: bool) -> Any:
         return lambda a, axis=0, **options: _SAME_AS[method](a, axis, **options)
     if name == "outer":
         return lambda a, b: ufunc(np.reshape(a, np.shape(a) + (1,) * np.ndim(b)), b)
-    if name == "reduce" and has_rule:
+    if name == "reduce" and has_rule:  # .T puts the merged axis first, to loop over it
         return lambda a, axis=0: functools.reduce(ufunc, merge_axes(a, axis).T).T
     return accumulate if name == "accumulate" and has_rule else None

@@ -36,7 +36,7 @@ def _cholesky_rule(g: Array, y: Array, a: Array) -> Array:
 
 def _q_rule(g: Array, q: Array, a: Array) -> Array:
     r, m = np.triu(q.mT @ a), -g.mT @ q
-    r = np.where(np.eye(r.shape[-1], dtype=bool) & (r == 0), 1, r)  # `qr` gives these slope NaN
+    r = np.where(np.eye(r.shape[-1], dtype=bool) & (r == 0), 1, r)  # `qr` makes these NaN later
     return np.linalg.solve(r, (g + q @ mirror_lower(m)).mT).mT
 
 
@@ -62,7 +62,8 @@ def qr(a: Array, mode: str = "reduced") -> Any:
     # A column that depends on those before it leaves Q free to point anywhere from there on.
     new_parts = np.abs((q * a[..., :rows]).sum(axis=-2))
     lengths = np.linalg.norm(a[..., :rows], axis=-2)
-    free = np.cumsum(new_parts <= _tolerance(lengths[..., None])[..., 0] * rows**0.5, axis=-1) > 0
+    is_dependent = new_parts <= _tolerance(lengths[..., None])[..., 0] * rows**0.5
+    free = np.cumsum(is_dependent, axis=-1) > 0
     q = qr_of_dependent_columns(q, free[..., None, :])
     r = np.triu(q.mT @ a)
     return r if mode == "r" else QRResult(q, r)
@@ -87,11 +88,12 @@ def _packed_eigh(a: Array, UPLO: Any) -> Array:
 
 
 def _eigh_factors(y: Array) -> EighResult:
-    return EighResult(y[..., 0, :], _mark_ties(y[..., 1:, :], y[..., 0, :]))
+    values, vectors = y[..., 0, :], y[..., 1:, :]
+    return EighResult(values, _mark_ties(vectors, values))
 
 
 def _eigh_rule(g: Array, y: Array, a: Array, UPLO: str) -> Array:
-    # With P = V.T @ dA @ V, value i moves by P[i, i], and vector j towards i by P[i, j] / gap.
+    # Let P = V.T @ dA @ V. Value i moves by P[i, i], and vector j along i by P[i, j] / gap.
     values, v = _eigh_factors(y)
     moves = v * g[..., :1, :] + v @ _over_gaps(v.mT @ g[..., 1:, :], values)
     share = _fold_lower(moves @ v.mT)
@@ -117,12 +119,13 @@ def _padded(s: Array, size: int) -> Array:
 
 
 def _svd_factors(y: Array, a: Array, full: bool) -> SVDResult:
-    (u, s, vh), (m, n) = _unpack_svd(y, a, full), a.shape[-2:]
+    u, s, vh = _unpack_svd(y, a, full)
+    m, n = a.shape[-2:]
     return SVDResult(_mark_ties(u, _padded(s, m)), s, _mark_ties(vh.mT, _padded(s, n)).mT)
 
 
 def _through_vectors(g: Array, u: Array, s: Array) -> Array:
-    """The gradient at A @ V, from `g` at U. U holds the eigenvectors of A @ A.T, for s**2."""
+    """The gradient at A @ V, from `g` at U. This is eigh's rule, as U diagonalizes A @ A.T."""
     inside, k, all_s = u.mT @ g, s.shape[-1], _padded(s, u.shape[-1])
     turns = _over_gaps(inside - inside.mT, all_s)[..., :k]
     sums = all_s[..., None] + s[..., None, :]  # s[j]**2 - s[i]**2 is the gap times the sum
@@ -133,13 +136,15 @@ def _through_vectors(g: Array, u: Array, s: Array) -> Array:
 
 
 def _svd_rule(g: Array, y: Array, a: Array, full: bool) -> Array:
-    (u, s, vh), (g_u, g_s, g_vh) = _svd_factors(y, a, full), _unpack_svd(g, a, full)
+    u, s, vh = _svd_factors(y, a, full)
+    g_u, g_s, g_vh = _unpack_svd(g, a, full)
     thin_u, thin_vh = u[..., : s.shape[-1]], vh[..., : s.shape[-1], :]
     left = thin_u * g_s[..., None, :] + _through_vectors(g_u, u, s)
     return left @ thin_vh + thin_u @ _through_vectors(g_vh.mT, vh.mT, s).mT
 
 
-_eigh, _svd = Op("eigh", _packed_eigh, _eigh_rule), Op("svd", _packed_svd, _svd_rule)
+_eigh = Op("eigh", _packed_eigh, _eigh_rule)
+_svd = Op("svd", _packed_svd, _svd_rule)
 
 
 def eigh(a: Array, UPLO: str = "L") -> EighResult:

@@ -55,8 +55,8 @@ def array_split(ary: Array, indices_or_sections: Any, axis: int = 0) -> list[Arr
 def rearranged(move: Callable[..., Array], arrays: Any, *args: Any, **options: Any) -> Array:
     """`move(arrays, ...)`, for a NumPy function that only moves entries, and may add zeros.
 
-    np.roll([1, 2, 3], 1) is [3, 1, 2], which says where each entry of any rolled vector comes from.
-    So `move` is run on positions, and its result is used as an index. Position 0 holds a zero.
+    np.diag([1, 2]) is [[1, 0], [0, 2]], which says where each entry of any np.diag(v) comes from,
+    if 0 stands for a zero. So `move` is run on positions from 1 up, and its result is the index.
     """
     parts = [shaped(x) for x in trees.leaves(arrays)]
     starts = np.cumsum([1] + [x.size for x in parts])

@@ -34,7 +34,7 @@ def solve(a: Array, b: Array) -> Array:
 def _pinv_rule(g: Array, y: Array, a: Array, rcond: Any) -> Array:
     if a.shape[-2] < a.shape[-1]:  # the brackets below keep the products small if `a` is tall
         return _pinv_rule(g.mT, y.mT, a.mT, rcond).mT
-    # The rule of inv, and a term each for the space that the columns miss, and that the rows miss.
+    # The first term is the rule of inv. The others are 0 unless `a` has no inverse.
     left, right = g.mT @ (y @ y.mT), y.mT @ (y @ g.mT)
     return -y.mT @ (g @ y.mT) + (left - a @ (y @ left)) + (right - right @ (y @ a))
 
@@ -43,7 +43,8 @@ _pinv = Op("pinv", np.linalg.pinv, _pinv_rule)
 
 
 def pinv(a: Array, rcond: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Array:
-    a, cutoff = mirror_lower(a) if hermitian else shaped(a), rtol if rcond is None else rcond
+    a = mirror_lower(a) if hermitian else shaped(a)
+    cutoff = rtol if rcond is None else rcond
     y = _pinv(a, rcond=cutoff)
     if cutoff is None:
         return y
@@ -59,7 +60,7 @@ def lstsq(a: Array, b: Array, rcond: Any = None) -> tuple[Array, Array, Array, A
         rcond = np.finfo(s.dtype).eps * (max(rows, columns) if rcond is None else 1)
     x, rank = np.linalg.pinv(a, rcond) @ b, np.linalg.matrix_rank(a, rtol=rcond)
     has_residuals = rows > columns and (isinstance(rank, Recorder) or rank == columns)
-    if has_residuals and isinstance(rank, Recorder):  # traced: at a lower rank, run eagerly instead
+    if has_residuals and isinstance(rank, Recorder):  # a replay at a lower rank must run eagerly
         x = nan_check(np.where(rank == columns, x, np.nan))
     residuals = np.atleast_1d(((a @ x - b) ** 2).sum(axis=0))
     return x, residuals if has_residuals else residuals[:0], rank.astype(np.intc), s
@@ -89,9 +90,9 @@ def norm(x: Array, ord: Any = None, axis: Axis = None, keepdims: bool = False) -
 
 
 def _p_norm(sizes: Array, p: float, axes: Axis) -> Array:
-    # In units of the entry that dominates, no power overflows. The unit cancels, so it is constant.
+    # Divide by the entry that dominates, so no power overflows. That cancels, so it is a constant.
     unit = norm(detach(sizes), p * np.inf, axes, keepdims=True)
-    # A power's slope at 0 may be infinite, so zeros stay out. A unit of 0 or inf is the answer.
+    # If it is 0 or inf, it is the norm. Zeros stay out of the power, whose slope there may be inf.
     is_answer, zero = (unit == 0) | (unit == np.inf), sizes == 0
     scaled = np.where(is_answer | zero, 1, sizes) / np.where(is_answer, 1, unit)
     total = np.where(zero, 0, scaled**p).sum(axis=axes, keepdims=True)
@@ -140,7 +141,7 @@ def _cofactors_rule(g: Array, c: Array, a: Array, det: Array) -> Array:
         weights = g * ((-1) ** np.indices((size, size)).sum(axis=0)).astype(a.dtype)
         shares = weights[..., None, None] * cofactors(minors, determinant(minors))
         return (rows.mT @ shares @ columns).sum(axis=(-4, -3))
-    # Near a singular matrix the two terms cancel. Once half of the digits are lost, say NaN.
+    # Differentiate det * inv(a).T. Its two terms cancel near a singular matrix, so there say NaN.
     inv = c / determinant(a)[..., None, None]
     condition = norm(a, None, (-2, -1), True) * norm(inv, None, (-2, -1), True) / size
     share = (g * c).sum(axis=(-2, -1), keepdims=True) * inv - c @ g.mT @ inv

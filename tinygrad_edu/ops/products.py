@@ -101,7 +101,7 @@ def cross(a: Array, b: Array, *, axis: int = -1) -> Array:
 
 def _einsum_rule(i: int) -> Rule:
     def rule(g: Array, y: Array, *operands: Array, subscripts: str, optimize: Any) -> Array:
-        # Swap the roles of the output and operand i.
+        # For 'ij,jk->ik', the gradient of operand 0 is 'ik,jk->ij': g takes that operand's place.
         *terms, output = subscripts.replace("->", ",").split(",")
         others, mine = [output, *terms[:i], *terms[i + 1 :]], terms[i]
         sizes = dict(zip(mine, operands[i].shape))

@@ -1,4 +1,4 @@
-"""Ops that rearrange or repeat entries. Each rule moves the gradient back the way that it came."""
+"""Ops that change a shape, a layout or a dtype. Each rule changes the gradient back."""
 
 import math
 from functools import lru_cache, partial
@@ -105,8 +105,7 @@ def swapaxes(a: Array, axis1: int, axis2: int) -> Array:
     return transposed(a, axes=tuple(order))
 
 
-def matrix_transpose(x: Array) -> Array:
-    return swapaxes(x, -1, -2)
+matrix_transpose = partial(swapaxes, axis1=-1, axis2=-2)
 
 
 def broadcast_arrays(*args: Array) -> tuple[Array, ...]:
@@ -115,11 +114,13 @@ def broadcast_arrays(*args: Array) -> tuple[Array, ...]:
 
 
 def meshgrid(*xi: Array, indexing: Any = "xy") -> tuple[Array, ...]:
+    # NumPy's sparse grids have the shape that each input needs, such as (1, n) and (m, 1).
     grids = np.meshgrid(*(np.arange(np.size(x)) for x in xi), indexing=indexing, sparse=True)
     return broadcast_arrays(*(np.reshape(x, grid.shape) for x, grid in zip(xi, grids)))
 
 
 def tile(A: Array, reps: Any) -> Array:
+    """A shape (n,) is tiled k times by way of (1, n), broadcast to (k, n), and (k * n,)."""
     counts = np.atleast_1d(reps).tolist()
     counts = [1] * (A.ndim - len(counts)) + counts
     sizes = [1] * (len(counts) - A.ndim) + list(A.shape)

@@ -37,7 +37,7 @@ betaln = Op("betaln", sp.betaln, *symmetric(_betaln_rule))
 beta = Op("beta", sp.beta, *symmetric(lambda g, y, a, b: _betaln_rule(g * y, y, a, b)))
 
 
-# The incomplete gamma and beta functions are integrals of a density, which is thus their slope.
+# The incomplete gamma and beta functions are integrals of a density, so that is their slope.
 def _gammainc_rule(g: Array, y: Array, a: Array, x: Array) -> Array:
     return g * np.exp(xlogy(a - 1, x) - x - gammaln(a))
 
@@ -46,7 +46,7 @@ def _betainc_rule(g: Array, y: Array, a: Array, b: Array, x: Array) -> Array:
     return g * np.exp(xlogy(a - 1, x) + xlog1py(b - 1, -x) - betaln(a, b))
 
 
-def _incomplete(name: str, parameters: str, rule: Rule) -> Op:
+def _incomplete(name: str, parameters: list[str], rule: Rule) -> Op:
     """An integral with a `rule` for its upper limit. There is none for its `parameters`."""
 
     def refuse(*_: Array) -> Array:
@@ -55,9 +55,9 @@ def _incomplete(name: str, parameters: str, rule: Rule) -> Op:
     return Op(name, getattr(sp, name), *[refuse] * len(parameters), rule)
 
 
-gammainc = _incomplete("gammainc", "a", _gammainc_rule)
-gammaincc = _incomplete("gammaincc", "a", lambda g, *rest: _gammainc_rule(-g, *rest))
-betainc = _incomplete("betainc", "ab", _betainc_rule)
+gammainc = _incomplete("gammainc", ["a"], _gammainc_rule)
+gammaincc = _incomplete("gammaincc", ["a"], lambda g, *rest: _gammainc_rule(-g, *rest))
+betainc = _incomplete("betainc", ["a", "b"], _betainc_rule)
 
 erf = Op("erf", sp.erf, lambda g, y, x: g * 2 / ROOT_PI * np.exp(-x * x))
 erfc = Op("erfc", sp.erfc, lambda g, y, x: -g * 2 / ROOT_PI * np.exp(-x * x))

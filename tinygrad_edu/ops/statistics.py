@@ -1,4 +1,4 @@
-"""Averages and spreads. They have no rules of their own, being written with the reductions."""
+"""Averages and spreads. They are written in terms of the reductions, so they need no rules."""
 
 from functools import partial
 from typing import Any
@@ -36,14 +36,14 @@ def _spread(
     keepdims: bool = False,
     where: Any = True,
 ) -> Array:
-    a, lost = in_dtype(a, dtype), float(ddof or correction)
+    a, ddof = in_dtype(a, dtype), float(ddof or correction)
     deviations = a - mean(a, axis, keepdims=True, where=where)
     if where is True:
-        freedom = a.dtype.type(max(count(a, axis) - lost, 0))
+        freedom = a.dtype.type(max(count(a, axis) - ddof, 0))
     else:
         deviations = np.where(where, deviations, 0)
-        freedom = np.maximum(_count_where(a, axis, keepdims, where) - lost, 0)
-    if root:  # a length has gradient 0 at equal numbers, where the root of the variance has NaN
+        freedom = np.maximum(_count_where(a, axis, keepdims, where) - ddof, 0)
+    if root:  # if all entries are equal, sqrt(var) would have the gradient NaN. A norm has 0.
         return reductions.length(deviations, axis=axis, keepdims=keepdims) / np.sqrt(freedom)
     return reductions.sum(deviations**2, axis, keepdims=keepdims) / freedom
 
@@ -69,7 +69,8 @@ def average(a: Array, axis: Axis = None, weights: Array = None, *, keepdims: boo
     if weights.shape != a.shape:
         axes = axes_of(a, axis)
         if weights.shape != tuple(a.shape[i] for i in axes):
-            raise TypeError(f"average: weights {weights.shape} fit no given axis of {a.shape}.")
+            shapes = f"the array has shape {a.shape} and the weights {weights.shape}"
+            raise TypeError(f"average: {shapes}. Name the axis that the weights lie along.")
         others = [i for i in range(a.ndim) if i not in axes]
         weights = np.expand_dims(weights.transpose(np.argsort(axes).tolist()), others)
     weights = weights.astype(np.result_type(a, weights))
@@ -85,7 +86,8 @@ def median(a: Array, axis: Axis = None, *, keepdims: bool = False) -> Array:
 
 
 def quantile(a: Array, q: Array, axis: Axis = None, *, keepdims: bool = False) -> Array:
-    a, q, dtype = shaped(a), shaped(q), np.result_type(shaped(a), operand(q), 1.0)
+    dtype = np.result_type(shaped(a), operand(q), 1.0)  # a Python float as q keeps float32
+    a, q = shaped(a), shaped(q)
     if not np.all((q >= 0) & (q <= 1)):
         raise ValueError("quantile: q must be from 0 to 1, or for a percentile from 0 to 100.")
     ordered = np.moveaxis(np.sort(merge_axes(a, axis)), -1, 0)
@@ -131,4 +133,4 @@ _bincount = Op("bincount", np.bincount, None, lambda g, y, x, weights, minlength
 def bincount(x: Array, weights: Array = None, minlength: int = 0) -> Array:
     if weights is None:
         return np.bincount(np.asarray(x), minlength=minlength)
-    return _bincount(np.asarray(x), weights, minlength=minlength)  # x decides the result's shape
+    return _bincount(np.asarray(x), weights, minlength=minlength)  # x sets the shape: never traced

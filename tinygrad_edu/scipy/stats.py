@@ -64,7 +64,8 @@ def _beta_logpdf(x: Array, a: Array, b: Array, loc: Array = 0, scale: Array = 1)
 
 
 def _poisson_logpmf(k: Array, mu: Array, loc: Array = 0) -> Array:
-    k, mu = shaped(k) * 1.0 - loc, shaped(mu) * np.where(shaped(mu) >= 0, 1, np.nan)
+    k = shaped(k) * 1.0 - loc
+    mu = shaped(mu) * np.where(shaped(mu) >= 0, 1, np.nan)
     return np.where((k < 0) | (k % 1 > 0), -np.inf, xlogy(k, mu) - gammaln(k + 1)) - mu
 
 
