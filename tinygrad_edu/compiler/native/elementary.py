@@ -5,7 +5,6 @@ Each gives what NumPy does, to the last digit or two, and for infinities and NaN
 
 import math
 import operator
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -24,15 +23,14 @@ def polynomial(x: Vector, coefficients: list[float]) -> Vector:
     return total
 
 
-def clamped(x: Vector, low: float, high: float) -> Vector:
-    x = (x < low).where(x.as_vector(low), x)  # NaN fails both tests, and stays
-    return (x > high).where(x.as_vector(high), x)
+def maximum(a: Vector, b: Vector | float) -> Vector:
+    b = a.as_vector(b)
+    return b.differs(b).where(b, (b > a).where(b, a))  # a NaN on either side wins
 
 
-def nearest_whole(x: Vector, times: float) -> Vector:
-    """round(x * times)."""
-    large = 1.5 * 2.0 ** np.finfo(x.dtype).nmant  # a float of this size has no room for a fraction
-    return x.call("fmuladd", times, large) - large
+def minimum(a: Vector, b: Vector | float) -> Vector:
+    b = a.as_vector(b)
+    return b.differs(b).where(b, (b < a).where(b, a))
 
 
 def two_to_the(n: Vector) -> Vector:
@@ -45,21 +43,21 @@ def two_to_the(n: Vector) -> Vector:
 
 def split_by_log_2(x: Vector) -> tuple[Vector, Vector]:
     """A whole n and an r below 0.35 in size, with x = n log(2) + r. So exp(x) = 2**n exp(r)."""
-    n = nearest_whole(x, 1 / math.log(2))
+    n = (x * (1 / math.log(2))).call("rint")
     return n, n.call("fmuladd", -LOG_2_LOW, n.call("fmuladd", -LOG_2_HIGH, x))
 
 
 def exp(x: Vector) -> Vector:
     limit, terms = (750, 14) if x.dtype == FLOAT64 else (110, 8)  # beyond it, 0 or infinity
-    n, r = split_by_log_2(clamped(x, -limit, limit))
+    n, r = split_by_log_2(minimum(maximum(x, -limit), limit))
     taylor = polynomial(r, [1 / math.factorial(k) for k in range(terms)])
-    half = nearest_whole(n, 0.5)  # 2**n itself may not fit in a float
+    half = (n * 0.5).call("rint")  # 2**n itself may not fit in a float
     return taylor * two_to_the(half) * two_to_the(n - half)
 
 
 def tanh(x: Vector) -> Vector:
     """tanh(a + b) = (tanh a + tanh b) / (1 + tanh a tanh b), for 2a = n log(2) and 2b = r."""
-    n, r = split_by_log_2(clamped(x + x, -40, 40))
+    n, r = split_by_log_2(minimum(maximum(x + x, -40), 40))
     power, square = two_to_the(n), r * r
     a_top, a_bottom = power - 1, power + 1  # tanh a is exactly their ratio
     b_top = r * polynomial(square, [332640, 10080, 42])  # Pade's approximation of tanh b
@@ -79,25 +77,9 @@ def logaddexp(a: Vector, b: Vector) -> Vector:
     return maximum(a, b) + log1p(exp(gap.call("fabs") * -1))
 
 
-def maximum(a: Vector, b: Vector) -> Vector:
-    return a.differs(a).where(a, (a > b).where(a, b))  # a NaN on either side wins
-
-
-def minimum(a: Vector, b: Vector) -> Vector:
-    return a.differs(a).where(a, (a < b).where(a, b))
-
-
-def intrinsic(name: str) -> Callable[..., Vector]:
-    return lambda x, *others: x.call(name, *others)
-
-
-log, sin, cos, power = map(intrinsic, ["log", "sin", "cos", "pow"])
-# For these LLVM calls the C library, a number at a time. On a large array NumPy is quicker.
-ONE_BY_ONE = {log, log1p, logaddexp, sin, cos, power}
-
 # Each function, and the kinds of dtype that it takes: floats, signed, unsigned and booleans.
 # Any other call is left to NumPy.
-FUNCTIONS: dict[Any, tuple[Callable[..., Vector], str]] = {
+FUNCTIONS: dict[Any, tuple[Any, str]] = {
     operator.add: (operator.add, "fiu"),
     operator.sub: (operator.sub, "fiu"),
     operator.mul: (operator.mul, "fiub"),
@@ -120,16 +102,17 @@ FUNCTIONS: dict[Any, tuple[Callable[..., Vector], str]] = {
     **dict.fromkeys([np.logical_and, np.bitwise_and], (operator.and_, "b")),
     **dict.fromkeys([np.logical_or, np.bitwise_or], (operator.or_, "b")),
     **dict.fromkeys([np.logical_not, np.invert], (lambda x: x.equals(0), "b")),
-    np.absolute: (intrinsic("fabs"), "f"),
-    np.sqrt: (intrinsic("sqrt"), "f"),
-    np.copysign: (intrinsic("copysign"), "f"),
-    np.floor: (intrinsic("floor"), "f"),
+    np.absolute: (lambda x: x.call("fabs"), "f"),
+    np.sqrt: (lambda x: x.call("sqrt"), "f"),
+    np.copysign: (lambda a, b: a.call("copysign", b), "f"),
+    np.floor: (lambda x: x.call("floor"), "f"),
     np.exp: (exp, "f"),
     np.tanh: (tanh, "f"),
-    np.log: (log, "f"),
-    np.log1p: (log1p, "f"),
-    np.logaddexp: (logaddexp, "f"),
-    np.sin: (sin, "f"),
-    np.cos: (cos, "f"),
-    operator.pow: (power, "f"),
+}
+# For these LLVM calls the C library, a number at a time. On a large array NumPy is quicker.
+ONE_BY_ONE: dict[Any, Any] = {
+    **{f: operator.methodcaller("call", f.__name__) for f in (np.log, np.sin, np.cos)},
+    np.log1p: log1p,
+    np.logaddexp: logaddexp,
+    operator.pow: lambda a, b: a.call("pow", b),
 }

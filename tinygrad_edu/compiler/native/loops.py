@@ -3,6 +3,7 @@
 Every shape and stride is known in advance, and is written into the loop as a number.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ import numpy as np
 from ...ops.op import Shape
 from . import ir
 from .ir import Function, Vector, next_power_of_two
+
+CACHE_LINE = 64  # bytes
 
 
 class Tensor(np.ndarray):
@@ -42,7 +45,9 @@ class Tensor(np.ndarray):
 def empty(shape: Shape, dtype: Any, order: Any = "C") -> Any:
     if np.dtype(dtype).kind not in "biuf":  # an object is a pointer, which it is unsafe to move
         raise TypeError(f"native: arrays of {dtype} have no machine code. Leave out native=True.")
-    return Tensor(shape, dtype, order=order)
+    # It starts at a cache line, so that no load has to fetch two.
+    memory = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + CACHE_LINE, np.uint8)
+    return Tensor(shape, dtype, memory, -memory.ctypes.data % CACHE_LINE, order=order)
 
 
 def constant(numbers: Any) -> Any:

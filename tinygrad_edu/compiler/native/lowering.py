@@ -2,7 +2,8 @@
 
 There is no derivative here. By now the rules have run on Values, and are ops like any other.
 A *lowering* takes (plan, y, *inputs, **options) and adds steps to the plan. It returns a Tensor
-with the shape and dtype of `y`, the result that the op had when it was traced.
+with the shape and dtype of `y`, the result that the op had when it was traced. If it raises
+NotImplementedError, NumPy runs the op.
 """
 
 import operator
@@ -16,16 +17,12 @@ from ...engine import Node, ancestors
 from ...ops import elementwise, indexing, joining, patches, reductions, shape
 from ...ops.op import Array, Op, is_ours
 from . import elementary
-from .ir import BOOL, FLOAT64, INT64, TYPES, Vector
+from .ir import BOOL, FLOAT64, INT64, TYPES
 from .loops import Tensor, broadcast, constant, empty
 from .products import matmul
 from .schedule import Call, Schedule
 
 FEW = 512  # entries, for which a call of NumPy costs more than calling C on each
-
-
-class NotNative(Exception):
-    """These inputs have no lowering, so NumPy must run the op."""
 
 
 def between(inputs: list[Node], outputs: list[Node]) -> list[Node]:
@@ -44,7 +41,7 @@ def lowered(plan: Schedule, node: Node, inputs: list[Tensor]) -> Any:
     if op is None:
         return constant(y)
     if lowering_of(op) and all(x.dtype in TYPES for x in (y, *inputs)):
-        with suppress(NotNative):
+        with suppress(NotImplementedError):
             return lowering_of(op)(plan, y, *inputs, **options)
     is_users = not is_ours(op.forward)  # then it may keep its inputs, so it must get copies
 
@@ -60,24 +57,23 @@ def lowered(plan: Schedule, node: Node, inputs: list[Tensor]) -> Any:
     return out
 
 
-def _formula(f: Any, kinds: str, plan: Schedule, y: Array, *xs: Tensor, **options: Any) -> Tensor:
+def _formula(f: Any, kinds: str, plan: Schedule, y: Array, *xs: Tensor, **options: Any) -> Any:
     """For an elementwise `f` that takes these `kinds` of dtype."""
     dtype = np.result_type(*(x.dtype for x in xs)) if y.dtype == BOOL else y.dtype
-    if options or dtype.kind not in kinds or (f in elementary.ONE_BY_ONE and y.size > FEW):
-        raise NotNative
+    is_slow = y.size > FEW and f in elementary.ONE_BY_ONE.values()
+    if options or dtype.kind not in kinds or is_slow:
+        raise NotImplementedError
     return plan.map(lambda *vectors: f(*(x.astype(dtype) for x in vectors)), y.dtype, *xs)
 
 
-def _where(plan: Schedule, y: Array, *inputs: Tensor) -> Tensor:
-    def choose(condition: Vector, a: Vector, b: Vector) -> Vector:
-        return condition.astype(BOOL).where(a.astype(y.dtype), b.astype(y.dtype))
-
-    return plan.map(choose, y.dtype, *inputs)
+def _where(plan: Schedule, y: Array, condition: Tensor, a: Tensor, b: Tensor) -> Any:
+    a, b = _cast(plan, y, a), _cast(plan, y, b)
+    return plan.map(lambda c, a, b: c.astype(BOOL).where(a, b), y.dtype, condition, a, b)
 
 
-def _cast(plan: Schedule, y: Array, x: Tensor, dtype: Any = None) -> Tensor:
+def _cast(plan: Schedule, y: Array, x: Tensor, dtype: Any = None) -> Any:
     if x.dtype.kind == "f" and y.dtype.kind in "iu":
-        raise NotNative
+        raise NotImplementedError
     return x if x.dtype == y.dtype else plan.map(lambda x: x, y.dtype, x)
 
 
@@ -91,30 +87,26 @@ def _fixed_power(plan: Schedule, y: Array, x: Tensor, n: float) -> Any:
 
 def _reduce(
     combine: Any, neutral: float, plan: Schedule, y: Array, x: Tensor, axis: Any = None, **_: Any
-) -> Tensor:
+) -> Any:
     if y.dtype.kind != "f" and (neutral or y.dtype != INT64):  # an integer cannot be infinite
-        raise NotNative
+        raise NotImplementedError
     # A long sum of float32 numbers drifts, so it is added up in float64.
     dtype = FLOAT64 if combine is operator.add and y.dtype.kind == "f" else y.dtype
     total = plan.reduce(x, reductions.axes_of(x, axis), dtype, combine, neutral)
     return _cast(plan, y, _reshape(plan, y, total))
 
 
-_sum = partial(_reduce, operator.add, 0)
+_sum, _multiply = partial(_reduce, operator.add, 0), partial(_formula, operator.mul, "fiub")
 
 
-def _mean(plan: Schedule, y: Array, x: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
+def _mean(plan: Schedule, y: Array, x: Tensor, axis: Any = None, keepdims: bool = False) -> Any:
     count = reductions.count(x, axis)
     return plan.map(lambda total: total / count, y.dtype, _sum(plan, y, x, axis))
 
 
-def _vdot(plan: Schedule, y: Array, a: Tensor, b: Tensor) -> Tensor:
-    return _sum(plan, y, LOWERINGS[operator.mul](plan, y, a, _reshape(plan, a, b)))
-
-
-def _product(plan: Schedule, y: Array, a: Any, b: Any) -> Tensor:
+def _product(plan: Schedule, y: Array, a: Any, b: Any) -> Any:
     if y.dtype.kind != "f":
-        raise NotNative
+        raise NotImplementedError
     a, b = _cast(plan, y, a), _cast(plan, y, b)
     a, b = a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
     return _reshape(plan, y, matmul(plan, a, b))
@@ -127,24 +119,22 @@ def _reshape(plan: Schedule, y: Array, x: Any, shape: Any = None) -> Any:
     return (x if is_view else plan.copy(x)).reshape(y.shape)
 
 
-def _concatenate(plan: Schedule, y: Array, *parts: Any, axis: int) -> Tensor:
+def _join(plan: Schedule, y: Array, *parts: Tensor, axis: int) -> Any:
+    """Concatenate; or stack, which is the same once each part has the new axis."""
     whole = empty(y.shape, y.dtype)
-    ends = np.cumsum([part.shape[axis] for part in parts])
-    for place, part in zip(np.split(whole, ends, axis), parts):
-        plan.assign(place, part)
+    pieces: Any = [x if x.ndim == y.ndim else np.expand_dims(x, axis) for x in parts]
+    ends = np.cumsum([x.shape[axis] for x in pieces])
+    for place, x in zip(np.split(whole, ends, axis), pieces):
+        plan.assign(place, x)
     return whole
 
 
-def _stack(plan: Schedule, y: Array, *parts: Tensor, axis: int) -> Tensor:
-    return _concatenate(plan, y, *(np.expand_dims(part, axis) for part in parts), axis=axis)
-
-
-def _gather(plan: Schedule, y: Array, x: Tensor, *arrays: Tensor, at: Any) -> Tensor:
+def _gather(plan: Schedule, y: Array, x: Tensor, *arrays: Tensor, at: Any) -> Any:
     view = _indexed(plan, x, patches.with_arrays(at, arrays))
     return plan.copy(view)[...] if arrays else view
 
 
-def _scatter(plan: Schedule, y: Array, *inputs: Tensor, at: Any, shape: Any) -> Tensor:
+def _scatter(plan: Schedule, y: Array, *inputs: Tensor, at: Any, shape: Any) -> Any:
     """Zeros, with each piece added at its index."""
     total, arrays = plan.full(y.shape, 0, y.dtype), iter(inputs[len(at) :])
     for piece, index in zip(inputs, at):
@@ -158,7 +148,7 @@ def _indexed(plan: Schedule, x: Any, at: Any) -> Any:
     slices = at[len(arrays) :]
     is_unusual = any(isinstance(part, Tensor | bool | np.bool) for part in slices)  # as x[:, ids]
     if is_unusual or not x.size or any(ids.dtype == BOOL for ids in arrays):
-        raise NotNative
+        raise NotImplementedError
     ending = () if ... in slices else (...,)  # so that NumPy gives a view even of one entry
     view = x[(0,) * len(arrays) + slices + ending]
     if arrays:
@@ -170,7 +160,7 @@ def _indexed(plan: Schedule, x: Any, at: Any) -> Any:
     return view
 
 
-def _jumps(plan: Schedule, ids: Tensor, size: int, stride: int) -> Tensor:
+def _jumps(plan: Schedule, ids: Tensor, size: int, stride: int) -> Any:
     """In bytes. A bad index fails the check, and meanwhile goes to entry 0, which is harmless."""
     ids = plan.map(lambda i: i, INT64, ids)
     is_inside = plan.map(lambda i: (i >= -size) & (i < size), BOOL, ids)
@@ -179,9 +169,7 @@ def _jumps(plan: Schedule, ids: Tensor, size: int, stride: int) -> Tensor:
     return plan.map(lambda ok, i: ok.where(i * stride, 0), INT64, is_inside, ids)
 
 
-def _check(
-    condition: Any, plan: Schedule, y: Array, x: Tensor, *limits: Tensor, **_: Any
-) -> Tensor:
+def _check(condition: Any, plan: Schedule, y: Array, x: Tensor, *limits: Tensor, **_: Any) -> Any:
     """For an op that passes its input on, or raises. The error itself comes from the eager call."""
     plan.check(lambda *vectors: condition(*(v.astype(FLOAT64) for v in vectors)), x, *limits)
     return _cast(plan, y, x)
@@ -190,6 +178,7 @@ def _check(
 # By an op's forward function.
 LOWERINGS: dict[Any, Any] = {
     **{f: partial(_formula, *row) for f, row in elementary.FUNCTIONS.items()},
+    **{f: partial(_formula, g, "f") for f, g in elementary.ONE_BY_ONE.items()},
     np.where: _where,
     shape.cast.forward: _cast,
     elementwise.fixed_power.forward: _fixed_power,
@@ -197,13 +186,13 @@ LOWERINGS: dict[Any, Any] = {
     reductions.averaged.forward: _mean,
     reductions.greatest.forward: partial(_reduce, elementary.maximum, -np.inf),
     reductions.least.forward: partial(_reduce, elementary.minimum, np.inf),
-    np.vdot: _vdot,
+    np.vdot: lambda plan, y, a, b: _sum(plan, y, _multiply(plan, y, a, _reshape(plan, a, b))),
     operator.matmul: _product,
     shape.reshaped.forward: _reshape,
     shape.transposed.forward: lambda plan, y, x, axes: x.transpose(axes),
     np.broadcast_to: lambda plan, y, x, shape: broadcast(x, y.shape),
-    joining.concatenated.forward: _concatenate,
-    joining.stacked.forward: _stack,
+    joining.concatenated.forward: _join,
+    joining.stacked.forward: _join,
     indexing.pick.forward: _gather,
     patches.scattered.forward: _scatter,
     np.copy: lambda plan, y, x, order="K": x,

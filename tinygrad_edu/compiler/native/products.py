@@ -9,7 +9,7 @@ import numpy as np
 
 from ...ops.op import Shape
 from . import ir
-from .loops import Pointers, Tensor, broadcast, constant, empty, nested_loops, pieces
+from .loops import Pointers, Tensor, broadcast, empty, nested_loops, pieces
 from .schedule import Call, Schedule
 
 # From this many multiplications on, BLAS is as quick, and it can use the other cores too.
@@ -55,7 +55,7 @@ def _tiled(plan: Schedule, out: Tensor, a: Tensor, b: Tensor) -> None:
             # Copy it in the order in which it is read. A recurrent net does so once for all steps.
             key = right.ctypes.data, right.shape, right.strides, b.owner
             if key not in plan.packed:
-                plan.packed[key] = constant(right) if b.owner.is_constant else plan.copy(right)
+                plan.packed[key] = plan.copy(right)
             right = plan.packed[key]
         left, right = (broadcast(x, tiles.shape[:-2] + x.shape[-2:]) for x in (left, right))
         plan.steps.append(Call([left, right], [tiles], partial(_emit_tiles, left, right, tiles)))

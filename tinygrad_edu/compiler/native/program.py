@@ -18,11 +18,10 @@ from ...engine import Node
 from ...ops.op import Array
 from ..source import QUIET
 from .ir import FLOAT32, FLOAT64, Function, machine_code
-from .loops import Tensor, empty
+from .loops import Tensor, constant, empty
 from .lowering import between, lowered
 from .schedule import Schedule
 
-CACHE_LINE = 64  # bytes
 STRETCH = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.py_object, ctypes.py_object, ctypes.c_int64)
 _layout = attrgetter("__class__", "shape", "dtype", "strides")
 
@@ -102,15 +101,7 @@ class Program:
         try:
             return self._spare.pop()
         except IndexError:
-            return list(map(_aligned_copy, self._scratch))
-
-
-def _aligned_copy(x: Tensor) -> Array:
-    """One that starts at a cache line, so that no load straddles two."""
-    memory = np.empty(x.nbytes + CACHE_LINE, np.uint8)
-    copy = np.ndarray(x.shape, x.dtype, memory, -memory.ctypes.data % CACHE_LINE)
-    copy[...] = x
-    return copy
+            return list(map(constant, self._scratch))
 
 
 def _allocate(steps: list[Any], slots: dict[Tensor, int], failed: Tensor) -> list[Tensor]:

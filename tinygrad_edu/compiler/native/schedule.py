@@ -64,26 +64,26 @@ class Schedule:
         self.assign(broadcast(self.failed[...], broken.shape), broken, operator.or_)
 
     def _add(self, line: Assignment) -> None:
-        new, place = Loop([line], [line.target]), len(self.steps)
-        last: Any = self.steps[-1] if self.steps else None
-        # Something small, such as the 0 that starts a sum, goes ahead of the last loop if it can.
+        """Put `line` in the last loop if it can go there, and else in a new one."""
+        new, y, place = Loop([line], [line.target]), line.target, len(self.steps)
+        # Something smaller, such as the 0 that starts a sum, goes ahead of the last loop if it can.
         # Then the formulas to come can still join that one.
-        is_smaller = isinstance(last, Loop) and line.target.size < last.writes[0].size
-        if is_smaller and not self._must_wait(new, last):
+        if (loop := self._open_loop(place, new)) and y.size < loop.writes[0].size:
             place -= 1
-        before: Any = self.steps[place - 1] if place else None
-        is_alike = isinstance(before, Loop) and before.writes[0].shape == line.target.shape
-        if is_alike and len(before.body) < LONGEST_LOOP and not self._must_wait(new, before):
-            before.body.append(line)
-            before.writes.append(line.target)
+        if (loop := self._open_loop(place, new)) and y.shape == loop.writes[0].shape:
+            loop.body.append(line)
+            loop.writes.append(y)
         else:
             self.steps.insert(place, new)
 
-    def _must_wait(self, new: Loop, loop: Loop) -> bool:
-        """Whether `new` needs what `loop` has only when it ends, as `x - x.sum()` does."""
+    def _open_loop(self, place: int, new: Loop) -> Loop | None:
+        """The loop before `place`; unless `new` must wait for its end, as in `x - x.sum()`."""
+        loop = self.steps[place - 1] if place else None
+        if not isinstance(loop, Loop) or len(loop.body) == LONGEST_LOOP:
+            return None
         unfinished = {x.owner for x in loop.writes} - {self.failed}
         in_memory = {*new.reads, *new.writes} - {*loop.writes}  # the others are in registers
-        return any(x.owner in unfinished for x in in_memory)
+        return loop if unfinished.isdisjoint(x.owner for x in in_memory) else None
 
     def finished(self, outputs: list[Tensor]) -> list[Any]:
         """The steps that matter. A result is stored only if something later reads it."""
