@@ -37,13 +37,17 @@ class NativeRun(Run):
         size = min(size, len(x))
         full_batches = order[: len(x) // size * size].reshape(-1, size)
         data, done, total = [x, y, full_batches], 0, 0.0
-        while len(rows := order[done * size : (done + 1) * size]):
-            count, loss = self.native_steps(data, done) if len(rows) == size else (0, 0.0)
+        while done * size < len(x):
+            rows = order[done * size : (done + 1) * size]
+            is_full = len(rows) == size
+            count, loss = self.native_steps(data, done) if is_full else (0, 0.0)
             if not count:
-                count, batch = 1, (x.take(rows, axis=0), y.take(rows, axis=0))
-                is_due = len(rows) == size and not self.loop and self.steps >= self.trace_at_step
-                loss = self.step_and_trace(batch, data) if is_due else self.step(*batch)
-            done, total = done + count, total + self.share(rows, x) * loss
+                batch = x.take(rows, axis=0), y.take(rows, axis=0)
+                must_trace = is_full and not self.loop and self.steps >= self.trace_at_step
+                loss = self.step_and_trace(batch, data) if must_trace else self.step(*batch)
+                count = 1
+            done += count
+            total += self.share(rows, x) * loss
             bar.advance(count)
         return total
 
@@ -52,14 +56,15 @@ class NativeRun(Run):
         if not self.loop or not self.loop.is_current():
             self.loop = None
             return 0, 0.0
-        began, saved = time.perf_counter(), self.checkpoints
+        began = time.perf_counter()
         count, loss = self.loop.run(data, start, min(self.steps_per_call, len(data[2]) - start))
         if count:
             seconds = time.perf_counter() - began + 1e-6
             self.steps_per_call = 1 + int(count * SECONDS_PER_CALL / seconds)
             self.steps += count
-            saved.last_finite, self.last_call = saved.latest, (saved.latest, self.loop)
-            saved.save(self.steps)
+            self.checkpoints.last_finite = self.checkpoints.latest
+            self.last_call = self.checkpoints.latest, self.loop
+            self.checkpoints.save(self.steps)
         return count, loss
 
     def step_and_trace(self, batch: tuple[Array, Array], data: list[Array]) -> float:
@@ -104,18 +109,15 @@ class Update:
     def arguments(self, packs: list[packing.Pack]) -> tuple[Any, ...]:
         """For `function`, as things stand now. The weights stand in for their gradients."""
         vars(self.settings).update(vars(self.optimizer), _lr=None, _states=None)
-        weights, states = map(packing.weights_of, packs), map(self.optimizer._states.get, packs)
-        w, state = trees.apply(_as_numpy, (tuple(weights), tuple(states)))
-        return w, state, w, np.float64(self.optimizer.lr)
+        weights = tuple(map(packing.weights_of, packs))
+        states = trees.apply(_as_numpy, tuple(self.optimizer._states[pack] for pack in packs))
+        return weights, states, weights, np.float64(self.optimizer.lr)
 
     def traced(self, packs: list[packing.Pack]) -> Trace:
         """Call this after a real step, by which time any side effect has shown itself."""
-        arguments = self.arguments(packs)
+        kind, arguments = type(self.optimizer), self.arguments(packs)
         for name in ("step", "zero_grad"):
-            if (
-                getattr(getattr(self.optimizer, name), "__func__", None)
-                is not vars(Optimizer)[name]
-            ):
+            if getattr(kind, name) is not getattr(Optimizer, name) or name in vars(self.optimizer):
                 raise TraceError(f"The optimizer has a {name}() of its own.")
         self.guard.refuse_changes()
         self.guard = Guard(self.function, arguments, {})
@@ -125,8 +127,9 @@ class Update:
 
 
 def _updated(settings: Optimizer, weights: Any, states: Any, grads: Any, lr: Array) -> Any:
-    optimizer, states = object.__new__(type(settings)), list(map(copied_state, states))
+    optimizer = object.__new__(type(settings))
     vars(optimizer).update(vars(settings), _lr=lr)
+    states = list(map(copied_state, states))
     new = map(optimizer.update, weights, grads, states)
     return [w.reshape(old.shape) for w, old in zip(new, weights)], states
 
@@ -156,24 +159,25 @@ class TrainingLoop:
         if len(loss.guard.data) != 2 or not slices.keys() <= set(trained):
             raise TraceError("The examples or the parameters are not all inputs of the trace.")
         read = {node: x.given for node, x in (loss.inputs | equations.inputs).items()}
-        self.others = {
-            n: v for n, v in read.items() if isinstance(v, Value) and n.leaf not in slices
-        }
+        values = {node: x for node, x in read.items() if isinstance(x, Value)}
+        self.others = {node: x for node, x in values.items() if node.leaf not in slices}
 
         def applied(trace: Trace, *arguments: Any) -> list[Value]:
+            """What the traced function gives for these arguments."""
             new = {node: slices.get(node.leaf, node) for node in trace.inputs}
             new |= zip(trace.inputs, (v.node for v in trees.leaves(arguments)))
             return list(map(Value.from_node, substituted(new, trace.outputs)))
 
-        value, *found = applied(loss, x[batches[step]], y[batches[step]])
+        batch_loss, *found = applied(loss, x[batches[step]], y[batches[step]])
         gradient = dict(zip(trained, found))
         parts = [[gradient[p.node.leaf] for p in pack] for pack in self.packs]
         grads: list[Any] = [np.concatenate(g, axis=None) if len(g) > 1 else g[0] for g in parts]
-        old, new = trees.leaves((weights, states)), applied(equations, weights, states, grads, lr)
+        old = trees.leaves((weights, states))
+        new = applied(equations, weights, states, grads, lr)
         if [(v.shape, v.dtype.kind) for v in old] != [(v.shape, v.dtype.kind) for v in new]:
             raise TraceError("The optimizer's state changes its form from step to step.")
         new = [v.astype(like.dtype) for v, like in zip(new, old)]
-        new += step + 1, total + value.reshape(())
+        new += step + 1, total + batch_loss.reshape(())
 
         inputs = [*(v.node for v in (*old, step, total, x, y, batches, lr)), *self.others]
         outputs = simplify(inputs, [v.node for v in (*new, *grads)])

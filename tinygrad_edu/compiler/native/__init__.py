@@ -7,8 +7,8 @@ ir                    LLVM's assembly language, and compiling it
 program               memory, and the call from Python
 """
 
-from itertools import compress
-from typing import Any
+from collections.abc import Callable
+from itertools import compress, filterfalse
 
 import numpy as np
 
@@ -23,29 +23,43 @@ ENTRIES_PER_CALL = 2000  # NumPy works through about so many in the time of one 
 FEW_SCALARS = 8
 
 
-def lower(inputs: list[Node], outputs: list[Node]) -> Any:
+def lower(inputs: list[Node], outputs: list[Node]) -> Callable[..., list[Array]] | None:
     """A function from the numbers of `inputs` to those of `outputs`, which raises at a NaN.
 
     For a graph as short as `2 * x`, NumPy is quicker than any call of machine code, so it is None.
     """
     ops = [y for y in between(inputs, outputs) if y.op and not isinstance(y.op, View)]
     costs = sorted(1 + y.y.size / ENTRIES_PER_CALL for y in ops if lowering_of(y.op))
-    if sum(costs[:-1]) < CALL_COST * (1 + len(ops) - len(costs)):  # one loop must run either way
+    saved = sum(costs[:-1])  # one loop must run either way
+    trips = 1 + len(ops) - len(costs)  # each op that has no lowering is a trip back to NumPy
+    if saved < CALL_COST * trips:
         return None
-    is_scalar = [type(x.y) is np.float64 for x in inputs]
-    if sum(is_scalar) <= FEW_SCALARS or any(type(y.y) is not np.float64 for y in outputs):
-        return Program(inputs, outputs, checked=outputs)
+    if sum(map(_is_scalar, inputs)) > FEW_SCALARS:
+        return _with_scalars_in_a_vector(inputs, outputs)
+    return Program(inputs, outputs, checked=outputs)
 
-    # An array for each of 300 scalar weights, and each gradient, would cost more than the
-    # arithmetic. So the scalars go in as one vector, and the results come out as another.
-    vector, is_array = Node(np.zeros(sum(is_scalar)), traced=True), [not x for x in is_scalar]
-    entries = {x: v.node for x, v in zip(compress(inputs, is_scalar), Value.from_node(vector))}
-    results = substituted({x: entries.get(x, x) for x in inputs}, outputs)
-    stacked = Node(np.zeros(len(results)), joining.stacked, tuple(results), {"axis": 0})
-    run = Program([vector, *compress(inputs, is_array)], [stacked], checked=[stacked])
 
-    def call(*given: Array) -> Array:
-        return run(np.fromiter(compress(given, is_scalar), float), *compress(given, is_array))[0]
+def _is_scalar(x: Node) -> bool:
+    return type(x.y) is np.float64
+
+
+def _with_scalars_in_a_vector(inputs: list[Node], outputs: list[Node]) -> Callable[..., Array]:
+    """To make an array for each of 300 scalar weights would cost more than all the arithmetic."""
+    scalar_in, scalar_out = list(map(_is_scalar, inputs)), list(map(_is_scalar, outputs))
+    array_in = [not is_scalar for is_scalar in scalar_in]
+    vector = Node(np.zeros(sum(scalar_in)), traced=True)
+    entries = {x: v.node for x, v in zip(compress(inputs, scalar_in), Value.from_node(vector))}
+    outputs = substituted({x: entries.get(x, x) for x in inputs}, outputs)
+    numbers = tuple(compress(outputs, scalar_out))
+    stacked = Node(np.zeros(len(numbers)), joining.stacked, numbers, {"axis": 0})
+    results = [stacked, *filterfalse(_is_scalar, outputs)]
+    run = Program([vector, *compress(inputs, array_in)], results, checked=results)
+
+    def call(*given: Array) -> list[Array]:
+        packed = np.fromiter(compress(given, scalar_in), float)
+        arrays = iter(run(packed, *compress(given, array_in)))
+        scalars = iter(next(arrays))
+        return [next(scalars if is_scalar else arrays) for is_scalar in scalar_out]
 
     return call
 

@@ -7,18 +7,19 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from ...ops.op import Shape
+from ...ops.op import Array, Shape
 from . import ir
 from .ir import Function, Vector, next_power_of_two
 
 CACHE_LINE = 64  # bytes
+NumPyArray: Any = np.ndarray  # mypy would not know that a slice of a Tensor is a Tensor
 
 
-class Tensor(np.ndarray):
+class Tensor(NumPyArray):  # type: ignore[misc]
     """Stands for an array whose numbers do not exist yet. Only a constant holds real ones.
 
     It is a NumPy array, so NumPy works out the strides of each transpose, slice or broadcast.
@@ -26,14 +27,14 @@ class Tensor(np.ndarray):
 
     is_constant = False
     jumps: Any = None  # of x[indices]: a Tensor of how many bytes further on each entry lies
-    __hash__, __eq__ = object.__hash__, object.__eq__  # type: ignore[assignment]
+    __hash__, __eq__ = object.__hash__, object.__eq__  # so that it can be a key
 
     def __array_finalize__(self, source: Any) -> None:
         """NumPy calls this for each new Tensor. `source` is what it is a view of, if anything."""
         self.parent: Any = getattr(source, "owner", None)
 
     @property
-    def owner(self) -> Any:
+    def owner(self) -> "Tensor":
         return self if self.parent is None else self.parent
 
     @property
@@ -42,7 +43,7 @@ class Tensor(np.ndarray):
         return self.ctypes.data - self.owner.ctypes.data if self.size else 0
 
 
-def empty(shape: Shape, dtype: Any, order: Any = "C") -> Any:
+def empty(shape: Shape, dtype: Any, order: str = "C") -> Tensor:
     if np.dtype(dtype).kind not in "biuf":  # an object is a pointer, which it is unsafe to move
         raise TypeError(f"native: arrays of {dtype} have no machine code. Leave out native=True.")
     # It starts at a cache line, so that no load has to fetch two.
@@ -50,14 +51,14 @@ def empty(shape: Shape, dtype: Any, order: Any = "C") -> Any:
     return Tensor(shape, dtype, memory, -memory.ctypes.data % CACHE_LINE, order=order)
 
 
-def constant(numbers: Any) -> Any:
+def constant(numbers: Array) -> Tensor:
     x = empty(numbers.shape, numbers.dtype)
     x[...], x.is_constant = numbers, True
     return x
 
 
-def broadcast(x: Tensor, shape: Shape) -> Any:
-    return x if x.shape == shape else np.broadcast_to(x, shape, subok=True)
+def broadcast(x: Tensor, shape: Shape) -> Tensor:
+    return x if x.shape == shape else cast(Tensor, np.broadcast_to(x, shape, subok=True))
 
 
 Pointers = dict[Tensor, str]
@@ -91,11 +92,7 @@ class Loop:
         return list(dict.fromkeys(loaded + jumps))
 
     def emit(self, code: Function, pointers: Pointers) -> None:
-        # If each row follows the last in memory, two axes can be one loop. np.nditer finds those.
-        examples = {x.strides: np.atleast_1d(x) for x in pointers}
-        merged = dict(zip(examples, np.nditer(list(examples.values()), order="C").itviews))
-        strides = {x: merged[x.strides].strides for x in pointers}
-        *outer, length = merged.popitem()[1].shape
+        (*outer, length), strides = _merged_axes(list(pointers))
         steps = {x: strides[x][-1] for x in pointers}  # along the last axis
         indexed = [x for x in pointers if x.jumps is not None]
         if any(steps[x.jumps] for x in indexed):  # each entry has an index of its own
@@ -126,7 +123,8 @@ class Loop:
         """Load `count` entries of each input, work, and store."""
         registers = {x: code.load(at[x], x.dtype, steps[x], count) for x in self.reads}
         for line in self.body:
-            y, inputs = line.target, [registers[x] for x in line.inputs]
+            y = line.target
+            inputs = [registers[x] for x in line.inputs]
             registers[y] = value = line.formula(*inputs).astype(y.dtype)
             if line in totals:  # the lanes beyond `count` must add nothing
                 lanes = [i if i < count else value.lanes for i in range(totals[line].lanes)]
@@ -134,6 +132,14 @@ class Loop:
                 totals[line] = line.combine(totals[line], value)
             elif y in at:
                 _store(code, line, value, at[y], steps[y], count)
+
+
+def _merged_axes(tensors: list[Tensor]) -> tuple[Shape, dict[Tensor, Shape]]:
+    """If each row follows the last in memory, two axes can be one loop. np.nditer finds those."""
+    distinct = {x.strides: np.atleast_1d(x) for x in tensors}
+    views = np.nditer(list(distinct.values()), order="C").itviews
+    merged = dict(zip(distinct, views))
+    return views[0].shape, {x: merged[x.strides].strides for x in tensors}
 
 
 def _store(code: Function, line: Assignment, x: Vector, at: str, stride: int, count: int) -> None:
@@ -154,7 +160,8 @@ def nested_loops(
         yield at
 
 
-def pieces(length: int, size: int) -> list[Shape]:
+def pieces(length: int, size: int) -> list[tuple[int, int, int]]:
     """(start, count, size) of the whole pieces and of the rest: 19 is (0, 2, 8) and (16, 1, 3)."""
     count, rest = divmod(length, size)
-    return [piece for piece in [(0, count, size), (count * size, 1, rest)] if all(piece[1:])]
+    whole = [(0, count, size)] if count else []
+    return [*whole, (count * size, 1, rest)] if rest else whole

@@ -35,7 +35,7 @@ def lowering_of(op: Op) -> Any:
     return LOWERINGS.get(op.forward) or (CHECKS.get(op.name) if is_ours(op.forward) else None)
 
 
-def lowered(plan: Schedule, node: Node, inputs: list[Tensor]) -> Any:
+def lowered(plan: Schedule, node: Node, inputs: list[Tensor]) -> Tensor:
     """Add the steps for one Node. What has no lowering is left to NumPy."""
     y, op, options = node.y, node.op, node.options
     if op is None:
@@ -43,11 +43,13 @@ def lowered(plan: Schedule, node: Node, inputs: list[Tensor]) -> Any:
     if lowering_of(op) and all(x.dtype in TYPES for x in (y, *inputs)):
         with suppress(NotImplementedError):
             return lowering_of(op)(plan, y, *inputs, **options)
-    is_users = not is_ours(op.forward)  # then it may keep its inputs, so it must get copies
+    is_users = not is_ours(op.forward)
 
     def call(*arrays: Array) -> None:
         *given, out = arrays
-        result = op.forward(*[x.copy()[()] if is_users else x[()] for x in given], **options)
+        if is_users:  # it may keep its inputs, and this memory will be used again
+            given = [x.copy() for x in given]
+        result = op.forward(*[x[()] for x in given], **options)  # x[()] turns 0-d into a scalar
         if np.shape(result) != out.shape:
             raise ValueError(f"native: the shape that {op.name!r} gives depends on the numbers.")
         out[...] = result
@@ -57,7 +59,7 @@ def lowered(plan: Schedule, node: Node, inputs: list[Tensor]) -> Any:
     return out
 
 
-def _formula(f: Any, kinds: str, plan: Schedule, y: Array, *xs: Tensor, **options: Any) -> Any:
+def _formula(f: Any, kinds: str, plan: Schedule, y: Array, *xs: Tensor, **options: Any) -> Tensor:
     """For an elementwise `f` that takes these `kinds` of dtype."""
     dtype = np.result_type(*(x.dtype for x in xs)) if y.dtype == BOOL else y.dtype
     is_slow = y.size > FEW and f in elementary.ONE_BY_ONE.values()
@@ -66,29 +68,30 @@ def _formula(f: Any, kinds: str, plan: Schedule, y: Array, *xs: Tensor, **option
     return plan.map(lambda *vectors: f(*(x.astype(dtype) for x in vectors)), y.dtype, *xs)
 
 
-def _where(plan: Schedule, y: Array, condition: Tensor, a: Tensor, b: Tensor) -> Any:
+def _where(plan: Schedule, y: Array, condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
     a, b = _cast(plan, y, a), _cast(plan, y, b)
     return plan.map(lambda c, a, b: c.astype(BOOL).where(a, b), y.dtype, condition, a, b)
 
 
-def _cast(plan: Schedule, y: Array, x: Tensor, dtype: Any = None) -> Any:
+def _cast(plan: Schedule, y: Array, x: Tensor, dtype: Any = None) -> Tensor:
     if x.dtype.kind == "f" and y.dtype.kind in "iu":
         raise NotImplementedError
     return x if x.dtype == y.dtype else plan.map(lambda x: x, y.dtype, x)
 
 
-def _fixed_power(plan: Schedule, y: Array, x: Tensor, n: float) -> Any:
+def _fixed_power(plan: Schedule, y: Array, x: Tensor, n: float) -> Tensor:
     if n in range(1, 7):
         return _formula(lambda v: reduce(operator.mul, [v] * int(n)), "f", plan, y, x)
-    if n == -1 or (n == 0.5 and x.shape):  # as in NumPy
+    if n == -1 or (n == 0.5 and x.shape):  # NumPy takes the same short cuts
         return LOWERINGS[np.reciprocal if n == -1 else np.sqrt](plan, y, x)
     return LOWERINGS[operator.pow](plan, y, x, constant(y.dtype.type(n)))
 
 
 def _reduce(
-    combine: Any, neutral: float, plan: Schedule, y: Array, x: Tensor, axis: Any = None, **_: Any
-) -> Any:
-    if y.dtype.kind != "f" and (neutral or y.dtype != INT64):  # an integer cannot be infinite
+    how: Any, plan: Schedule, y: Array, x: Tensor, axis: Any = None, keepdims: bool = False
+) -> Tensor:
+    combine, neutral = how
+    if y.dtype.kind != "f" and (combine is not operator.add or y.dtype != INT64):
         raise NotImplementedError
     # A long sum of float32 numbers drifts, so it is added up in float64.
     dtype = FLOAT64 if combine is operator.add and y.dtype.kind == "f" else y.dtype
@@ -96,45 +99,49 @@ def _reduce(
     return _cast(plan, y, _reshape(plan, y, total))
 
 
-_sum, _multiply = partial(_reduce, operator.add, 0), partial(_formula, operator.mul, "fiub")
+_sum = partial(_reduce, (operator.add, 0))
+_multiply = partial(_formula, operator.mul, "fiub")
 
 
-def _mean(plan: Schedule, y: Array, x: Tensor, axis: Any = None, keepdims: bool = False) -> Any:
+def _mean(plan: Schedule, y: Array, x: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
     count = reductions.count(x, axis)
     return plan.map(lambda total: total / count, y.dtype, _sum(plan, y, x, axis))
 
 
-def _product(plan: Schedule, y: Array, a: Any, b: Any) -> Any:
+def _product(plan: Schedule, y: Array, a: Tensor, b: Tensor) -> Tensor:
     if y.dtype.kind != "f":
         raise NotImplementedError
     a, b = _cast(plan, y, a), _cast(plan, y, b)
-    a, b = a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
+    a = a[None] if a.ndim == 1 else a
+    b = b[:, None] if b.ndim == 1 else b
     return _reshape(plan, y, matmul(plan, a, b))
 
 
-def _reshape(plan: Schedule, y: Array, x: Any, shape: Any = None) -> Any:
+def _reshape(plan: Schedule, y: Array, x: Tensor, shape: Any = None) -> Tensor:
     if x.shape == y.shape:
         return x
     is_view = np.may_share_memory(x.reshape(y.shape), x)  # or else NumPy had to copy
     return (x if is_view else plan.copy(x)).reshape(y.shape)
 
 
-def _join(plan: Schedule, y: Array, *parts: Tensor, axis: int) -> Any:
+def _join(plan: Schedule, y: Array, *parts: Tensor, axis: int) -> Tensor:
     """Concatenate; or stack, which is the same once each part has the new axis."""
     whole = empty(y.shape, y.dtype)
-    pieces: Any = [x if x.ndim == y.ndim else np.expand_dims(x, axis) for x in parts]
+    pieces: list[Any] = [x if x.ndim == y.ndim else np.expand_dims(x, axis) for x in parts]
     ends = np.cumsum([x.shape[axis] for x in pieces])
-    for place, x in zip(np.split(whole, ends, axis), pieces):
+    places: list[Any] = np.split(whole, ends, axis)
+    for place, x in zip(places, pieces):
         plan.assign(place, x)
     return whole
 
 
-def _gather(plan: Schedule, y: Array, x: Tensor, *arrays: Tensor, at: Any) -> Any:
+def _gather(plan: Schedule, y: Array, x: Tensor, *arrays: Tensor, at: Any) -> Tensor:
     view = _indexed(plan, x, patches.with_arrays(at, arrays))
+    # Index arrays make a slow loop. Taking a view of its result keeps later formulas out of it.
     return plan.copy(view)[...] if arrays else view
 
 
-def _scatter(plan: Schedule, y: Array, *inputs: Tensor, at: Any, shape: Any) -> Any:
+def _scatter(plan: Schedule, y: Array, *inputs: Tensor, at: Any, shape: Any) -> Tensor:
     """Zeros, with each piece added at its index."""
     total, arrays = plan.full(y.shape, 0, y.dtype), iter(inputs[len(at) :])
     for piece, index in zip(inputs, at):
@@ -142,7 +149,7 @@ def _scatter(plan: Schedule, y: Array, *inputs: Tensor, at: Any, shape: Any) -> 
     return total
 
 
-def _indexed(plan: Schedule, x: Any, at: Any) -> Any:
+def _indexed(plan: Schedule, x: Tensor, at: Any) -> Tensor:
     """`table[ids]` is a view of row 0, from which each entry jumps to the row that it wants."""
     arrays = [part for part in at if isinstance(part, Tensor)]
     slices = at[len(arrays) :]
@@ -151,25 +158,28 @@ def _indexed(plan: Schedule, x: Any, at: Any) -> Any:
         raise NotImplementedError
     ending = () if ... in slices else (...,)  # so that NumPy gives a view even of one entry
     view = x[(0,) * len(arrays) + slices + ending]
-    if arrays:
-        along_axes = map(partial(_jumps, plan), arrays, x.shape, x.strides)
-        jumps: Any = reduce(partial(plan.map, operator.add, INT64), along_axes)
-        jumps = jumps[(..., *[None] * view.ndim)]
-        view = broadcast(view, np.broadcast_shapes(jumps.shape, view.shape))
-        view.jumps = broadcast(jumps, view.shape)
+    if not arrays:
+        return view
+    along_axes = [_jumps(plan, *axis) for axis in zip(arrays, x.shape, x.strides)]
+    jumps = reduce(partial(plan.map, operator.add, INT64), along_axes)
+    new_axes = (None,) * view.ndim
+    view = broadcast(view, jumps.shape + view.shape)
+    view.jumps = broadcast(jumps[(..., *new_axes)], view.shape)
     return view
 
 
-def _jumps(plan: Schedule, ids: Tensor, size: int, stride: int) -> Any:
+def _jumps(plan: Schedule, ids: Tensor, size: int, stride: int) -> Tensor:
     """In bytes. A bad index fails the check, and meanwhile goes to entry 0, which is harmless."""
     ids = plan.map(lambda i: i, INT64, ids)
-    is_inside = plan.map(lambda i: (i >= -size) & (i < size), BOOL, ids)
-    plan.check(lambda ok: ok, is_inside)
     ids = plan.map(lambda i: (i < 0).where(i + size, i), INT64, ids)
-    return plan.map(lambda ok, i: ok.where(i * stride, 0), INT64, is_inside, ids)
+    is_inside = plan.map(lambda i: (i >= 0) & (i < size), BOOL, ids)
+    plan.check(lambda inside: inside, is_inside)
+    return plan.map(lambda inside, i: inside.where(i * stride, 0), INT64, is_inside, ids)
 
 
-def _check(condition: Any, plan: Schedule, y: Array, x: Tensor, *limits: Tensor, **_: Any) -> Any:
+def _check(
+    condition: Any, plan: Schedule, y: Array, x: Tensor, *limits: Tensor, **_: Any
+) -> Tensor:
     """For an op that passes its input on, or raises. The error itself comes from the eager call."""
     plan.check(lambda *vectors: condition(*(v.astype(FLOAT64) for v in vectors)), x, *limits)
     return _cast(plan, y, x)
@@ -184,8 +194,8 @@ LOWERINGS: dict[Any, Any] = {
     elementwise.fixed_power.forward: _fixed_power,
     reductions.summed.forward: _sum,
     reductions.averaged.forward: _mean,
-    reductions.greatest.forward: partial(_reduce, elementary.maximum, -np.inf),
-    reductions.least.forward: partial(_reduce, elementary.minimum, np.inf),
+    reductions.greatest.forward: partial(_reduce, (elementary.maximum, -np.inf)),
+    reductions.least.forward: partial(_reduce, (elementary.minimum, np.inf)),
     np.vdot: lambda plan, y, a, b: _sum(plan, y, _multiply(plan, y, a, _reshape(plan, a, b))),
     operator.matmul: _product,
     shape.reshaped.forward: _reshape,

@@ -3,7 +3,6 @@
 import operator
 from functools import partial
 from itertools import product
-from typing import Any
 
 import numpy as np
 
@@ -20,7 +19,7 @@ FEW_ROWS = 16  # of `a`: too few to pay for rearranging `b`
 CACHE_BYTES = 2**15  # in the processor's fastest cache
 
 
-def matmul(plan: Schedule, a: Any, b: Any) -> Any:
+def matmul(plan: Schedule, a: Tensor, b: Tensor) -> Tensor:
     """`a @ b`, for matrices or stacks of them, of one float dtype."""
     (m, k), n = a.shape[-2:], b.shape[-1]
     out = empty((*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), m, n), a.dtype)
@@ -50,10 +49,11 @@ def _tiled(plan: Schedule, out: Tensor, a: Tensor, b: Tensor) -> None:
     is_spread_out = k * b.strides[-2] > CACHE_BYTES and m >= FEW_ROWS
     for columns, rows in product(pieces(n, width), pieces(m, TILE_ROWS)):
         tiles = _blocks(out, rows, columns)
-        left, right = _blocks(a, rows, (0, 1, k)), _blocks(b, (0, 1, k), columns)
+        left = _blocks(a, rows, (0, 1, k))
+        right = _blocks(b, (0, 1, k), columns)
         if is_spread_out or not _has_contiguous_rows(b):
             # Copy it in the order in which it is read. A recurrent net does so once for all steps.
-            key = right.ctypes.data, right.shape, right.strides, b.owner
+            key = right.owner, right.offset, right.shape, right.strides
             if key not in plan.packed:
                 plan.packed[key] = plan.copy(right)
             right = plan.packed[key]
@@ -61,9 +61,10 @@ def _tiled(plan: Schedule, out: Tensor, a: Tensor, b: Tensor) -> None:
         plan.steps.append(Call([left, right], [tiles], partial(_emit_tiles, left, right, tiles)))
 
 
-def _blocks(x: Tensor, rows: Shape, columns: Shape) -> Any:
+def _blocks(x: Tensor, rows: Shape, columns: Shape) -> Tensor:
     """A view of `x` as a grid of blocks: (..., down, across, height, width)."""
-    (top, down, height), (left, across, width) = rows, columns
+    top, down, height = rows
+    left, across, width = columns
     part = x[..., top : top + down * height, left : left + across * width]
     grid = part.reshape(*x.shape[:-2], down, height, across, width)  # splitting never copies
     return grid.swapaxes(-2, -3)

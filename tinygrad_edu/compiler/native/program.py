@@ -36,19 +36,21 @@ class Program:
         self._orders: list[Any] = ["F" if x.y.flags.fnc else "C" for x in inputs]
         tensors = {x: empty(x.y.shape, x.y.dtype, order) for x, order in zip(inputs, self._orders)}
         self._layouts = [_layout(np.asarray(x)) for x in tensors.values()]
-        self._outputs = [(y.y.shape, y.y.dtype) for y in outputs]
+
         plan = Schedule()
         for y in between(inputs, outputs + checked):
             tensors[y] = lowered(plan, y, [tensors[x] for x in y.inputs])
+        self._outputs = [(tensors[y].shape, tensors[y].dtype) for y in outputs]
         is_good = (lambda x: x.call("fabs") < np.inf) if finite else (lambda x: x.equals(x))
         for y in sorted(checked, key=lambda y: y.y.shape):  # those of one shape can share a loop
             if y.y.dtype in (FLOAT32, FLOAT64):
                 plan.check(is_good, tensors[y])
 
+        # The caller may keep an output. So a view, a constant, an input or a repeat is copied.
         slots: dict[Tensor, int] = {}
         for x in (tensors[node] for node in inputs + outputs):
             is_new = x.parent is None and not x.is_constant and x not in slots
-            slots[x if is_new else plan.copy(x)] = len(slots)  # an output must be the caller's own
+            slots[x if is_new else plan.copy(x)] = len(slots)
         steps = plan.finished(list(slots))
         self._scratch = _allocate(steps, slots, plan.failed)
         self._spare: list[list[Array]] = []  # copies of the scratch memory that no thread is using
@@ -72,7 +74,8 @@ class Program:
         assert self._outputs == [layout[1:3] for layout in self._layouts[: len(state)]]
         # A run reads one copy of the state and writes the other, so a failure spoils nothing.
         even, odd = [np.array(x, order="C") for x in state], [*starmap(np.empty, self._outputs)]
-        scratch, data = self._borrow_scratch(), self._checked(even + data)[len(state) :]
+        data = self._checked(even + data)[len(state) :]
+        scratch = self._borrow_scratch()
         turns, done = [(*even, *data, *odd, *scratch), (*odd, *data, *even, *scratch)], 0
         if self.is_all_native and count > 0:
             done = self._stretches[0](*turns, count)
@@ -109,10 +112,11 @@ def _allocate(steps: list[Any], slots: dict[Tensor, int], failed: Tensor) -> lis
 
     After its last use, a Tensor's slot goes to the next one of its size, while it is in the cache.
     """
-    uses = [{failed}, *(dict.fromkeys(x.owner for x in s.reads + s.writes) for s in steps)]
+    uses = [dict.fromkeys(x.owner for x in [failed, *step.reads, *step.writes]) for step in steps]
     last_use = {x: i for i, used in enumerate(uses) for x in used if x not in slots}
     free: dict[int, list[int]] = defaultdict(list)
-    first, scratch = len(slots), list[Tensor]()
+    first = len(slots)
+    scratch: list[Tensor] = []
     for i, used in enumerate(uses):
         for x in [x for x in used if x not in slots]:
             if free[x.nbytes] and not x.is_constant:
@@ -138,7 +142,9 @@ def _compile(steps: list[Any], slots: dict[Tensor, int], failed: Tensor) -> tupl
     return code, [native.get(i) or _in_numpy(group, slots) for i, group in enumerate(groups)]
 
 
-def _stretch(steps: list[Any], slots: Any, failed: Tensor, kernels: dict[str, str]) -> str:
+def _stretch(
+    steps: list[Any], slots: dict[Tensor, int], failed: Tensor, kernels: dict[str, str]
+) -> str:
     """The function that Python calls. It adds the text and name of its kernels to `kernels`.
 
     for done in range(count):
@@ -155,25 +161,28 @@ def _stretch(steps: list[Any], slots: Any, failed: Tensor, kernels: dict[str, st
 
         @cache
         def address(slot: int) -> str:
-            """`arrays[slot].ctypes.data`. In C, each of the two follows its object's header."""
+            """`arrays[slot].ctypes.data`. A tuple's items and an array's address follow a header."""
             item = code.emit(f"load ptr, ptr {code.offset(arrays, tuple.__basicsize__ + 8 * slot)}")
             return code.emit(f"load ptr, ptr {code.offset(item, object.__basicsize__)}")
 
         for step in steps:
-            body, pointers = (
-                Function(),
-                {x: f"%p{i}" for i, x in enumerate(step.reads + step.writes)},
-            )
-            step.emit(body, dict(pointers))
-            head = f"({', '.join(f'ptr {p}' for p in pointers.values())}) nounwind {{"
-            text = "\n".join([head, *body.lines, "ret void }"])
-            kernel = kernels.setdefault(text, f"kernel{len(kernels)}")
-            given = [f"ptr {code.offset(address(slots[x.owner]), x.offset)}" for x in pointers]
+            operands = list(dict.fromkeys(step.reads + step.writes))
+            kernel = kernels.setdefault(_kernel(step, operands), f"kernel{len(kernels)}")
+            given = [f"ptr {code.offset(address(slots[x.owner]), x.offset)}" for x in operands]
             code.lines.append(f"call void @{kernel}({', '.join(given)})")
         flag = code.emit(f"load i1, ptr {address(slots[failed])}")
         code.lines += [f"br i1 {flag}, label %stop, label %on", "stop:", f"ret i64 {done}", "on:"]
     head = "(ptr %even, ptr %odd, i64 %count) noinline optnone {"
     return "\n".join([head, *code.lines, "ret i64 %count }"])
+
+
+def _kernel(step: Any, operands: list[Tensor]) -> str:
+    """The text of a function of the operands' addresses, but for its name."""
+    code = Function()
+    pointers = {x: f"%address{i}" for i, x in enumerate(operands)}
+    parameters = ", ".join(f"ptr {p}" for p in pointers.values())
+    step.emit(code, pointers)
+    return "\n".join([f"({parameters}) nounwind {{", *code.lines, "ret void }"])
 
 
 def _in_numpy(steps: list[Any], slots: dict[Tensor, int]) -> Any:

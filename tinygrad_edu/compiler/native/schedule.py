@@ -30,31 +30,32 @@ class Call:
 
 class Schedule:
     def __init__(self) -> None:
-        self.steps: list[Any] = []  # each is a Loop or a Call
+        self.steps: list[Loop | Call] = []
         self.failed = constant(np.False_)  # a check that does not hold sets it to True
         self.packed: dict[Any, Tensor] = {}  # matrices that have been rearranged for a product
 
-    def map(self, formula: Callable[..., Vector], dtype: Any, *inputs: Tensor) -> Any:
+    def map(self, formula: Callable[..., Vector], dtype: Any, *inputs: Tensor) -> Tensor:
         """`formula` at each entry of the broadcast `inputs`."""
         y = empty(np.broadcast_shapes(*(x.shape for x in inputs)), dtype)
         self._add(Assignment(y, formula, tuple(broadcast(x, y.shape) for x in inputs)))
         return y
 
-    def assign(self, y: Any, x: Tensor, combine: Any = None, neutral: float = 0) -> Any:
+    def assign(self, y: Tensor, x: Tensor, combine: Any = None, neutral: float = 0) -> Tensor:
         """`y[...] = x`; or with `combine`, `y[...] = combine(y, x)`."""
         self._add(Assignment(y, lambda x: x, (broadcast(x, y.shape),), combine, neutral))
         return y
 
-    def copy(self, x: Tensor) -> Any:
+    def copy(self, x: Tensor) -> Tensor:
         return self.assign(empty(x.shape, x.dtype), x)
 
-    def full(self, shape: Shape, number: float, dtype: Any) -> Any:
+    def full(self, shape: Shape, number: float, dtype: Any) -> Tensor:
         return self.assign(empty(shape, dtype), constant(dtype.type(number)))
 
-    def reduce(self, x: Tensor, axes: Shape, dtype: Any, combine: Any, neutral: float) -> Any:
+    def reduce(self, x: Tensor, axes: Shape, dtype: Any, combine: Any, neutral: float) -> Tensor:
         """Combine the entries along `axes`, which are kept with length 1."""
         shape = tuple(1 if i in axes else n for i, n in enumerate(x.shape))
         total = self.full(shape, neutral, dtype)
+        # As a view, it is not mistaken for a result that the next formula can find in a register.
         self.assign(broadcast(total[...], x.shape), x, combine, neutral)
         return total
 
@@ -65,12 +66,15 @@ class Schedule:
 
     def _add(self, line: Assignment) -> None:
         """Put `line` in the last loop if it can go there, and else in a new one."""
-        new, y, place = Loop([line], [line.target]), line.target, len(self.steps)
-        # Something smaller, such as the 0 that starts a sum, goes ahead of the last loop if it can.
-        # Then the formulas to come can still join that one.
-        if (loop := self._open_loop(place, new)) and y.size < loop.writes[0].size:
+        y, place = line.target, len(self.steps)
+        new = Loop([line], [y])
+        loop = self._open_loop(place, new)
+        if loop and y.size < loop.writes[0].size:
+            # Something smaller, such as the 0 that starts a sum, goes ahead of the last loop.
+            # Then the formulas to come can still join that one.
             place -= 1
-        if (loop := self._open_loop(place, new)) and y.shape == loop.writes[0].shape:
+            loop = self._open_loop(place, new)
+        if loop and y.shape == loop.writes[0].shape:
             loop.body.append(line)
             loop.writes.append(y)
         else:
@@ -85,11 +89,12 @@ class Schedule:
         in_memory = {*new.reads, *new.writes} - {*loop.writes}  # the others are in registers
         return loop if unfinished.isdisjoint(x.owner for x in in_memory) else None
 
-    def finished(self, outputs: list[Tensor]) -> list[Any]:
+    def finished(self, outputs: list[Tensor]) -> list[Loop | Call]:
         """The steps that matter. A result is stored only if something later reads it."""
         needed, steps = {self.failed, *outputs}, []
         for step in reversed(self.steps):
             step.writes = [x for x in step.writes if x.owner in needed]
+            # Machine code for no entries is left out. A NumPy call stays, since it may raise.
             if step.writes and (step.writes[0].size or step.emit is None):
                 needed.update(x.owner for x in step.reads)
                 steps.append(step)
