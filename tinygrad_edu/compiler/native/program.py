@@ -161,7 +161,7 @@ def _stretch(
 
         @cache
         def address(slot: int) -> str:
-            """`arrays[slot].ctypes.data`. A tuple's items and an array's address follow a header."""
+            """`arrays[slot].ctypes.data`. Tuples and arrays hold pointers after a header."""
             item = code.emit(f"load ptr, ptr {code.offset(arrays, tuple.__basicsize__ + 8 * slot)}")
             return code.emit(f"load ptr, ptr {code.offset(item, object.__basicsize__)}")
 
