@@ -277,6 +277,6 @@ def test_only_a_long_check_shows_progress(monkeypatch, capsys):
 @pytest.mark.parametrize("factor, verdict", [(2, "right"), (3, "wrong")])
 def test_a_tuple_of_outputs_before_the_cache_is_not_taken_for_the_cache(factor, verdict):
     def backward(grads, cache):
-        return grads[0] + factor * cache * grads[1]
+        return grads[0] + factor * cache[0] * grads[1]
 
-    assert check(lambda x: ((x, x**2), x), W, backward=backward).verdict == verdict
+    assert check(lambda x: ((x, x**2), (x,)), W, backward=backward).verdict == verdict

@@ -15,18 +15,17 @@
 >>> plain_check(lambda x: np.sum(x**3), lambda x: 3 * x, np.array([1.0, 2.0]))
 'entry (1,): claimed 6, measured 12'
 
-Each file mends one thing that this cannot do:
+The other files each add something that this loop lacks:
 
-    no one step suits every f                 slopes
-    nor does one tolerance                    noise, probes
-    two calls for each entry are too many     sampling
-    "wrong" does not say what the bug is      verdict, patterns, report
-    or where it is                            faulty_op, faulty_line, variables
-    f is rarely a function of one vector      checker, arguments, problem, hand_written, graphs
-    calling f may change the user's model     user_state
+    a step and a tolerance that suit f        slopes
+    fewer than two calls for each entry       probes
+    a word on what kind of bug it is          verdict, patterns, report
+    the line or the op that is at fault       faulty_line, graphs
+    any f, and not only one of a vector       checker, arguments, problem, hand_written
+    leaving the user's model as it was        user_state
 
-Two checks need no finite differences. `steps` marks a backward pass that was worked by hand, with
-`marking` and `names`. `delta` sets the lectures' formulas beside the engine's numbers.
+Two checks need no finite differences. `steps` marks a backward pass that was worked by hand, and
+takes its names from `names`. `delta` sets the lectures' formulas beside the engine's numbers.
 """
 
 from .checker import gradcheck
@@ -34,13 +33,5 @@ from .delta import DeltaTable, LayerDeltas, delta_rule
 from .report import GradientError, Report
 from .steps import check_steps, label
 
-__all__ = [
-    "DeltaTable",
-    "GradientError",
-    "LayerDeltas",
-    "Report",
-    "check_steps",
-    "delta_rule",
-    "gradcheck",
-    "label",
-]
+__all__ = ["GradientError", "Report", "check_steps", "gradcheck", "label"]
+__all__ += ["DeltaTable", "LayerDeltas", "delta_rule"]

@@ -8,10 +8,10 @@ import numpy as np
 
 from .. import trees
 from ..compiler.guard import parameters_of
+from ..conversion import as_numbers
 from ..engine import Value, is_leaf
 from ..nn import Module
-from ..ops.op import Array
-from .problem import numbers
+from ..ops.op import Array, numbers_of
 
 
 class Arguments:
@@ -35,38 +35,28 @@ class Arguments:
         self.named = [leaf for item in self.checked.items() for leaf in _with_paths(*item)]
 
     def arrays(self) -> list[tuple[str, Array]]:
-        if self.in_place:
-            _check_movable(self.named)
+        for name, x in self.named:
+            if self.in_place and not _is_movable(x):
+                raise TypeError(
+                    f"gradcheck: {name} cannot be nudged in place. Beside your own gradient, wrt= "
+                    "takes the very arrays that f reads, which must be writeable and hold floats."
+                )
+        for (a, x), (b, y) in combinations(self.named if self.in_place else [], 2):
+            if np.shares_memory(x, y):
+                raise ValueError(f"gradcheck: {a} and {b} share memory. List each array once.")
         hint = "(if it is data, leave it out with argnums=)"
         return [(name, numbers(x, f"{name} {hint}")) for name, x in self.named]
 
-    def filled(self, leaves: Sequence[Any]) -> list[Any]:
-        """The arguments, with `leaves` for those checked. Data is copied: f may change it."""
-        args = trees.apply(lambda x: x.copy("K") if type(x) is np.ndarray else x, list(self.all))
-        for i, arg in zip(self.positions, trees.rebuild(self.checked, leaves).values()):
-            args[i] = arg
-        return list(args)
-
-    def move_originals(self, leaves: Sequence[Array]) -> None:
-        for (_, original), new in zip(self.named, leaves):
-            if _is_movable(original):
-                original[...] = new
-
-    def as_leaves(self) -> list[tuple[str, Value]]:
-        """A new Value for each argument. A frozen Value stays frozen."""
-        found = []
-        for (name, array), (_, x) in zip(self.arrays(), self.named):
-            leaf = Value(array)
-            if isinstance(x, Value):
-                name, leaf.requires_grad = x.label or name, x.requires_grad
-            found.append((name, leaf))
-        return found
-
-    def parameters(self) -> list[tuple[str, Value]]:
-        """Each Value in `wrt` once, however it is tied."""
+    def values(self) -> list[tuple[str, Value]]:
+        """A new Value for each argument, or each Value in `wrt` once, however it is tied."""
         names: dict[Value, str] = {}
         for path, x in self.named:
-            if isinstance(x, Module):
+            if not self.in_place:
+                leaf = Value(numbers(x, f"{path} (if it is data, leave it out with argnums=)"))
+                if isinstance(x, Value):
+                    path, leaf.requires_grad = x.label or path, x.requires_grad
+                names[leaf] = path
+            elif isinstance(x, Module):
                 for name, parameter in x.named_parameters():
                     names.setdefault(parameter, name if len(self.named) == 1 else f"{path}.{name}")
             elif not isinstance(x, Value):
@@ -83,26 +73,30 @@ class Arguments:
                 names.setdefault(x, f"{path} ({x.label})" if x.label else path)
         return [(name, leaf) for leaf, name in names.items()]
 
+    def filled(self, leaves: Sequence[Any]) -> list[Any]:
+        """The arguments, with `leaves` for those checked. Data is copied: f may change it."""
+        args = trees.apply(lambda x: x.copy("K") if type(x) is np.ndarray else x, list(self.all))
+        for i, arg in zip(self.positions, trees.rebuild(self.checked, leaves).values()):
+            args[i] = arg
+        return args
+
+    def move_originals(self, leaves: Sequence[Array]) -> None:
+        for (_, original), new in zip(self.named, leaves):
+            if _is_movable(original):
+                original[...] = new
+
+
+def numbers(x: Any, what: str, who: str = "gradcheck") -> Array:
+    return as_numbers(numbers_of(x), f"{who}, {what}")
+
 
 def _with_paths(name: str, tree: Any) -> Iterator[tuple[str, Any]]:
-    if not isinstance(tree, (dict, list, tuple)):
+    if isinstance(tree, (dict, list, tuple)):
+        for key, branch in tree.items() if isinstance(tree, dict) else enumerate(tree):
+            yield from _with_paths(f"{name}[{key!r}]", branch)
+    else:
         yield name, tree
-        return
-    for key, branch in tree.items() if isinstance(tree, dict) else enumerate(tree):
-        yield from _with_paths(f"{name}[{key!r}]", branch)
 
 
 def _is_movable(x: Any) -> bool:
     return isinstance(x, np.ndarray) and x.dtype.kind == "f" and x.flags.writeable
-
-
-def _check_movable(named: list[tuple[str, Any]]) -> None:
-    for name, x in named:
-        if not _is_movable(x):
-            raise TypeError(
-                f"gradcheck: {name} cannot be nudged in place. Beside your own gradient, wrt= "
-                "takes the very arrays that f reads, which must be writeable and hold floats."
-            )
-    for (name, x), (other, y) in combinations(named, 2):
-        if np.shares_memory(x, y):
-            raise ValueError(f"gradcheck: {name} and {other} share memory. List each array once.")

@@ -2,8 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import closing
-from dataclasses import replace
+from contextlib import closing, suppress
 from typing import Any
 
 import numpy as np
@@ -14,17 +13,11 @@ from ..nn import Module
 from ..training.progress import Progress
 from .arguments import Arguments
 from .faulty_line import with_faulty_line
-from .faulty_op import with_faulty_op
-from .graphs import UNCONNECTED, Graph
+from .graphs import check_engine
 from .hand_written import HandWritten
+from .problem import Context
 from .report import GradientError, Report
 from .user_state import restoring
-from .verdict import Judge
-
-OWN_ARRAY = (
-    "f also reads the array that you passed by another route, such as its model, and the gradient "
-    "counts that route too. Write gradcheck(f, wrt=arrays, grad=g), with no arguments to f or g."
-)
 
 
 def gradcheck(
@@ -64,12 +57,11 @@ def gradcheck(
         np.errstate(all="ignore"),
     ):
         lengths = {len(x) for x in reachable if isinstance(x, (np.ndarray, Value)) and x.ndim}
-        judge = Judge(np.random.default_rng(rng), progress, lengths)
+        context = Context(np.random.default_rng(rng), progress, lengths)
         try:
-            if grad or backward:
-                report = _check_by_hand(f, arguments, grad, backward, judge)
-            else:
-                report = _check_engine(f, arguments, grad, order, judge)
+            report = _check(f, arguments, grad, backward, order, context)
+        except GradientError as error:  # a rule gave the wrong shape
+            report = error.report
         except (IndexError, TypeError) as error:
             is_about_index = args and ("index" in str(error) or "indices" in str(error))
             if not is_about_index or all(x.dtype.kind == "f" for _, x in arguments.arrays()):
@@ -83,86 +75,24 @@ def gradcheck(
     return report
 
 
-def _check_by_hand(f: Any, args: Arguments, grad: Any, backward: Any, judge: Judge) -> Report:
-    problem = HandWritten(f, args, grad, backward, judge.rng)
-    if backward and _returns_cache_first(problem, judge):
-        raise TypeError("gradcheck: forward returns (cache, out). Return (out, cache).")
-    report = judge(problem)
-    if report.fault == "shape":
-        report = _or_swapped(report, problem, judge)
-    elif report.verdict == "wrong" and _reads_originals(problem):
-        problem.in_place = True  # is it right, if the user's own arrays move with the copies?
-        if judge(problem).verdict != "wrong":
-            return Report("undecided", (OWN_ARRAY,), subject=problem.subject)
-        problem.in_place = False
-        problem.args.move_originals(problem.split(problem.x))
-    return with_faulty_line(report, problem) if report.fault not in (None, "swapped") else report
-
-
-def _returns_cache_first(problem: HandWritten, judge: Judge) -> bool:
-    """Whether forward returns a container and then an array, and is right the other way round."""
-    outputs, rest = problem.forward(problem.x)
-    if [isinstance(x, (tuple, list, dict)) for x in (*outputs, *rest)] != [True, False]:
-        return False
-
-    def turned(*args: Any) -> Any:
-        return problem.f(*args)[::-1]
-
-    try:
-        return bool(judge(HandWritten(turned, problem.args, None, problem.backward, judge.rng)))
-    except Exception:  # backward cannot take them that way round
-        return False
-
-
-def _or_swapped(report: Report, problem: HandWritten, judge: Judge) -> Report:
-    """Gradients of the wrong shapes may be the right ones, in the wrong order."""
-    parts, grads = problem.parts, problem.gradients(problem.x, *problem.forward(problem.x))
-    misfits = [i for i, part in enumerate(parts) if grads[i].shape != part.shape]
-    takers = sorted(misfits, key=lambda i: parts[i].shape)
-    problem.swaps = swaps = dict(zip(takers, sorted(misfits, key=lambda i: grads[i].shape)))
-    is_right, problem.swaps = judge(problem), {}
-    lines = [
-        f"{parts[j].name}: this is the gradient for {parts[i].name}." for i, j in swaps.items()
-    ]
-    findings = (*sorted(lines), "Mend their order.")
-    return replace(report, fault="swapped", findings=findings) if is_right else report
-
-
-def _reads_originals(problem: HandWritten) -> bool:
-    """Whether f changes with the user's own arrays, while the copies that it gets stay put."""
-    if problem.in_place:
-        return False
-    problem.args.move_originals(problem.split(problem.x * 1.001 + 1e-3))
-    try:
-        return problem.change(problem.x) != 0
-    except Exception:  # they have left its domain, so it does read them
-        return True
-    finally:
-        problem.args.move_originals(problem.split(problem.x))
-
-
-def _check_engine(f: Any, args: Arguments, grad: Any, order: int, judge: Judge) -> Report:
-    named = args.parameters() if args.in_place else args.as_leaves()
-    leaves = [leaf for _, leaf in named]
+def _check(f: Any, args: Arguments, grad: Any, backward: Any, order: int, context: Any) -> Report:
+    if grad or backward:
+        problem = HandWritten(f, args, grad, backward, context)
+        report = problem.check()
+        if report.fault not in (None, "swapped"):
+            with suppress(Exception):  # if f cannot take Values, the verdict stands alone
+                return with_faulty_line(report, problem)
+        return report
+    named = args.values()
 
     def call() -> Any:
-        given = [leaf.copy() for leaf in leaves]  # f may write to its arguments
+        given = [leaf.copy() for _, leaf in named]  # f may write to its arguments
         result = f(*args.filled(given))
         if grad is None and isinstance(result, (tuple, list, dict)):
             _refuse_gradient_or_cache(result, given)
         return result
 
-    graph = Graph(call, [(name, leaf) for name, leaf in named if leaf.requires_grad], judge.rng)
-    report = with_faulty_op(judge(graph), judge, graph)
-    if report and not graph.nodes:
-        return Report("undecided", (UNCONNECTED,))
-    if order == 2 and report:
-        derivative = graph.derivative(judge.rng)
-        second = with_faulty_op(judge(derivative), judge, derivative, graph)
-        report = replace(second, precision=max(report.precision, second.precision))
-    if frozen := sum(not leaf.requires_grad for leaf in leaves):
-        report = replace(report, notes=(*report.notes, f"Frozen Values, left out: {frozen}."))
-    return report
+    return check_engine(call, named, order, context)
 
 
 def _refuse_gradient_or_cache(result: Any, args: list[Value]) -> None:

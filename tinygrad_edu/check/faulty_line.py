@@ -4,12 +4,16 @@ The user's forward code runs on Values, so the engine knows the true gradient at
 variables. The backward code runs as it is, and its `dvar` is marked against the gradient at `var`.
 """
 
+import ast
+import linecache
 import re
-from collections.abc import Iterator
-from contextlib import suppress
+import sys
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
-from types import FunctionType, SimpleNamespace
-from typing import Any
+from functools import cache
+from types import CodeType, FrameType, FunctionType, SimpleNamespace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,59 +22,58 @@ from ..engine import Node, Value, ancestors, as_value
 from ..nn.holders import children, globals_of, is_library, put
 from .graphs import as_one_value
 from .hand_written import HandWritten, gradient_name
-from .marking import Marker, Step, Steps, as_step, paired, summary
 from .problem import joined
 from .report import Report
+from .steps import Marker, summary
 from .user_state import restoring
-from .variables import Run
 
 
 def with_faulty_line(report: Report, problem: HandWritten) -> Report:
     """`report` with its first wrong step, if that can be told for sure."""
-    with suppress(Exception):  # the forward code cannot take Values, so the verdict stands alone
-        return _located(report, problem)
-    return report
-
-
-def _located(report: Report, problem: HandWritten) -> Report:
     x, leaves = problem.x, [Value(array) for array in problem.split(problem.x)]
     results = None if problem.grad is True else problem.forward(x)
     backward = Run(lambda: problem.gradients(x, *(results or problem.forward(x))))
     forward = Run(lambda: _on_values(problem, leaves))
     y = as_one_value(forward.result).node
-    marker = Marker(ancestors(y), problem.weights.reshape(y.y.shape)[()])
+    marker = Marker(y, problem.weights.reshape(y.y.shape)[()])
     if not _agrees_with_measurements(marker, leaves, problem):
         return report
 
     assigned = {name for s in backward.statements for name in s.sets} or set(backward.variables)
-    pairs = list(paired(forward.variables, assigned.intersection(backward.variables)))
+    nodes = {name: v.node for name, v in forward.variables.items() if isinstance(v, Value)}
+    partners = {gradient_name(name, assigned & set(backward.variables)): name for name in nodes}
     # In a loop, `h` and `dh` end up holding different turns, so they cannot be compared.
     in_loops = {name for s in backward.statements if s.rebinds_in_loop for name in s.sets}
-    steps = Steps()
-    for name, value, d in pairs:
-        if d not in in_loops and not any(name == part.name for part in problem.parts):
-            steps[value.node] = as_step(value.node, name, backward.variables[d])
+    for d, name in partners.items():
+        if d and d not in in_loops and all(name != part.name for part in problem.parts):
+            marker.add(nodes[name], name, backward.variables[d])
     for leaf, part, g in zip(leaves, problem.parts, backward.result):
-        steps[leaf.node] = Step(steps[leaf.node].name if leaf.node in steps else part.name, 1.0 * g)
-    steps = {node: steps[node] for node in steps if node in marker.true}
-    if not (node := _first_fault(marker, steps)):
+        if leaf.node in marker.true:
+            marker.names.setdefault(leaf.node, part.name)
+            marker.claims[leaf.node] = 1.0 * g
+    if not (node := _first_fault(marker)):
         return report
 
-    variables = {x: gradient_name(re.findall(r"\w+", steps[x].name)[-1], assigned) for x in steps}
-    name, variable = steps[node].name, variables[node]
+    names = marker.names
+    variables = {
+        x: gradient_name(re.findall(r"\w+", names[x])[-1], assigned) for x in marker.claims
+    }
     # Quote the lines that set it, and those that set the unchecked temporaries that went into it.
-    suspects = {variable or "return"}
-    checked = {*variables.values(), *_as_in_forward(forward, backward, marker)}
+    # A variable that holds what it held in the forward pass counts as checked.
+    suspects, checked = {variables[node] or "return"}, set(variables.values())
+    later = {k: backward.variables.get(k, ()) for k in nodes if nodes[k] in marker.true}
+    checked |= {k for k in later if np.array_equal(later[k], nodes[k].y)}
     for s in reversed(backward.statements):
         suspects |= s.reads - checked if s.sets & suspects else set()
-    if any(d in suspects & in_loops for _, _, d in pairs):
+    if suspects & in_loops & set(partners):
         return report
     lines = [f"  {s.text}" for s in backward.statements if s.sets & suspects]
-    marks = {steps[node].name: mark for node, mark in marker.marks(steps).items()}
-    slip = marker.describe(node, *steps[node], *marker.carry_forward(steps)[node])
-    slip += " The slip is in one of these lines:" * (len(lines) > 1)
-    findings = f"{variable or name} is the first wrong step. {slip}", *lines, *summary(marks)
-    return replace(report, findings=report.findings + findings, steps=marks, first_wrong=name)
+    marks = {names[x]: mark for x, mark in marker.marks().items()}
+    slip = marker.describe(node, *marker.carry(marker.claims)[node])
+    slip += " The slip is in one of these lines:" if len(lines) > 1 else ""
+    headline = f"{variables[node] or names[node]} is the first wrong step. {slip}"
+    findings = (*report.findings, headline, *lines, *summary(marks))
+    return replace(report, findings=findings, steps=marks, first_wrong=names[node])
 
 
 def _on_values(problem: HandWritten, leaves: list[Value]) -> Any:
@@ -112,47 +115,37 @@ def _agrees_with_measurements(marker: Marker, leaves: list[Value], problem: Hand
     )
 
 
-def _as_in_forward(forward: Run, backward: Run, marker: Marker) -> Iterator[str]:
-    """The variables that hold in the backward pass what they held in the forward one."""
-    for name, x in forward.variables.items():
-        later: Any = backward.variables.get(name)
-        if isinstance(x, Value) and x.node in marker.true and np.array_equal(x.node.y, later):
-            yield name
-
-
-def _first_fault(marker: Marker, steps: Steps) -> Node | None:
-    """The first wrong step that is to blame. Those that are not are taken out of `steps`."""
+def _first_fault(marker: Marker) -> Node | None:
+    """The first wrong step that is to blame. The claims that are not are taken out."""
     # Some people's `dh` is the slope of h. An inner step that is right, up to a factor, shows that
     # this user's is the gradient at h.
-    inner = [x for x in steps if x.inputs]
-    names_hold = any(marker.factor(x, steps[x].claim, marker.true[x]) > 0 for x in inner)
+    names_hold = any(x.inputs and marker.factor(x, marker.true[x]) > 0 for x in marker.claims)
     is_unsure = False
-    while node := next((x for x, mark in marker.marks(steps).items() if mark == "wrong"), None):
-        blame = _is_to_blame(marker, steps, node, names_hold) if node.inputs else True
+    while node := next((x for x, mark in marker.marks().items() if mark == "wrong"), None):
+        blame = _is_to_blame(marker, node, names_hold) if node.inputs else True
         if blame:
             # A missing factor may belong on this line, or on one that was passed over.
-            lacks_factor = marker.factor(node, steps[node].claim, marker.true[node]) > 0
-            return None if is_unsure and lacks_factor else node
+            return None if is_unsure and marker.factor(node, marker.true[node]) > 0 else node
         is_unsure |= blame is None
-        del steps[node]
+        del marker.claims[node]
     return None
 
 
-def _is_to_blame(marker: Marker, steps: Steps, node: Node, names_hold: bool) -> bool | None:
+def _is_to_blame(marker: Marker, node: Node, names_hold: bool) -> bool | None:
     """False if later lines make up for this wrong step, as a late `/ N` does. None if unknown."""
-    claim, true, below = steps[node].claim, marker.true, ancestors(node)
-    later = [x for x in below[:-1] if x in steps]
-    right = {x for x in later if marker.agrees(x, steps[x].claim, true[x])}
+    claim, true, below = marker.claims[node], marker.true, ancestors(node)
+    later = [x for x in below[:-1] if x in marker.claims]
+    right = {x for x in later if marker.agrees(x, true[x])}
     if claim.shape == node.y.shape:
-        carried = marker.carry_forward(steps, only=node)  # as if it were the only slip
-        affected = [x for x in later if not marker.agrees(x, carried[x][0], true[x])]
+        carried = marker.carry({node: claim})  # as if it were the only slip
+        errors = {x: np.abs(carried[x][0] - true[x]).max(initial=0) for x in later}
+        affected = [x for x in later if not errors[x] <= 1e-9 * marker.scale[x]]
         if right.intersection(affected) or all(x.inputs for x in affected):
             return False
         for x in affected:  # was its error passed on, exactly or with a late factor?
-            theirs, derived = steps[x].claim, carried[x][0]
-            if marker.factor(x, theirs, derived) > 0 >= marker.factor(x, theirs, true[x]):
+            if marker.factor(x, carried[x][0]) > 0 >= marker.factor(x, true[x]):
                 return True
-            if not x.inputs and marker.agrees(x, theirs, derived):
+            if not x.inputs and marker.agrees(x, carried[x][0]):
                 return True
         if not names_hold:
             return None
@@ -160,8 +153,81 @@ def _is_to_blame(marker: Marker, steps: Steps, node: Node, names_hold: bool) -> 
         return False  # it is only laid out in another way, or is summed later
 
     # In `dh`, people also keep a multiple, some of the shares, or the gradient a step further on.
-    arriving = marker.carry_forward({x: Step("", true[x]) for x in below})
+    arriving = marker.carry({x: true[x] for x in below})
     for x in below:
-        if marker.factor(x, claim, true[x]) > 0 or marker.lacks_a_share(x, claim, *arriving[x]):
+        if marker.factor(node, true[x]) > 0 or marker.lacks_a_share(node, *arriving[x]):
             return None
     return True
+
+
+class Statement(NamedTuple):
+    text: str
+    sets: set[str]  # {"dx"}, for `dx = ...`, `self.dx[i] += ...` and `np.add.at(dx, ...)`
+    reads: set[str]
+    rebinds_in_loop: bool  # as `dh = ...` does, and `dw += ...` does not
+
+
+class Run:
+    """One call of `work`, watched as in a debugger: the `statements` that ran, and `variables`.
+
+    Those are its locals and the attributes of `self`. An array is kept as its own last statement
+    left it, so `dz = dh; dz *= mask` does not spoil `dh`.
+    """
+
+    def __init__(self, work: Callable[[], Any]) -> None:
+        self._calls = defaultdict[CodeType, list[Any]](list)
+        self._statements_in, debugger = cache(_statements_in), sys.gettrace()
+        sys.settrace(self._enter)
+        try:
+            self.result = work()
+        finally:
+            sys.settrace(debugger)
+        # A helper such as sigmoid(z), which is called many times, has no one z.
+        once = [calls[0] for calls in self._calls.values() if len(calls) == 1]
+        self.variables = {k: x for variables, _ in once[::-1] for k, x in variables.items()}
+        self.statements = [ran[line] for _, ran in once for line in sorted(ran)]
+
+    def _enter(self, frame: FrameType, *_: Any) -> Any:
+        if is_library(frame.f_globals.get("__name__")) or frame.f_code.co_name.startswith("<"):
+            return None
+        variables, ran, just_set = dict[str, Any](), dict[int, Statement](), set[str]()
+        self._calls[frame.f_code].append((variables, ran))
+
+        def before_line(frame: FrameType, *_: Any) -> Any:
+            now = {**getattr(frame.f_locals.get("self"), "__dict__", {}), **frame.f_locals}
+            for name, x in now.items():
+                if name in just_set or not isinstance(variables.get(name), np.ndarray):
+                    variables[name] = x.copy() if name in just_set and type(x) is np.ndarray else x
+            just_set.clear()
+            if statement := self._statements_in(frame.f_code.co_filename).get(frame.f_lineno):
+                ran[frame.f_lineno] = statement
+                just_set.update(statement.sets)
+            return before_line
+
+        return before_line
+
+
+def _statements_in(filename: str) -> dict[int, Statement]:
+    """The simple statement on each line, if the source can be had."""
+    lines, found = linecache.getlines(filename), {}
+    nodes = [x for x in ast.walk(ast.parse("".join(lines))) if isinstance(x, ast.stmt)]
+    looped = {y for x in nodes if isinstance(x, (ast.For, ast.While)) for y in ast.walk(x)}
+    for x in (x for x in nodes if not hasattr(x, "body")):
+        targets = [y for y in ast.walk(x) if isinstance(getattr(y, "ctx", None), ast.Store)]
+        if isinstance(x, ast.Expr) and isinstance(call := x.value, ast.Call):
+            is_append = _name(call.func) == "append"
+            targets = [getattr(call.func, "value", call)] if is_append else [*call.args[:1]]
+        indices = [y.slice for y in targets if isinstance(y, ast.Subscript)]
+        sets = {"return"} if isinstance(x, ast.Return) else set(map(_name, targets)) - {""}
+        keys = [str(i.value) for i in indices if isinstance(i, ast.Constant)]
+        sets |= {f"d{key.removeprefix('d')}" for key in keys}  # grads["W"] counts as dW
+        text = " ".join([f"line {x.lineno}:", *map(str.strip, lines[x.lineno - 1 : x.end_lineno])])
+        rebinds = x in looped and isinstance(x, ast.Assign) and not indices
+        found[x.lineno] = Statement(text, sets, set(map(_name, ast.walk(x))) - sets, rebinds)
+    return found
+
+
+def _name(node: ast.AST) -> str:
+    while isinstance(node, ast.Subscript):
+        node = node.value
+    return getattr(node, "id", "") or getattr(node, "attr", "")

@@ -1,6 +1,6 @@
 """A NumPy function and its NumPy gradient, in each of the forms that courses use."""
 
-import math
+import copy
 from collections.abc import Callable, Container
 from typing import Any
 
@@ -8,10 +8,17 @@ import numpy as np
 
 from .. import trees
 from ..compiler.guard import parameters_of
-from ..ops.op import Array
-from .arguments import Arguments
-from .patterns import wrong_shape
-from .problem import Problem, WrongShape, joined, numbers
+from ..ops.op import Array, Shape
+from .arguments import Arguments, numbers
+from .patterns import SWAPPED, wrong_shape
+from .problem import Context, Problem, joined, tolerance_for
+from .report import Report
+from .verdict import judge
+
+OWN_ARRAY = (
+    "f also reads the array that you passed by another route, such as its model, and the gradient "
+    "counts that route too. Write gradcheck(f, wrt=arrays, grad=g), with no arguments to f or g."
+)
 
 
 class HandWritten(Problem):
@@ -19,26 +26,57 @@ class HandWritten(Problem):
 
     subject = "hand-written gradient"
 
-    def __init__(
-        self, f: Callable[..., Any], args: Arguments, grad: Any, backward: Any, rng: Any
-    ) -> None:
-        super().__init__(args.arrays())
+    def __init__(self, f: Any, args: Arguments, grad: Any, backward: Any, context: Context) -> None:
         self.f, self.args, self.grad, self.backward = f, args, grad, backward
         self.in_place = args.in_place
         self.swaps: dict[int, int] = {}  # {0: 1} takes gradient 1 for part 0
-        parameters = parameters_of(backward) if backward else []
-        self.takes = [p.name for p in parameters]  # the names of backward's arguments
-        self.needs = [p.name for p in parameters if p.default is p.empty]
-        y = self.outputs(self.x)
-        if y.size != 1 and not backward:
-            raise ValueError(
-                f"gradcheck: with grad=, f must return one number, but it returned {y.size}. For "
-                "a layer, write gradcheck(forward, x, backward=backward)."
-            )
+        self.parameters = parameters_of(backward) if backward else []
+        self.required = {p.name for p in self.parameters if p.default is p.empty}
         # A backward that forgets to multiply by dout is right for dout = 1, and for no other.
-        self.choose_weights(y, rng if y.size != 1 or set(self.needs) - {"cache"} else None)
+        super().__init__(args.arrays(), context, weigh=bool(self.required - {"cache"}))
+        if self.y.size != 1 and not backward:
+            raise ValueError(
+                f"gradcheck: with grad=, f must return one number, but it returned {self.y.size}. "
+                "For a layer, write gradcheck(forward, x, backward=backward)."
+            )
         if hasattr(backward, "__self__") and not self.in_place:
-            self.remarks.append("A layer's own weights are not checked. For those, use wrt=.")
+            self.notes.append("A layer's own weights are not checked. For those, use wrt=.")
+
+    def check(self) -> Report:
+        grads = self.gradients(self.x, *self.forward(self.x))
+        self.tolerance = max(self.tolerance, tolerance_for(grads))
+        if misfits := [i for i, part in enumerate(self.parts) if grads[i].shape != part.shape]:
+            return self._wrong_shapes({i: grads[i].shape for i in misfits})
+        report = judge(self)
+        if report.verdict == "wrong" and not self.in_place and self._may_be_right_in_place():
+            return self.report("undecided", OWN_ARRAY)
+        return report
+
+    def _wrong_shapes(self, shapes: dict[int, Shape]) -> Report:
+        parts, first = self.parts, min(shapes)
+        name, wanted, shape = parts[first].name, parts[first].shape, shapes[first]
+        data = [x for i, x in enumerate(self.args.all) if i not in self.args.positions]
+        if np.prod(shape) < np.prod(wanted) and shape in [getattr(x, "shape", 0) for x in data]:
+            raise TypeError(
+                f"gradcheck: argnums picks {name}, but the gradient has the shape {shape} of "
+                "another argument. Give that one's position."
+            )
+        # They may be the right gradients, in the wrong order. Sorting by shape pairs them up.
+        takers, swapped = sorted(shapes, key=lambda i: parts[i].shape), copy.copy(self)
+        swapped.swaps = swaps = dict(zip(takers, sorted(shapes, key=lambda i: shapes[i])))
+        if any(parts[i].shape != shapes[j] for i, j in swaps.items()) or not judge(swapped):
+            return self.report("wrong", wrong_shape(name, wanted, shape), fault="shape")
+        lines = [f"{parts[j].name}: {SWAPPED.format(parts[i].name)}" for i, j in swaps.items()]
+        return self.report("wrong", *sorted(lines), fault="swapped")
+
+    def _may_be_right_in_place(self) -> bool:
+        """Whether f reads the user's own arrays too, and is not wrong once those move as well."""
+        self.args.move_originals(self.split(self.x * 1.001 + 1e-3))
+        reads_them, moving = self.line(self.outward)(0) != 0, copy.copy(self)
+        moving.in_place = True
+        may_be_right = reads_them and judge(moving).verdict != "wrong"
+        self.args.move_originals(self.split(self.x))
+        return may_be_right
 
     def call(self, function: Callable[..., Any], x: Array) -> Any:
         """Each call gets copies, which it may overwrite."""
@@ -56,6 +94,11 @@ class HandWritten(Problem):
                 "gradcheck: f returned a tuple. If that is (loss, gradient), write grad=True. "
                 "Otherwise pass lambda x: f(x)[0], for the loss."
             )
+        if self.backward and [isinstance(x, (tuple, list, dict)) for x in items] == [True, False]:
+            raise TypeError(
+                "gradcheck: forward seems to return (cache, out). Return (out, cache), or "
+                "(h, c, cache) for several outputs."
+            )
         count = max(len(items) - 1, 1) if self.backward else 1
         return items[:count], items[count:]
 
@@ -63,22 +106,10 @@ class HandWritten(Problem):
         return self.separate(self.call(self.f, x))
 
     def outputs(self, x: Array) -> Array:
-        outputs, _ = self.forward(x)
-        return joined([numbers(y, "the result of f") for y in trees.leaves(outputs)])
+        return joined([numbers(y, "the result of f") for y in trees.leaves(self.forward(x)[0])])
 
     def gradient(self, x: Array) -> Array:
-        grads = self.gradients(x, *self.forward(x))  # a layer needs f first
-        data = [x for i, x in enumerate(self.args.all) if i not in self.args.positions]
-        for g, part in zip(grads, self.parts):
-            if g.size < math.prod(part.shape) and g.shape in [getattr(x, "shape", 0) for x in data]:
-                raise TypeError(
-                    f"gradcheck: argnums picks {part.name}, but the gradient has the shape "
-                    f"{g.shape} of another argument. Give that one's position."
-                )
-            if g.shape != part.shape:
-                raise WrongShape(wrong_shape(part.name, part.shape, g.shape), None)
-        self.is_float32 |= any(g.dtype == np.float32 for g in grads)
-        return joined(grads)
+        return joined(self.gradients(x, *self.forward(x)))  # a layer needs its forward pass first
 
     def gradients(self, x: Array, outputs: list[Any], rest: list[Any]) -> list[Array]:
         if self.backward:
@@ -93,17 +124,17 @@ class HandWritten(Problem):
 
     def _arguments_of_backward(self, outputs: list[Any], cache: list[Any]) -> list[Any]:
         """A random dout for each output, and the cache, as the user's backward takes them."""
-        ys, names = trees.leaves(outputs), self.takes
+        ys, names = trees.leaves(outputs), [p.name for p in self.parameters]
         pieces = np.split(self.weights.copy(), np.cumsum([np.size(y) for y in ys])[:-1])
         douts = trees.rebuild(outputs, [w.reshape(np.shape(y))[()] for w, y in zip(pieces, ys)])
         is_cache_first = names[:1] == ["cache"]
         given = [*cache, *douts] if is_cache_first else [*douts, *cache]
-        # Only the names can tell (h, c) from (out, cache), and (h, c, cache) from (out, x, w).
+        # Is (a, b) two outputs, or an output and a cache? The names tell, as in backward(dh, dc).
         last = names[len(given) - 1 : len(given)] if cache and not is_cache_first else []
         is_unclear = any(x[0] == "d" for x in last) and isinstance(given[-1], np.ndarray)
         is_unclear |= len(douts) > 1 and sum(x[0] in "dg" for x in names) < len(douts)
         lacks_dout = self.y.size > 1 and names == ["cache"]
-        if is_unclear or lacks_dout or len(self.needs) > len(given):
+        if is_unclear or lacks_dout or len(self.required) > len(given):
             raise TypeError(
                 f"gradcheck: backward({', '.join(names)}) does not fit what forward returns. Write "
                 "backward(dout) for out, backward(dout, cache) for (out, cache), or "

@@ -1,27 +1,39 @@
 """What every check comes down to: a scalar function of one vector, and a claimed gradient."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..conversion import as_numbers
-from ..ops.op import Array, Shape, numbers_of
+from ..ops.op import Array, Shape
+from ..ops.reductions import length
+from ..training.progress import Progress
+from .report import Report
+from .slopes import Line, noise_of, noise_of_gradient
+
+TOLERANCE = 1e-7  # relative to each entry of the gradient
 
 
-@dataclass(frozen=True, eq=False)
-class Part:
+class Context(NamedTuple):
+    """What all the problems of one call of `gradcheck` share."""
+
+    rng: np.random.Generator
+    progress: Progress
+    batch_sizes: set[int]  # the lengths of the arrays that f can reach
+
+
+class Part(NamedTuple):
     """The stretch of the vector that one argument or parameter takes up."""
 
     name: str
     shape: Shape
-    span: slice
+    start: int
+    stop: int
 
-
-class WrongShape(Exception):
-    """A gradient has the wrong shape. The arguments are a sentence, and the op's name or None."""
+    def of(self, vector: Array) -> Array:
+        return vector[self.start : self.stop].reshape(self.shape)[()]
 
 
 class Problem:
@@ -30,65 +42,113 @@ class Problem:
     Several outputs are summed with random weights: a plain sum of softmax's outputs is constant.
     """
 
-    subject = "engine's gradient"
+    subject: str  # whose gradient it is
     in_place = False  # whether the user's own arrays are moved, rather than copies
-    probes: Sequence[Any] = ()  # all the measurements, once the gradient is proven wrong
+    probes: Sequence[Any] = ()  # the measurements, once it has been judged
+    outputs: Callable[[Array], Array]  # from x to all that f returns, end to end
+    gradient: Callable[[Array], Array]  # from x to the claimed gradient of their weighted sum
 
-    def __init__(self, named: Sequence[tuple[str, Array]]) -> None:
+    def __init__(self, named: Sequence[tuple[str, Array]], context: Context, weigh: bool) -> None:
         ends = np.cumsum([0, *(x.size for _, x in named)]).tolist()
         if not ends[-1]:
             raise ValueError(
                 "gradcheck: there is nothing to check. Pass the point after f, as in "
                 "gradcheck(f, x), or wrt= with a parameter that is not frozen."
             )
-        self.parts = [
-            Part(name, x.shape, slice(start, end))
-            for (name, x), start, end in zip(named, ends, ends[1:])
-        ]
+        self.context, rng = context, context.rng
+        self.parts = [Part(name, x.shape, *ends[i : i + 2]) for i, (name, x) in enumerate(named)]
         self.x = joined([x for _, x in named])
-        self.is_float32 = any(x.dtype == np.float32 for _, x in named)
+        self.tolerance = tolerance_for([x for _, x in named])
 
-    def outputs(self, x: Array) -> Array:
-        """All that f returns, end to end."""
-        raise NotImplementedError
-
-    def gradient(self, x: Array) -> Array:
-        """The claimed gradient of `change`."""
-        raise NotImplementedError
-
-    def choose_weights(self, y: Array, rng: np.random.Generator | None) -> None:
-        """Weight each of the outputs `y` at random. With no `rng`, `y` is one number."""
-        self.y, self.counted = y, np.isfinite(y)
-        self.weights, self.remarks = np.ones(1), list[str]()
-        if rng:
-            self.weights = _weights(np.where(self.counted, y, 0), rng) * self.counted
-            self.remarks.append("The numbers are slopes of the output, summed with random weights.")
+        self.y = self.outputs(self.x)
+        self.counted, self.weights, self.notes = np.isfinite(self.y), np.ones(1), list[str]()
+        sizes = np.abs(finite(self.y))
+        if weigh or self.y.size != 1:
+            self.weights = random_weights(sizes.size, rng) * self.counted
+            self.notes.append("The numbers are slopes of the output, summed with random weights.")
+            if sizes.any():  # a huge output weighs less, or it would drown the others
+                large = max(100 * np.quantile(sizes, 0.5, method="lower"), 1e-6 * sizes.max())
+                self.weights *= large / np.maximum(sizes, large)
         if not self.counted.all():
-            self.remarks.append(f"Outputs not finite, left out: {sum(~self.counted)}.")
-        terms = np.abs(self.weights * y)[self.counted]
-        # The size of f, and so of its rounding error.
-        self.magnitude = float(np.hypot.reduce(terms)) if terms.size else math.nan
+            self.notes.append(f"Outputs not finite, left out: {sum(~self.counted)}.")
+        self.magnitude = norm(self.weights * sizes)  # the size of f, and so of its rounding error
+
+        # An entry of 1e-9 among others near 1 is rounded as 1e-9 is, but f probably bends near 1.
+        sizes = np.abs(finite(self.x))
+        usual = joined([np.full(part.shape, _usual_size(part.of(sizes))) for part in self.parts])
+        self.rounding_scale: Array = np.where(sizes > 1e-290, sizes, usual)
+        self.bending_scale = np.maximum(sizes, usual)
+        self.jitter = random_weights(sizes.size, rng)  # so that no two entries move alike
+        # A direction that leads away from zero, since zero is often the edge of the domain.
+        self.outward = np.copysign(self.rounding_scale * self.jitter * 1.5, self.x)
+
+    def report(self, verdict: Any, *findings: str, **details: Any) -> Report:
+        return Report(verdict, findings, subject=self.subject, **details)
+
+    def split(self, x: Array) -> list[Array]:
+        return [part.of(x) for part in self.parts]
 
     def change(self, x: Array) -> float:
         """How much the weighted sum of the outputs has changed, from `self.x` to `x`."""
         # Subtracting first makes the outputs that did not move add no rounding error.
         return float(self.weights @ np.where(self.counted, self.outputs(x) - self.y, 0))
 
-    def split(self, x: Array) -> list[Array]:
-        return [x[part.span].reshape(part.shape)[()] for part in self.parts]
+    def _nudged(self, function: Any, entries: Any, shift: Array, if_it_fails: Any) -> Any:
+        x = self.x.copy()
+        x[entries] += shift
+        self.context.progress.advance()
+        try:
+            return function(x)
+        except Exception:  # it works at x, so this step has left the domain
+            return if_it_fails
+
+    def line(self, direction: Array, entries: Any = ...) -> Line:
+        """The change in f, as a function of how far `entries` are moved along `direction`."""
+        return lambda t: self._nudged(self.change, entries, t * direction, math.nan)
+
+    def gradient_at(self, t: float, entry: int | None = None) -> Array:
+        """The claimed gradient, a step `t` outward, or a step `t` along one `entry`."""
+        entries, shift = (..., t * self.outward) if entry is None else (entry, t)
+        return self._nudged(self.gradient, entries, shift, np.full(self.x.shape, np.nan))
+
+    @cached_property
+    def claims(self) -> Array:
+        return self.gradient(self.x)
+
+    @cached_property
+    def typical_claim(self) -> float:
+        return norm(self.claims) / math.sqrt(self.x.size)
+
+    @cached_property
+    def noise(self) -> float:
+        reach = 1e-4 / min(self.rounding_scale.max(), 1.0)  # a tiny x may be added to 1
+        return noise_of(self.line(self.outward), self.magnitude, reach)
+
+    @cached_property
+    def claim_noise(self) -> Array:
+        return 5 * noise_of_gradient(self.gradient_at, np.abs(finite(self.claims)).max())
 
 
-def _weights(y: Array, rng: np.random.Generator) -> Array:
-    """Random weights near ±1, but less for an output so large that it would drown the others."""
-    weights = rng.choice([-1.0, 1.0], y.size) * rng.uniform(0.5, 1.5, y.size)
-    if not y.any():
-        return weights
-    large = max(100 * np.quantile(np.abs(y), 0.5, method="lower"), 1e-6 * np.abs(y).max())
-    return weights * large / np.maximum(np.abs(y), large)
+def _usual_size(sizes: Array) -> float:
+    sizable = sizes[sizes > 1e-290]
+    return np.median(sizable) if sizable.size else 1.0
 
 
-def numbers(x: Any, what: str, who: str = "gradcheck") -> Array:
-    return as_numbers(numbers_of(x), f"{who}, {what}")
+def random_weights(count: int, rng: np.random.Generator) -> Array:
+    return rng.choice([-1.0, 1.0], count) * rng.uniform(0.5, 1.5, count)
+
+
+def tolerance_for(arrays: Sequence[Array]) -> float:
+    return 1e-5 if any(x.dtype == np.float32 for x in arrays) else TOLERANCE
+
+
+def finite(x: Array) -> Array:
+    return np.where(np.isfinite(x), x, 0)
+
+
+def norm(x: Array) -> float:
+    """The Euclidean length of the finite entries, safe from overflow."""
+    return float(length(finite(x), axis=None, keepdims=False))
 
 
 def joined(arrays: Sequence[Array]) -> Array:

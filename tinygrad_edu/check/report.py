@@ -3,9 +3,9 @@
 import html
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-Verdict = Literal["right", "wrong", "undecided"]
+MOST_SHOWN = 5  # entries in the table, and names in a sentence
 _COLOURS = {"right": "#2e9e5b", "wrong": "#d64545", "undecided": "#d99a1e"}
 
 
@@ -30,7 +30,7 @@ class Report:
     rightly derived from the claims above it), and `first_wrong` names the first wrong one.
     """
 
-    verdict: Verdict
+    verdict: Literal["right", "wrong", "undecided"]
     findings: tuple[str, ...]
     fault: str | None = None
     op: str | None = None
@@ -45,22 +45,20 @@ class Report:
         return self.verdict == "right"
 
     def __repr__(self) -> str:
+        headline = {
+            "right": f"The {self.subject} is right, to a relative {self.precision:.0e}.",
+            "wrong": f"The {self.subject} is wrong.",
+            "undecided": f"The check of the {self.subject} is undecided.",
+        }[self.verdict]
         rows = [("entry", "claimed", "measured", "±")] if self.entries else []
         for name, claimed, measured, error, _ in self.entries:
             rows.append((name, f"{claimed:.8g}", f"{measured:.8g}", f"{error:.0e}"))
         table = ["  " + line for line in aligned(rows)]
-        return "\n".join([self._headline(), *self.findings, *table, *self.notes])
+        return "\n".join([headline, *self.findings, *table, *self.notes])
 
     def _repr_html_(self) -> str:
         style = f"border-left: 4px solid {_COLOURS[self.verdict]}; padding-left: 1em"
         return f'<pre style="{style}; white-space: pre-wrap">{html.escape(repr(self))}</pre>'
-
-    def _headline(self) -> str:
-        if self.verdict == "undecided":
-            return f"The check of the {self.subject} is undecided."
-        if self.verdict == "wrong":
-            return f"The {self.subject} is wrong."
-        return f"The {self.subject} is right, to a relative {self.precision:.0e}."
 
 
 class GradientError(AssertionError):
@@ -74,3 +72,11 @@ class GradientError(AssertionError):
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows)]
     return ["  ".join(map(str.rjust, row, widths)) for row in rows]
+
+
+def listed(things: Sequence[Any]) -> str:
+    """The names of the first few."""
+    rest = len(things) - MOST_SHOWN
+    return ", ".join(x.name for x in things[:MOST_SHOWN]) + (
+        f" and {rest} more" if rest > 0 else ""
+    )

@@ -1,15 +1,32 @@
-"""`check_steps`: mark gradients that were worked out by hand for the inner Values of a graph."""
+"""`check_steps` marks a backward pass as a teacher does, with credit for an error carried forward.
 
-from collections.abc import Mapping
+A student gets the gradient at `net` wrong, and multiplies it correctly by `x`. So backpropagate
+once more, with each claim put in place of the true gradient. What then arrives at `w` is what the
+student should have found, and a claim that agrees with it only "follows" from the earlier slip.
+
+On paper, one student writes 0.945 and goes on from there, and one keeps 0.94454. So with `digits`,
+that pass is repeated with each number moved up or down by half its last digit, the most that
+rounding can do. An answer may lie anywhere among the results.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from ..engine import Node, Value, ancestors, checked_seed
-from .marking import Marker, Steps, as_step, paired, summary, tolerance
+from ..engine import Node, Value, ancestors, backpropagate, fit_to_input, gradients, read_only
+from ..ops.op import Array, Selection
+from .arguments import numbers
+from .hand_written import gradient_name
 from .names import names_of
+from .patterns import wrong_shape
+from .problem import finite
 from .report import GradientError, Report
+
+ROUNDINGS = 40  # passes, each with other signs for its rounding errors
+MOST_SHARES = 12  # to keep for one step, when looking for the one that is missing
 
 
 def label(variables: Mapping[str, Any]) -> None:
@@ -49,55 +66,195 @@ def check_steps(
         )
     if digits is not None and (not isinstance(digits, Integral) or digits < 1):
         raise ValueError(f"check_steps: digits is {digits!r}. Write how many, as in digits=3.")
-    order = ancestors(y.node)
-    steps = _steps(y, order, claimed) if isinstance(claimed, Mapping) else {}
-    if not steps:
+    marker = Marker(y.node, np.ones_like(y.node.y), digits)
+    _add_claims(marker, y, claimed if isinstance(claimed, Mapping) else {})
+    if not marker.claims:
         raise ValueError(
             'check_steps: there is nothing to mark. Pass a dict such as {"x": 0.5}, or locals() '
             "with a variable dx for some Value x that y was computed from."
         )
-    marker = Marker(order, checked_seed(y.node.y, None, "check_steps"), digits)
-    if odd := [steps[x].name for x in steps if not np.isfinite(marker.true[x]).all()]:
+    names, marks = marker.names, marker.marks()
+    if odd := [names[x] for x in marks if not np.isfinite(marker.true[x]).all()]:
         raise ValueError(f"check_steps: the gradient at {odd[0]} is not finite. Use other numbers.")
-    marks, carried = marker.marks(steps), marker.carry_forward(steps)
-    wrong = [node for node in marks if marks[node] == "wrong"]
-    named = {steps[node].name: mark for node, mark in marks.items()}
+    wrong, carried = [x for x in marks if marks[x] == "wrong"], marker.carry(marker.claims)
     findings = [
-        f"{steps[node].name} is {'wrong too' if i else 'the first wrong step'}. "
-        + marker.describe(node, *steps[node], *carried[node])
-        for i, node in enumerate(wrong)
+        f"{names[x]} is {'wrong too' if i else 'the first wrong step'}. "
+        + marker.describe(x, *carried[x])
+        for i, x in enumerate(wrong)
     ]
+    steps = {names[x]: marks[x] for x in marks}
     report = Report(
         "wrong" if wrong else "right",
-        (*findings, *summary(named)),
-        precision=5 * 0.1**digits if digits else max(tolerance(x.y, steps[x].claim) for x in steps),
+        (*findings, *summary(steps)),
+        precision=5 * 0.1**digits if digits else marker.tolerance,
         subject="hand-written gradient",
-        steps=named,
-        first_wrong=steps[wrong[0]].name if wrong else None,
+        steps=steps,
+        first_wrong=names[wrong[0]] if wrong else None,
     )
     if raise_exception and not report:
         raise GradientError(report)
     return report
 
 
-def _steps(y: Value, order: list[Node], claimed: Mapping[Any, Any]) -> Steps:
-    in_graph = {node.leaf or node: node for node in order}  # a step gives a weight a new Node
-    pairs = list(paired(claimed, claimed))
-    if pairs or any(x is y for x in claimed.values()):  # it is locals()
-        found = {in_graph.get(x.node.leaf or x.node): (name, claimed[d]) for name, x, d in pairs}
-        return {node: as_step(node, *pair) for node, pair in found.items() if node}
+class Marker:
+    """The true gradients in the graph below `root`, and the claims that are to be marked."""
 
-    names, steps = names_of(y), Steps()
-    by_name = {names[node]: node for node in order if node in names}
+    def __init__(self, root: Node, seed: Array, digits: int | None = None) -> None:
+        self.order, self.seed, self.digits = ancestors(root), seed, digits
+        self.names, self.claims = dict[Node, str](), dict[Node, Array]()
+        self.rng, self.tolerance = np.random.default_rng(0), 1e-7
+        found = gradients(self.order, seed, self.order, lambda node: True, warn=lambda text: None)
+        self.true = {x: read_only(found.get(x, np.zeros_like(x.y))) for x in self.order}
+        # Terms of size 1 that cancel leave 1e-16. So `scale` holds the size of the gradients that
+        # went into each Node's, looking further up wherever those had cancelled too.
+        self.scale = defaultdict[Node, float](float)
+        for node in reversed(self.order):
+            size, above = np.abs(finite(self.true[node])).max(initial=0), self.scale[node]
+            self.scale[node] = max(above, size)
+            for x in node.inputs:
+                self.scale[x] = max(self.scale[x], size if size > _noise(node.y) * above else above)
+
+    def add(self, node: Node, name: str, claim: Any) -> None:
+        """Axes of length 1 do not matter here, so neither does keepdims."""
+        if node not in self.true:
+            return
+        claim = 1.0 * numbers(claim, f"the gradient for {name}", "check_steps")
+        if claim.squeeze().shape == node.y.squeeze().shape:
+            claim = claim.reshape(node.y.shape)
+        if np.float32 in (claim.dtype, node.y.dtype):
+            self.tolerance = 1e-4
+        self.names[node], self.claims[node] = name, claim
+
+    def agrees(self, node: Node, *expected: Array) -> bool:
+        """Whether the claim is as expected, or lies between several ways of working it out."""
+        claim = self.claims[node]
+        if claim.shape != expected[0].shape:
+            return False
+        low, high = np.fmin.reduce(expected), np.fmax.reduce(expected)
+        size, noise = np.fmax(np.abs(low), np.abs(high)), _noise(claim, node.y)
+        slack = finite(self.tolerance * size) + noise * self.scale[node] + self._half_digit(size)
+        return bool(np.all((low - slack <= claim) & (claim <= high + slack)))
+
+    def factor(self, node: Node, expected: Array) -> float:
+        """The k for which the claim is k times `expected`, or 0 if there is none."""
+        claim = self.claims[node]
+        k = claim.shape == expected.shape and np.vdot(claim, expected) / np.sum(expected**2)
+        return float(k) if np.isfinite(k) and self.agrees(node, k * expected) else 0.0
+
+    def lacks_a_share(self, node: Node, total: Array, *shares: Array) -> bool:
+        partial_sums = [*shares, *(total - share for share in shares)] if len(shares) > 1 else []
+        return any(self.agrees(node, x) for x in partial_sums)
+
+    def _half_digit(self, x: Array) -> Array:
+        """0.0005 for 0.765 and three digits."""
+        return finite(10.0 ** (np.floor(np.log10(np.abs(x))) + 1 - (self.digits or np.inf)) / 2)
+
+    def _off_by_half(self, x: Array) -> Array:
+        signs = np.where(self.rng.random(np.shape(x)) < 0.5, -1, 1)
+        return (x + signs * self._half_digit(x)).astype(x.dtype)
+
+    def _rounded(self, x: Array) -> Array:
+        is_exact = np.abs((x / self._half_digit(x) + 1) % 2 - 1) < 1e-6  # as 0.25 is
+        return np.asarray(np.where(is_exact, x, self._off_by_half(x)))[()]
+
+    def carry(self, claims: dict[Node, Array], rounding: bool = False) -> dict[Node, list[Array]]:
+        """Backpropagate with `claims` in place of the true gradients.
+
+        For each step, the result lists the total that arrives there, and then its shares.
+        """
+        arrived: dict[Node, list[Array]] = {x: [0] for x in (*self.claims, *claims)}
+        ys: dict[Node, Array] = {}  # the forward pass, where it differs by rounding
+        claims = {x: g.astype(x.y.dtype) for x, g in claims.items() if g.shape == x.y.shape}
+        if rounding:  # the calculator may have held more digits than were written down
+            claims = {x: self._off_by_half(g) for x, g in claims.items()}
+            for node in (node for node in self.order if node.inputs):
+                y = node.op.forward(*(ys.get(x, x.y) for x in node.inputs), **node.options)
+                # A maximum must stay equal to the entry that it chose.
+                ys[node] = y if isinstance(node.op, Selection) else self._rounded(np.asarray(y))
+
+        def send(node: Node, i: int, share: Array) -> Array:
+            x, share = node.inputs[i], fit_to_input(node, i, share)
+            if rounding or x in arrived:
+                share = read_only(share)
+            if rounding:
+                if g.shape == share.shape and np.all(g):  # the local derivative is rounded too
+                    share = g * self._rounded(share / g)
+                share = self._rounded(share)
+            if x in arrived:
+                total, *shares = arrived[x]
+                arrived[x] = [total + share, *shares[:MOST_SHARES], share]
+                if x in claims:  # the claim stands for all the shares
+                    return np.zeros_like(share) if shares else claims[x]
+            return share
+
+        seed = claims.get(self.order[-1], self.seed)
+        for _, g in backpropagate(self.order, seed, send, lambda x: ys.get(x, x.y)):  # noqa: B007
+            pass  # `send` reads this g
+        for x, (total, *shares) in arrived.items():  # NaN is where np.where left an entry out
+            arrived[x][0] = np.where(np.isnan(total) | (not shares), self.true[x], total)
+        return arrived
+
+    def marks(self) -> dict[Node, str]:
+        """Each step's mark, in backward order: "right", "wrong" or "follows"."""
+        ways = [self.carry(self.claims, i > 0) for i in range(ROUNDINGS if self.digits else 1)]
+        marks, affected = dict[Node, str](), set[Node]()  # what lies below a wrong claim
+        for node in reversed(self.order):
+            if node in self.claims:
+                marks[node] = "wrong"
+                if self.agrees(node, self.true[node]):
+                    marks[node] = "right"
+                elif self.agrees(node, *(way[node][0] for way in ways)):
+                    marks[node] = "follows" if node in affected else "right"  # only rounded
+            if marks[node] != "right" if node in marks else node in affected:
+                affected.update(node.inputs)
+        return marks
+
+    def describe(self, node: Node, total: Array, *shares: Array) -> str:
+        """What was expected in place of a wrong step, and what the slip looks like."""
+        name, claim = self.names[node], self.claims[node]
+        if claim.shape != total.shape:
+            return wrong_shape(name, total.shape, claim.shape)
+        worst = np.unravel_index(np.argmax(np.abs(claim - total)), total.shape)
+        where, digits = f"{name}{list(map(int, worst)) if worst else ''}", self.digits or 8
+        text = f"At {where}, expected {total[worst]:.{digits}g}, but got {claim[worst]:.{digits}g}."
+        if self.agrees(node, -total):
+            return f"{text} The sign is flipped."
+        if self.lacks_a_share(node, total, *shares):
+            return f"{text} A share is missing: each use of {name} adds one, with +=."
+        if claim.size > 1 and (k := self.factor(node, total)):
+            return f"{text} Every entry is {k:.{min(digits, 6)}g} times what it should be."
+        return text
+
+
+def _noise(*arrays: Array) -> float:
+    return 2e-6 if any(x.dtype == np.float32 for x in arrays) else 1e-12
+
+
+def summary(marks: dict[str, str]) -> Iterator[str]:
+    for mark, title in [("right", "Right steps"), ("follows", "Wrong only as a consequence")]:
+        if names := [name for name in marks if marks[name] == mark]:
+            yield f"{title}: {', '.join(names)}."
+
+
+def _add_claims(marker: Marker, y: Value, claimed: Mapping[Any, Any]) -> None:
+    in_graph = {x.leaf or x: x for x in marker.order}  # an optimizer gives a weight a new Node
+    values = {k: x.node for k, x in claimed.items() if isinstance(x, Value) and isinstance(k, str)}
+    pairs = [(name, x, d) for name, x in values.items() if (d := gradient_name(name, claimed))]
+    if pairs or y.node in values.values():  # it is locals()
+        for name, x, d in pairs:
+            marker.add(in_graph.get(x.leaf or x, x), name, claimed[d])
+        return
+
+    names = names_of(y)
+    by_name = {names[node]: node for node in marker.order if node in names}
     for key, claim in claimed.items():
         if isinstance(key, Value):
             node = in_graph.get(key.node.leaf or key.node)
         else:
             node = by_name.get(key, by_name.get(str(key).removeprefix("d").removeprefix("_")))
-        if node is None or node in steps:
+        if node is None or node in marker.claims:
             raise ValueError(
                 f"check_steps: {key!r:.60} must name one Value that y has a gradient for, once. "
                 f"The names are {', '.join(reversed(by_name)):.300}. tg.label(locals()) gives more."
             )
-        steps[node] = as_step(node, names.get(node, repr(key)), claim)
-    return steps
+        marker.add(node, names.get(node, repr(key)), claim)
