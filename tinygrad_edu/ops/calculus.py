@@ -52,12 +52,13 @@ def interp(
     if period is not None:  # sort the points within one period, and add the next one on either side
         order = np.pad(np.argsort(xp % abs(period)), 1, "wrap")
         turns = np.r_[-1, np.zeros(len(xp)), 1]
-        x, xp = x % abs(period), getitem(xp % abs(period), order) + turns * abs(period)
-        fp = getitem(fp, order)
+        x, fp = x % abs(period), getitem(fp, order)
+        xp = getitem(xp % abs(period), order) + turns * abs(period)
     i = np.clip(np.searchsorted(xp, x, side="right") - 1, 0, max(len(xp) - 2, 0))
     j = np.minimum(i + 1, len(xp) - 1)
     x0, x1, f0, f1 = getitem(xp, i), getitem(xp, j), getitem(fp, i), getitem(fp, j)
-    y = np.where(x0 == x1, f1, f0 + (f1 - f0) * (x - x0) / np.where(x0 == x1, 1, x1 - x0))
+    width = np.where(x0 == x1, 1, x1 - x0)
+    y = np.where(x0 == x1, f1, f0 + (f1 - f0) * (x - x0) / width)
     y = np.where(x < xp[0], fp[0] if left is None else left, y)
     return np.where(x > xp[-1], fp[-1] if right is None else right, y)
 
@@ -74,7 +75,8 @@ def linspace(
     start, stop = operand(start), operand(stop)
     t, step = np.linspace(0, 1, num, endpoint, retstep=True, dtype=np.result_type(start, stop, 1.0))
     t = t.reshape(-1, *[1] * max(np.ndim(start), np.ndim(stop)))
-    y = np.moveaxis(in_dtype(np.where(t == 1, stop, start + t * (stop - start)), dtype), 0, axis)
+    y = np.where(t == 1, stop, start + t * (stop - start))  # so that the last is exact
+    y = np.moveaxis(in_dtype(y, dtype), 0, axis)
     return (y, float(step) * (stop - start)) if retstep else y
 
 

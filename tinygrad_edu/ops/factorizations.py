@@ -126,8 +126,9 @@ def _svd_factors(y: Array, a: Array, full: bool) -> SVDResult:
 
 def _through_vectors(g: Array, u: Array, s: Array) -> Array:
     """The gradient at A @ V, from `g` at U. This is eigh's rule, as U diagonalizes A @ A.T."""
-    inside, k, all_s = u.mT @ g, s.shape[-1], _padded(s, u.shape[-1])
-    turns = _over_gaps(inside - inside.mT, all_s)[..., :k]
+    inside = u.mT @ g
+    all_s = _padded(s, u.shape[-1])
+    turns = _over_gaps(inside - inside.mT, all_s)[..., : s.shape[-1]]
     sums = all_s[..., None] + s[..., None, :]  # s[j]**2 - s[i]**2 is the gap times the sum
     share = u @ (turns * direction(s[..., None, :], sums))
     if u.shape[-1] < u.shape[-2]:  # U can also turn out of the space that it spans

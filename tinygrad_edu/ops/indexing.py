@@ -92,7 +92,8 @@ def _view_by(function: Any) -> View:
     return View(function.__name__, function, rule)
 
 
-_diagonal, _windows = _view_by(np.diagonal), _view_by(np.lib.stride_tricks.sliding_window_view)
+_diagonal = _view_by(np.diagonal)
+_windows = _view_by(np.lib.stride_tricks.sliding_window_view)
 
 
 def diagonal(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:

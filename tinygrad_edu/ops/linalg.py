@@ -55,10 +55,12 @@ def pinv(a: Array, rcond: Any = None, hermitian: bool = False, *, rtol: Any = No
 
 def lstsq(a: Array, b: Array, rcond: Any = None) -> tuple[Array, Array, Array, Array]:
     a, b = shaped(a), shaped(b)
-    (rows, columns), s = a.shape, np.linalg.svdvals(a)
+    rows, columns = a.shape
+    s = np.linalg.svdvals(a)
     if rcond is None or rcond < 0:
         rcond = np.finfo(s.dtype).eps * (max(rows, columns) if rcond is None else 1)
-    x, rank = np.linalg.pinv(a, rcond) @ b, np.linalg.matrix_rank(a, rtol=rcond)
+    x = np.linalg.pinv(a, rcond) @ b
+    rank = np.linalg.matrix_rank(a, rtol=rcond)
     has_residuals = rows > columns and (isinstance(rank, Recorder) or rank == columns)
     if has_residuals and isinstance(rank, Recorder):  # a replay at a lower rank must run eagerly
         x = nan_check(np.where(rank == columns, x, np.nan))

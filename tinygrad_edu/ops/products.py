@@ -103,7 +103,8 @@ def _einsum_rule(i: int) -> Rule:
     def rule(g: Array, y: Array, *operands: Array, subscripts: str, optimize: Any) -> Array:
         # For 'ij,jk->ik', the gradient of operand 0 is 'ik,jk->ij': g takes that operand's place.
         *terms, output = subscripts.replace("->", ",").split(",")
-        others, mine = [output, *terms[:i], *terms[i + 1 :]], terms[i]
+        mine = terms[i]
+        others = [output, *terms[:i], *terms[i + 1 :]]
         sizes = dict(zip(mine, operands[i].shape))
         reached = "".join(label for label in sizes if label in "".join(others))
         share = einsum(f"{','.join(others)}->{reached}", g, *operands[:i], *operands[i + 1 :])

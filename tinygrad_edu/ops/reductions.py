@@ -194,7 +194,8 @@ def _accumulate(op: Op, a: Array, axis: int | None = None, dtype: Any = None) ->
     return op(a, axis=axis)
 
 
-sum, prod = partial(_reduce, summed, np.add, 0), partial(_reduce, _prod, np.multiply, 1)
+sum = partial(_reduce, summed, np.add, 0)
+prod = partial(_reduce, _prod, np.multiply, 1)
 max = amax = partial(_reduce, greatest, np.maximum, -np.inf)
 min = amin = partial(_reduce, least, np.minimum, np.inf)
 cumsum, cumprod = partial(_accumulate, _cumsum), partial(_accumulate, _cumprod)

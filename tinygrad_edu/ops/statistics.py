@@ -117,7 +117,8 @@ def cov(
     weights = shaped(counts) * shaped(precisions)
     deviations = rows - average(rows, 1, weights, keepdims=True)
     lost = (int(not bias) if ddof is None else ddof) * average(precisions, weights=weights)
-    return np.squeeze(deviations * weights @ deviations.T / np.maximum(weights.sum() - lost, 0))
+    freedom = np.maximum(weights.sum() - lost, 0)
+    return np.squeeze(deviations * weights @ deviations.T / freedom)
 
 
 def corrcoef(x: Array, y: Array = None, rowvar: bool = True) -> Array:

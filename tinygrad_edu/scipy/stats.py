@@ -58,7 +58,8 @@ def _chi2_logpdf(x: Array, df: Array, loc: Array = 0, scale: Array = 1) -> Array
 
 
 def _beta_logpdf(x: Array, a: Array, b: Array, loc: Array = 0, scale: Array = 1) -> Array:
-    (z, log_scale), a, b = _standardized(x, loc, scale), _positive(a), _positive(b)
+    z, log_scale = _standardized(x, loc, scale)
+    a, b = _positive(a), _positive(b)
     inside = xlogy(a - 1, z) + xlog1py(b - 1, -z)
     return np.where((z < 0) | (z > 1), -np.inf, inside) - betaln(a, b) - log_scale
 
