@@ -30,13 +30,15 @@ class NativeRun(Run):
     def __init__(self, model: nn.Module, loss: Loss, optimizer: Optimizer) -> None:
         super().__init__(model, loss, optimizer, compile=True)
         self.loop: TrainingLoop | None = None
-        self.traces, self.trace_at_step, self.steps_per_call = 0, 1.0, 1
+        self.traces, self.trace_at_step = 0, 1.0
+        self.steps_per_call = 1
         self.last_call: Any = None, None  # of machine code: the Snapshot before it, and its loop
 
     def run_steps(self, x: Array, y: Array, order: Array, size: int, bar: Progress) -> float:
         size = min(size, len(x))
         full_batches = order[: len(x) // size * size].reshape(-1, size)
-        data, done, total = [x, y, full_batches], 0, 0.0
+        data = [x, y, full_batches]
+        done, total = 0, 0.0
         while done * size < len(x):
             rows = order[done * size : (done + 1) * size]
             is_full = len(rows) == size
@@ -101,8 +103,9 @@ class Update:
     """An optimizer's `update` as a pure function of the weights, state, gradients and rate."""
 
     def __init__(self, optimizer: Optimizer) -> None:
+        self.optimizer = optimizer
         # A copy without the rate and the state. Those are data, and a guard must not watch them.
-        self.optimizer, self.settings = optimizer, object.__new__(type(optimizer))
+        self.settings = object.__new__(type(optimizer))
         self.function = partial(_updated, self.settings)
         self.guard = Guard(self.function, self.arguments([]), {})
 
@@ -202,13 +205,14 @@ class TrainingLoop:
 
     def store(self, state: list[Array]) -> None:
         """Give the model and the optimizer the program's numbers. A count is a Python int again."""
-        supply, states = map(read_only, state), self.optimizer._states
+        supply = map(read_only, state)
 
         def renewed(old: Any) -> Any:
             return next(supply).item() if type(old) in (bool, int, float) else next(supply)
 
         for pack in self.packs:
             packing.store(pack, next(supply))
+        states = self.optimizer._states
         self.optimizer._states = states | {p: trees.apply(renewed, states[p]) for p in self.packs}
 
 

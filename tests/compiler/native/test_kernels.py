@@ -92,6 +92,14 @@ def test_overlapping_slices_are_not_read_before_they_are_written():
     assert_native_is_eager(f, [RNG.normal(size=21)])
 
 
+def test_a_scalar_goes_ahead_of_a_loop_only_if_it_does_not_need_it():
+    def f(x, s):
+        y = np.exp(x)
+        return [y * (s + 1) + y[0] * 2, y * y + (y.sum() + x[:0].sum()) * s]
+
+    assert_native_is_eager(f, [RNG.normal(size=9), np.array(2.0)], [np.ones(9), np.array(3.0)])
+
+
 def test_a_long_float32_sum_does_not_drift():
     x = np.full((1_000_000, 2), 0.1, np.float32)
     assert_allclose(lowered(lambda x: [x.sum(0)], x)(x)[0], 100_000, rtol=1e-7)

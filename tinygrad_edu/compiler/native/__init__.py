@@ -45,7 +45,8 @@ def _is_scalar(x: Node) -> bool:
 
 def _with_scalars_in_a_vector(inputs: list[Node], outputs: list[Node]) -> Callable[..., Array]:
     """To make an array for each of 300 scalar weights would cost more than all the arithmetic."""
-    scalar_in, scalar_out = list(map(_is_scalar, inputs)), list(map(_is_scalar, outputs))
+    scalar_in = [_is_scalar(x) for x in inputs]
+    scalar_out = [_is_scalar(y) for y in outputs]
     array_in = [not is_scalar for is_scalar in scalar_in]
     vector = Node(np.zeros(sum(scalar_in)), traced=True)
     entries = {x: v.node for x, v in zip(compress(inputs, scalar_in), Value.from_node(vector))}

@@ -48,7 +48,8 @@ def split_by_log_2(x: Vector) -> tuple[Vector, Vector]:
 
 
 def exp(x: Vector) -> Vector:
-    limit, terms = (750, 14) if x.dtype == FLOAT64 else (110, 8)  # beyond it, 0 or infinity
+    limit = 750 if x.dtype == FLOAT64 else 110  # beyond it, the result is 0 or infinity
+    terms = 14 if x.dtype == FLOAT64 else 8
     n, r = split_by_log_2(minimum(maximum(x, -limit), limit))
     taylor = polynomial(r, [1 / math.factorial(k) for k in range(terms)])
     half = (n * 0.5).call("rint")  # 2**n itself may not fit in a float
@@ -63,7 +64,8 @@ def tanh(x: Vector) -> Vector:
     b_top = r * polynomial(square, [332640, 10080, 42])  # Pade's approximation of tanh b
     b_bottom = polynomial(square, [665280, 75600, 840, 1])
     top = a_top.call("fmuladd", b_bottom, a_bottom * b_top)
-    return (top / a_bottom.call("fmuladd", b_bottom, a_top * b_top)).call("copysign", x)  # for -0.0
+    bottom = a_bottom.call("fmuladd", b_bottom, a_top * b_top)
+    return (top / bottom).call("copysign", x)  # so that tanh(-0.0) is -0.0
 
 
 def log1p(x: Vector) -> Vector:

@@ -84,8 +84,9 @@ class Function:
         return self.emit(f"getelementptr i8, ptr {pointer}, i64 {distance}")
 
     def constant(self, number: Any, dtype: Any, lanes: int) -> Vector:
-        text = f"0x{np.float64(dtype.type(number)).view('u8'):016X}" if dtype.kind == "f" else None
-        return Vector(self, f"splat ({TYPES[dtype]} {text or int(number)})", dtype, lanes)
+        if dtype.kind == "f":  # LLVM takes it as the bits of a float64, in hexadecimal
+            number = f"0x{np.float64(dtype.type(number)).view('u8'):016X}"
+        return Vector(self, f"splat ({TYPES[dtype]} {number})", dtype, lanes)
 
     def load(self, pointer: str, dtype: Any, stride: int, count: int) -> Vector:
         """`count` numbers, `stride` bytes apart. 3 numbers take 4 lanes, and the last repeats."""

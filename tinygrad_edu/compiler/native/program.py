@@ -58,7 +58,8 @@ class Program:
         self.is_all_native = all(step.emit for step in steps)
 
     def __call__(self, *inputs: Array) -> list[Array]:
-        scratch, outputs = self._borrow_scratch(), [*starmap(np.empty, self._outputs)]
+        scratch = self._borrow_scratch()
+        outputs = [*starmap(np.empty, self._outputs)]
         arrays = *self._checked(inputs), *outputs, *scratch
         for stretch in self._stretches:
             if not stretch(arrays, arrays, 1):
@@ -73,10 +74,12 @@ class Program:
         """
         assert self._outputs == [layout[1:3] for layout in self._layouts[: len(state)]]
         # A run reads one copy of the state and writes the other, so a failure spoils nothing.
-        even, odd = [np.array(x, order="C") for x in state], [*starmap(np.empty, self._outputs)]
+        even = [np.array(x, order="C") for x in state]
+        odd = [*starmap(np.empty, self._outputs)]
         data = self._checked(even + data)[len(state) :]
         scratch = self._borrow_scratch()
-        turns, done = [(*even, *data, *odd, *scratch), (*odd, *data, *even, *scratch)], 0
+        turns = (*even, *data, *odd, *scratch), (*odd, *data, *even, *scratch)
+        done = 0
         if self.is_all_native and count > 0:
             done = self._stretches[0](*turns, count)
         else:
@@ -94,7 +97,8 @@ class Program:
         except AttributeError:  # a Python number
             pass
         inputs = [np.asarray(x, order=order) for x, order in zip(inputs, self._orders, strict=True)]
-        found, wanted = [(x.shape, x.dtype) for x in inputs], [x[1:3] for x in self._layouts]
+        found = [(x.shape, x.dtype) for x in inputs]
+        wanted = [(shape, dtype) for _, shape, dtype, _ in self._layouts]
         if found != wanted:
             raise TypeError(f"This native code takes arrays of {wanted}, and was given {found}.")
         return inputs
@@ -157,7 +161,8 @@ def _stretch(
     """
     code = Function()
     with code.loop("%count", {}) as done:
-        arrays = code.emit(f"select i1 {code.emit(f'trunc i64 {done} to i1')}, ptr %odd, ptr %even")
+        is_odd = code.emit(f"trunc i64 {done} to i1")
+        arrays = code.emit(f"select i1 {is_odd}, ptr %odd, ptr %even")
 
         @cache
         def address(slot: int) -> str:

@@ -91,7 +91,8 @@ class Schedule:
 
     def finished(self, outputs: list[Tensor]) -> list[Loop | Call]:
         """The steps that matter. A result is stored only if something later reads it."""
-        needed, steps = {self.failed, *outputs}, []
+        needed = {self.failed, *outputs}
+        steps = []
         for step in reversed(self.steps):
             step.writes = [x for x in step.writes if x.owner in needed]
             # Machine code for no entries is left out. A NumPy call stays, since it may raise.
