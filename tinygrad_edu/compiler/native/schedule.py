@@ -55,14 +55,13 @@ class Schedule:
         """Combine the entries along `axes`, which are kept with length 1."""
         shape = tuple(1 if i in axes else n for i, n in enumerate(x.shape))
         total = self.full(shape, neutral, dtype)
-        # As a view, it is not mistaken for a result that the next formula can find in a register.
-        self.assign(broadcast(total[...], x.shape), x, combine, neutral)
+        self.assign(broadcast(total, x.shape), x, combine, neutral)
         return total
 
     def check(self, condition: Callable[..., Vector], *inputs: Tensor) -> None:
         """The run fails unless `condition` holds at every entry."""
         broken = self.map(lambda *x: condition(*x).equals(0), bool, *inputs)
-        self.assign(broadcast(self.failed[...], broken.shape), broken, operator.or_)
+        self.assign(broadcast(self.failed, broken.shape), broken, operator.or_)
 
     def _add(self, line: Assignment) -> None:
         """Put `line` in the last loop if it can go there, and else in a new one."""
