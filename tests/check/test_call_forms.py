@@ -168,6 +168,7 @@ def test_a_point_that_is_also_a_constant_of_f_still_gets_its_verdict():
         ((lambda x: (x, x), W), {"backward": lambda dh, dc: dh + dc}, "does not fit"),
         ((lambda x: (x, x, V), W), {"backward": lambda dout, x, v: dout}, "does not fit"),
         ((lambda x: ((x,), x**2), W), {"backward": lambda d, c: 2 * d * c[0]}, "cache, out"),
+        ((lambda x: ((x, x**2), x), W), {"backward": lambda d, x: d[0]}, r"\(h, c, cache\)"),
         ((loss, W), {"backward": np.exp, "grad": gradient}, "in place of grad="),
         ((lambda: 0,), {"wrt": [np.arange(3)], "grad": lambda: 0}, "hold floats"),
         ((lambda: 0,), {"wrt": [W, W.T], "grad": lambda: 0}, "share memory"),
@@ -280,3 +281,12 @@ def test_a_tuple_of_outputs_before_the_cache_is_not_taken_for_the_cache(factor, 
         return grads[0] + factor * cache[0] * grads[1]
 
     assert check(lambda x: ((x, x**2), (x,)), W, backward=backward).verdict == verdict
+
+
+def test_a_check_that_fails_inside_f_is_not_taken_for_the_verdict_on_f():
+    def f(w):
+        tg.gradcheck(np.cos, 1.0, grad=np.sin)
+        return loss(w)
+
+    with pytest.raises(tg.GradientError, match="sign is flipped"):
+        check(f, W, grad=gradient)

@@ -13,7 +13,7 @@ from ..nn import Module
 from ..training.progress import Progress
 from .arguments import Arguments
 from .faulty_line import with_faulty_line
-from .graphs import check_engine
+from .graphs import WrongShape, check_engine
 from .hand_written import HandWritten
 from .problem import Context
 from .report import GradientError, Report
@@ -60,7 +60,7 @@ def gradcheck(
         context = Context(np.random.default_rng(rng), progress, lengths)
         try:
             report = _check(f, arguments, grad, backward, order, context)
-        except GradientError as error:  # a rule gave the wrong shape
+        except WrongShape as error:
             report = error.report
         except (IndexError, TypeError) as error:
             is_about_index = args and ("index" in str(error) or "indices" in str(error))

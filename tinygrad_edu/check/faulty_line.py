@@ -55,22 +55,23 @@ def with_faulty_line(report: Report, problem: HandWritten) -> Report:
         return report
 
     names = marker.names
-    variables = {
-        x: gradient_name(re.findall(r"\w+", names[x])[-1], assigned) for x in marker.claims
-    }
+    keys = {x: re.findall(r"\w+", names[x])[-1] for x in marker.claims}  # W, for p['W']
+    variables = {x: gradient_name(key, assigned) for x, key in keys.items()}
     # Quote the lines that set it, and those that set the unchecked temporaries that went into it.
     # A variable that holds what it held in the forward pass counts as checked.
     suspects, checked = {variables[node] or "return"}, set(variables.values())
     later = {k: backward.variables.get(k, ()) for k in nodes if nodes[k] in marker.true}
     checked |= {k for k in later if np.array_equal(later[k], nodes[k].y)}
     for s in reversed(backward.statements):
-        suspects |= s.reads - checked if s.sets & suspects else set()
+        if s.sets & suspects:
+            suspects |= s.reads - checked
     if suspects & in_loops & set(partners):
         return report
     lines = [f"  {s.text}" for s in backward.statements if s.sets & suspects]
     marks = {names[x]: mark for x, mark in marker.marks().items()}
     slip = marker.describe(node, *marker.carry(marker.claims)[node])
-    slip += " The slip is in one of these lines:" if len(lines) > 1 else ""
+    if len(lines) > 1:
+        slip += " The slip is in one of these lines:"
     headline = f"{variables[node] or names[node]} is the first wrong step. {slip}"
     findings = (*report.findings, headline, *lines, *summary(marks))
     return replace(report, findings=findings, steps=marks, first_wrong=names[node])
@@ -117,12 +118,12 @@ def _agrees_with_measurements(marker: Marker, leaves: list[Value], problem: Hand
 
 def _first_fault(marker: Marker) -> Node | None:
     """The first wrong step that is to blame. The claims that are not are taken out."""
-    # Some people's `dh` is the slope of h. An inner step that is right, up to a factor, shows that
-    # this user's is the gradient at h.
-    names_hold = any(x.inputs and marker.factor(x, marker.true[x]) > 0 for x in marker.claims)
-    is_unsure = False
+    # Some people write `dh` for the slope 1 - h**2. If one inner step is right, up to a factor,
+    # then this user means the gradient at h.
+    d_is_gradient = any(x.inputs and marker.factor(x, marker.true[x]) > 0 for x in marker.claims)
+    is_unsure = False  # whether a step was passed over that may have been to blame
     while node := next((x for x, mark in marker.marks().items() if mark == "wrong"), None):
-        blame = _is_to_blame(marker, node, names_hold) if node.inputs else True
+        blame = _is_to_blame(marker, node, d_is_gradient) if node.inputs else True
         if blame:
             # A missing factor may belong on this line, or on one that was passed over.
             return None if is_unsure and marker.factor(node, marker.true[node]) > 0 else node
@@ -131,7 +132,7 @@ def _first_fault(marker: Marker) -> Node | None:
     return None
 
 
-def _is_to_blame(marker: Marker, node: Node, names_hold: bool) -> bool | None:
+def _is_to_blame(marker: Marker, node: Node, d_is_gradient: bool) -> bool | None:
     """False if later lines make up for this wrong step, as a late `/ N` does. None if unknown."""
     claim, true, below = marker.claims[node], marker.true, ancestors(node)
     later = [x for x in below[:-1] if x in marker.claims]
@@ -147,7 +148,7 @@ def _is_to_blame(marker: Marker, node: Node, names_hold: bool) -> bool | None:
                 return True
             if not x.inputs and marker.agrees(x, carried[x][0]):
                 return True
-        if not names_hold:
+        if not d_is_gradient:
             return None
     elif right or claim.size <= node.y.size:
         return False  # it is only laid out in another way, or is summed later

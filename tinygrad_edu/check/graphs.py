@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain, count, islice
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from .problem import Context, Problem, joined
 from .report import GradientError, Report
 from .verdict import judge
 
+MOST_CALLS = 2000  # of ops, to check one by one in a graph
 UNCONNECTED = (
     "To the engine, f is constant: no graph leads from what is checked to its result. To check a "
     "model, pass wrt=model. Or look in f for .data, .item(), .detach(), no_grad or a compiled "
@@ -33,6 +34,10 @@ KINKS = (
     "hold. Check at a point nearby."
 )
 Named = Sequence[tuple[str, Value]]
+
+
+class WrongShape(GradientError):
+    """A rule gave a gradient of the wrong shape, which ends the check with that verdict."""
 
 
 class Graph(Problem):
@@ -58,7 +63,7 @@ class Graph(Problem):
         return as_one_value(self.f())
 
     def outputs(self, x: Array) -> Array:
-        return joined([self._output(x).node.y])
+        return np.ravel(self._output(x).node.y)
 
     def gradient(self, x: Array) -> Array:
         # A rule that forgets to multiply by g is right for the seed 1, and for no other.
@@ -96,14 +101,14 @@ class Graph(Problem):
         self._output(self.x)  # which puts the leaves back
         second = Graph(gradient, [*self.named, ("g", seed)], self.context)
         second.tolerance, second.subject = self.tolerance, "engine's second derivative"
-        second.notes = ["The output is the gradient, and g is the incoming one.", *second.notes[:1]]
+        second.notes = ["The numbers are slopes of the gradient. Its seed g counts as an argument."]
         return second
 
     def each_op(self) -> Iterator[tuple[Op, "Graph"]]:
         """Each op alone: the first call of each, then the second of each, and so on."""
         counters, varying = defaultdict[Op, Iterator[int]](count), set(self.nodes)
         calls = [node for node in self.nodes if node.inputs and node.y.size]
-        for node in islice(sorted(calls, key=lambda node: next(counters[node.op])), 2000):
+        for node in sorted(calls, key=lambda node: next(counters[node.op]))[:MOST_CALLS]:
             rules = node.op.rules
             inputs = [
                 Value(x.y) if x in varying and rules[i] else x.y for i, x in enumerate(node.inputs)
@@ -144,11 +149,10 @@ def _with_faulty_op(report: Report, ops: Iterator[tuple[Op, Graph]]) -> Report:
 
 
 def _send(node: Node, i: int, share: Array) -> Array:
-    """Here a rule's wrong shape is a verdict, which `gradcheck` catches."""
     try:
         return engine.fit_to_input(node, i, share)
     except ValueError as error:
-        raise GradientError(Report("wrong", (str(error),), "shape", node.op.name)) from None
+        raise WrongShape(Report("wrong", (str(error),), "shape", node.op.name)) from None
 
 
 def as_one_value(result: Any) -> Value:

@@ -62,8 +62,10 @@ class HandWritten(Problem):
                 "another argument. Give that one's position."
             )
         # They may be the right gradients, in the wrong order. Sorting by shape pairs them up.
-        takers, swapped = sorted(shapes, key=lambda i: parts[i].shape), copy.copy(self)
-        swapped.swaps = swaps = dict(zip(takers, sorted(shapes, key=lambda i: shapes[i])))
+        takers = sorted(shapes, key=lambda i: parts[i].shape)
+        givers = sorted(shapes, key=lambda i: shapes[i])
+        swapped = copy.copy(self)
+        swapped.swaps = swaps = dict(zip(takers, givers))
         if any(parts[i].shape != shapes[j] for i, j in swaps.items()) or not judge(swapped):
             return self.report("wrong", wrong_shape(name, wanted, shape), fault="shape")
         lines = [f"{parts[j].name}: {SWAPPED.format(parts[i].name)}" for i, j in swaps.items()]
@@ -72,7 +74,8 @@ class HandWritten(Problem):
     def _may_be_right_in_place(self) -> bool:
         """Whether f reads the user's own arrays too, and is not wrong once those move as well."""
         self.args.move_originals(self.split(self.x * 1.001 + 1e-3))
-        reads_them, moving = self.line(self.outward)(0) != 0, copy.copy(self)
+        reads_them = self.line(self.outward)(0) != 0  # though the copies that it gets stay put
+        moving = copy.copy(self)
         moving.in_place = True
         may_be_right = reads_them and judge(moving).verdict != "wrong"
         self.args.move_originals(self.split(self.x))

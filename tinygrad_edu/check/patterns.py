@@ -28,14 +28,12 @@ def pattern_of(problem: Problem, part: Part, all_probes: list[Probe]) -> tuple[s
         guesses = claims.reshape(*batch, columns, rows).mT, claims.reshape(claims.shape[::-1]).T
         if any(_fits(guess, probes) for guess in guesses):
             return "transpose", "the gradient is transposed."
-    if pattern := _scale_or_penalty(claims, part.of(problem.x), probes):
-        return pattern
-    if not claims.any() and not any(p.fits and p.is_single for p in probes):
-        return "other", "the gradient is zero throughout, and should not be."
-    return _wrong_entries(problem, part, probes)
+    pattern = _scale_or_penalty(claims, part.of(problem.x), probes)
+    return pattern or _wrong_entries(problem, part, probes)
 
 
 def _terms(gradient: Array, probe: Probe) -> Array:
+    """Their sum is the slope that `gradient` claims along `probe`."""
     return np.ravel(gradient)[probe.entries - probe.part.start] * probe.weights
 
 
@@ -61,14 +59,17 @@ def _scale_or_penalty(claims: Array, x: Array, probes: list[Probe]) -> tuple[str
         units = np.abs(basis).max(axis=0) + 1e-300
         return np.linalg.lstsq(basis / units, finite(target / errors))[0] / units
 
+    if _fits(0 * x, probes):  # f is flat, so any huge factor would fit
+        return None
     guesses = [(1 / solve(slopes, claimed)[0], 0)]
     if not _fits(solve(slopes, xs)[0] * x, probes):  # or else a and b cannot be told apart
         u, v = solve(slopes, claimed, xs)
         guesses += [(1, solve(claimed - slopes, xs)[0]), (1 / u, -v / u)]
     for a, b in guesses:
         rest, extra = claims - b * x, f"an extra {b:.4g} times the argument"
-        is_clear = np.sum(np.abs(b * xs / a) > 3 * errors) >= 4 if b else not _fits(0 * x, probes)
-        if not (is_clear and math.isfinite(a) and _fits(rest, probes, a)):
+        if b and np.sum(np.abs(b * xs / a) > 3 * errors) < 4:
+            continue  # a few entries would fit some a and b by chance
+        if not (math.isfinite(a) and _fits(rest, probes, a)):
             continue
         if a == 1:
             return "penalty", f"the gradient has {extra}. Look at the penalty's term."
@@ -117,6 +118,8 @@ def _wrong_entries(problem: Problem, part: Part, probes: list[Probe]) -> tuple[s
             where = f" They fill {part.name}[{', '.join(index)}]."
     if np.mean(sample) < 0.5:
         return "entries", f"only some entries are wrong ({found} found among {size:,}).{where}"
+    if not part.of(problem.claims).any():
+        return "other", "the gradient is zero throughout, and should not be."
     count = f"{sum(sample)} of {len(sample)}" + (" sampled" if len(sample) < size else "")
     return "other", f"entries are wrong ({count}).{where}"
 

@@ -23,13 +23,13 @@ class Probe:
     def __init__(self, problem: Problem, part: Part, entries: Array) -> None:
         self.problem, self.part, self.entries = problem, part, entries
         self.is_single = len(entries) == 1
-        index = [*map(int, np.unravel_index(entries[0] - part.start, part.shape))]
-        self.name = f"{part.name}{index}" if index and self.is_single else part.name
         sizes, claims = problem.bending_scale[entries], problem.claims[entries]
         size = float(sizes.min())
         self.weights = np.ones(1) if self.is_single else problem.jitter[entries] * sizes / size
-        self.claim, self.line = float(claims @ self.weights), problem.line(self.weights, entries)
-        self.smallest = TINY * float(np.min(problem.rounding_scale[entries] / np.abs(self.weights)))
+        self.claim = float(claims @ self.weights)
+        self.line = problem.line(self.weights, entries)
+        scales = problem.rounding_scale[entries] / np.abs(self.weights)
+        self.smallest = TINY * float(scales.min())  # of the steps to try
         # The signs are random, so the rounding errors of the terms add as squares do.
         spread = norm(claims * self.weights) * min(math.sqrt(len(entries)), 3)
         self.allowance = TOLERANCE * spread  # for the rounding of the claim
@@ -53,11 +53,19 @@ class Probe:
         blur = self.error if self.is_single else self.error + kink
         scale = self.size if self.size > self.error else max(self.size, secant)
         self.precision = blur / scale if blur < scale else float(blur > 0)
+        # A fit means nothing if the error bar is a tenth of both the gradient and f's steepness.
         is_blurred = blur > self.error or self.error > max(0.1 * secant, 1e-12)
         self.is_doubtful = not self.fits or self.precision > 0.1 and is_blurred
         # A group is never proof: its entries may sit on kinks, which add up to any slope.
         is_finite = math.isfinite(self.claim) or error < max(0.1 * self.size, 1e-12)
         self.is_proven_wrong = self.is_single and not self.fits and is_finite
+
+    @property
+    def name(self) -> str:
+        index = np.unravel_index(self.entries[0] - self.part.start, self.part.shape)
+        if not (self.is_single and index):
+            return self.part.name
+        return f"{self.part.name}{[int(i) for i in index]}"
 
     @property
     def error(self) -> float:

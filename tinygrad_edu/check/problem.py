@@ -40,6 +40,7 @@ class Problem:
     """`x` holds float64 copies of the `named` arrays, end to end.
 
     Several outputs are summed with random weights: a plain sum of softmax's outputs is constant.
+    With `weigh`, even one output gets such a weight.
     """
 
     subject: str  # whose gradient it is
@@ -60,17 +61,17 @@ class Problem:
         self.x = joined([x for _, x in named])
         self.tolerance = tolerance_for([x for _, x in named])
 
-        self.y = self.outputs(self.x)
-        self.counted, self.weights, self.notes = np.isfinite(self.y), np.ones(1), list[str]()
-        sizes = np.abs(finite(self.y))
+        self.y = self.outputs(self.x).astype(float)
+        self.weights, self.notes = np.ones(1), list[str]()
+        self.is_finite, sizes = np.isfinite(self.y), np.abs(finite(self.y))
         if weigh or self.y.size != 1:
-            self.weights = random_weights(sizes.size, rng) * self.counted
+            self.weights = random_weights(sizes.size, rng) * self.is_finite
             self.notes.append("The numbers are slopes of the output, summed with random weights.")
             if sizes.any():  # a huge output weighs less, or it would drown the others
                 large = max(100 * np.quantile(sizes, 0.5, method="lower"), 1e-6 * sizes.max())
                 self.weights *= large / np.maximum(sizes, large)
-        if not self.counted.all():
-            self.notes.append(f"Outputs not finite, left out: {sum(~self.counted)}.")
+        if not self.is_finite.all():
+            self.notes.append(f"Outputs not finite, left out: {sum(~self.is_finite)}.")
         self.magnitude = norm(self.weights * sizes)  # the size of f, and so of its rounding error
 
         # An entry of 1e-9 among others near 1 is rounded as 1e-9 is, but f probably bends near 1.
@@ -80,7 +81,7 @@ class Problem:
         self.bending_scale = np.maximum(sizes, usual)
         self.jitter = random_weights(sizes.size, rng)  # so that no two entries move alike
         # A direction that leads away from zero, since zero is often the edge of the domain.
-        self.outward = np.copysign(self.rounding_scale * self.jitter * 1.5, self.x)
+        self.outward = np.copysign(self.rounding_scale * self.jitter, self.x)
 
     def report(self, verdict: Any, *findings: str, **details: Any) -> Report:
         return Report(verdict, findings, subject=self.subject, **details)
@@ -91,7 +92,7 @@ class Problem:
     def change(self, x: Array) -> float:
         """How much the weighted sum of the outputs has changed, from `self.x` to `x`."""
         # Subtracting first makes the outputs that did not move add no rounding error.
-        return float(self.weights @ np.where(self.counted, self.outputs(x) - self.y, 0))
+        return float(self.weights @ np.where(self.is_finite, self.outputs(x) - self.y, 0))
 
     def _nudged(self, function: Any, entries: Any, shift: Array, if_it_fails: Any) -> Any:
         x = self.x.copy()
@@ -135,7 +136,7 @@ def _usual_size(sizes: Array) -> float:
 
 
 def random_weights(count: int, rng: np.random.Generator) -> Array:
-    return rng.choice([-1.0, 1.0], count) * rng.uniform(0.5, 1.5, count)
+    return rng.choice([-1.0, 1.0], count) * rng.uniform(1, 2, count)
 
 
 def tolerance_for(arrays: Sequence[Array]) -> float:
@@ -143,6 +144,7 @@ def tolerance_for(arrays: Sequence[Array]) -> float:
 
 
 def finite(x: Array) -> Array:
+    """`x`, with 0 for each NaN and infinity."""
     return np.where(np.isfinite(x), x, 0)
 
 

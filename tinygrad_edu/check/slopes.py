@@ -50,6 +50,8 @@ def slope_of(line: Line, noise: float, smallest: float, largest: float) -> Slope
     (2.0, 1.0)
     """
     line = cache(line)
+    while (h := 1e5 * smallest) < largest and abs(line(h)) + abs(line(-h)) <= noise:
+        smallest *= 1000  # such steps are far too small to move f
     steps = np.exp(np.arange(math.log(smallest), math.log(largest), math.log(RATIO))).tolist()
 
     def climb(quotient: Line, powers: tuple[int, int], rounding: float) -> Slope:
@@ -73,7 +75,7 @@ def slope_of(line: Line, noise: float, smallest: float, largest: float) -> Slope
             bending, last = max(abs(value - last), abs(value - rougher)), value
             # Near 0 the slope of x log x drifts as much at every scale, even those that rounding
             # hides. So bending counts once for each shorter step that left the domain of f.
-            error = bar + bending * max(past_edge - 3, 2)
+            error = bar + bending * max(past_edge - 2, 2)
             if error < best.error:
                 best = Slope(value, error, step=step)
         return best._replace(secant=secant)
@@ -116,11 +118,11 @@ def noise_of(line: Line, size: float, reach: float) -> float:
     rough, has_moved = roughness(line, TINY)
     is_float32 = not has_moved and size == float(np.float32(size)) and (size * 256) % 1 != 0
     noise = max(float(rough), size * (2.0**-24 if is_float32 else 2.0**-53))
-    for width in (1e-11, 1e-8, 1e-5):  # in a long sum, rounding builds up over longer stretches
+    for width in (1e-11, 1e-8, reach):  # in a long sum, rounding builds up over longer stretches
         rough, _ = roughness(line, width)
-        if noise < rough < 50 * noise:  # if it is far rougher, it is a ripple or a kink
+        if noise < rough < 50 * noise:  # if it is far rougher, it may be a ripple or a kink
             noise = float(rough)
-    height = stair_height(line, noise, TINY, reach)
+    height = stair_height(line, noise, TINY, reach) if rough > noise else 0.0
     if height < max(1e-5 * size, abs(line(reach)) / 100):  # unlike the jumps of np.floor
         noise = max(noise, height)
     return noise or math.ulp(1)  # log(1 + tiny) is 0 throughout, but it was rounded as 1 is

@@ -86,7 +86,7 @@ def check_steps(
     report = Report(
         "wrong" if wrong else "right",
         (*findings, *summary(steps)),
-        precision=5 * 0.1**digits if digits else marker.tolerance,
+        precision=5 * 0.1**digits if digits else max(map(marker.tolerance, marks)),
         subject="hand-written gradient",
         steps=steps,
         first_wrong=names[wrong[0]] if wrong else None,
@@ -102,11 +102,11 @@ class Marker:
     def __init__(self, root: Node, seed: Array, digits: int | None = None) -> None:
         self.order, self.seed, self.digits = ancestors(root), seed, digits
         self.names, self.claims = dict[Node, str](), dict[Node, Array]()
-        self.rng, self.tolerance = np.random.default_rng(0), 1e-7
+        self.rng = np.random.default_rng(0)
         found = gradients(self.order, seed, self.order, lambda node: True, warn=lambda text: None)
         self.true = {x: read_only(found.get(x, np.zeros_like(x.y))) for x in self.order}
-        # Terms of size 1 that cancel leave 1e-16. So `scale` holds the size of the gradients that
-        # went into each Node's, looking further up wherever those had cancelled too.
+        # Shares of size 1 that cancel leave 1e-16, and a claim of 0 is as right as that. So `scale`
+        # holds the size of each Node's shares, or of those further up if they had cancelled too.
         self.scale = defaultdict[Node, float](float)
         for node in reversed(self.order):
             size, above = np.abs(finite(self.true[node])).max(initial=0), self.scale[node]
@@ -121,9 +121,10 @@ class Marker:
         claim = 1.0 * numbers(claim, f"the gradient for {name}", "check_steps")
         if claim.squeeze().shape == node.y.squeeze().shape:
             claim = claim.reshape(node.y.shape)
-        if np.float32 in (claim.dtype, node.y.dtype):
-            self.tolerance = 1e-4
         self.names[node], self.claims[node] = name, claim
+
+    def tolerance(self, node: Node) -> float:
+        return 1e-4 if np.float32 in (node.y.dtype, self.claims[node].dtype) else 1e-7
 
     def agrees(self, node: Node, *expected: Array) -> bool:
         """Whether the claim is as expected, or lies between several ways of working it out."""
@@ -131,14 +132,16 @@ class Marker:
         if claim.shape != expected[0].shape:
             return False
         low, high = np.fmin.reduce(expected), np.fmax.reduce(expected)
-        size, noise = np.fmax(np.abs(low), np.abs(high)), _noise(claim, node.y)
-        slack = finite(self.tolerance * size) + noise * self.scale[node] + self._half_digit(size)
+        size, noise = np.fmax(np.abs(low), np.abs(high)), _noise(claim, node.y) * self.scale[node]
+        slack = finite(self.tolerance(node) * size) + noise + self._half_digit(size)
         return bool(np.all((low - slack <= claim) & (claim <= high + slack)))
 
     def factor(self, node: Node, expected: Array) -> float:
         """The k for which the claim is k times `expected`, or 0 if there is none."""
         claim = self.claims[node]
-        k = claim.shape == expected.shape and np.vdot(claim, expected) / np.sum(expected**2)
+        if claim.shape != expected.shape:
+            return 0.0
+        k = np.vdot(claim, expected) / np.sum(expected**2)
         return float(k) if np.isfinite(k) and self.agrees(node, k * expected) else 0.0
 
     def lacks_a_share(self, node: Node, total: Array, *shares: Array) -> bool:
@@ -158,7 +161,7 @@ class Marker:
         return np.asarray(np.where(is_exact, x, self._off_by_half(x)))[()]
 
     def carry(self, claims: dict[Node, Array], rounding: bool = False) -> dict[Node, list[Array]]:
-        """Backpropagate with `claims` in place of the true gradients.
+        """Carry errors forward: backpropagate with `claims` in place of the true gradients.
 
         For each step, the result lists the total that arrives there, and then its shares.
         """
@@ -191,7 +194,8 @@ class Marker:
         for _, g in backpropagate(self.order, seed, send, lambda x: ys.get(x, x.y)):  # noqa: B007
             pass  # `send` reads this g
         for x, (total, *shares) in arrived.items():  # NaN is where np.where left an entry out
-            arrived[x][0] = np.where(np.isnan(total) | (not shares), self.true[x], total)
+            total = total if shares else self.true[x]
+            arrived[x][0] = np.where(np.isnan(total), self.true[x], total)
         return arrived
 
     def marks(self) -> dict[Node, str]:
@@ -199,14 +203,16 @@ class Marker:
         ways = [self.carry(self.claims, i > 0) for i in range(ROUNDINGS if self.digits else 1)]
         marks, affected = dict[Node, str](), set[Node]()  # what lies below a wrong claim
         for node in reversed(self.order):
-            if node in self.claims:
+            if node not in self.claims:
+                affected.update(node.inputs if node in affected else ())
+                continue
+            if self.agrees(node, self.true[node]):
+                marks[node] = "right"
+            elif self.agrees(node, *(way[node][0] for way in ways)):
+                marks[node] = "follows" if node in affected else "right"  # it is only rounded
+            else:
                 marks[node] = "wrong"
-                if self.agrees(node, self.true[node]):
-                    marks[node] = "right"
-                elif self.agrees(node, *(way[node][0] for way in ways)):
-                    marks[node] = "follows" if node in affected else "right"  # only rounded
-            if marks[node] != "right" if node in marks else node in affected:
-                affected.update(node.inputs)
+            affected.update(node.inputs if marks[node] != "right" else ())
         return marks
 
     def describe(self, node: Node, total: Array, *shares: Array) -> str:

@@ -32,7 +32,7 @@ TOO_SMALL = (
 
 
 def judge(problem: Problem, allow_nan: bool = False) -> Report:
-    if not problem.counted.any() or np.isnan(problem.y).any() and not allow_nan:
+    if not problem.is_finite.any() or np.isnan(problem.y).any() and not allow_nan:
         return problem.report("undecided", NOT_FINITE)
     claims, slight = problem.claims, 1e-5 * problem.typical_claim + 1e-12
     if _is_random(problem, calls=3):
@@ -102,10 +102,11 @@ def _unmeasured(problem: Problem, probes: list[Probe]) -> Iterator[Part]:
         size = np.abs(part.of(problem.claims)).max(initial=0)
         if part in seen or not size:
             continue
-        # Two gradients are 0 on paper, and rounding noise in practice: that of a bias before batch
-        # norm, beside others that were measured, and that at a minimum, which grows a step away.
+        # Some gradients are 0 on paper and only noise in practice, and those are right. One is that
+        # of a bias before batch norm. Another is that at a minimum, which grows a step away.
         cancels = seen and size <= 10 * part.of(problem.claim_noise).max()
-        if not (cancels or np.abs(part.of(problem.gradient_at(1e-6))).max() > 100 * size):
+        is_minimum = np.abs(part.of(problem.gradient_at(1e-6))).max() > 100 * size
+        if not (cancels or is_minimum):
             yield part
 
 
