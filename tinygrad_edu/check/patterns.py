@@ -106,7 +106,8 @@ def _wrong_entries(problem: Problem, part: Part, probes: list[Probe]) -> tuple[s
         return sample
 
     block, index, where = np.arange(part.start, part.stop).reshape(part.shape), [], ""
-    size, sample, found = block.size, sampled(block), sum(p.is_proven_wrong for p in probes)
+    size, sample = block.size, sampled(block)
+    found = sum(p.is_proven_wrong for p in probes)
     if found > 1 and not all(sample):
         for axis, n in enumerate(part.shape):  # trim each end while what is cut off is right
             rows = np.moveaxis(block, axis, 0)

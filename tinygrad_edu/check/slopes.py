@@ -65,14 +65,16 @@ def slope_of(line: Line, noise: float, smallest: float, largest: float) -> Slope
             # Richardson's extrapolation: a mix of two steps cancels one power of h.
             row = [quotient(h) for h in steps[i : i + 3]]
             for power in powers:
-                rougher, row = row[-1], [a + (a - b) / (RATIO**power - 1) for a, b in pairwise(row)]
+                rougher = row[-1]
+                row = [a + (a - b) / (RATIO**power - 1) for a, b in pairwise(row)]
             value = row[0]
             bar = rounding / steps[i] + 1e-11 * abs(value)
             low, high = max(low, value - bar), min(high, value + bar)
             if low > high or not math.isfinite(value) or best.error < 1e-8 * abs(value):
                 break
             # Bending adds an error too: compare with a shorter step, and with a rougher mix.
-            bending, last = max(abs(value - last), abs(value - rougher)), value
+            bending = max(abs(value - last), abs(value - rougher))
+            last = value
             # Near 0 the slope of x log x drifts as much at every scale, even those that rounding
             # hides. So bending counts once for each shorter step that left the domain of f.
             error = bar + bending * max(past_edge - 2, 2)

@@ -132,7 +132,8 @@ class Marker:
         if claim.shape != expected[0].shape:
             return False
         low, high = np.fmin.reduce(expected), np.fmax.reduce(expected)
-        size, noise = np.fmax(np.abs(low), np.abs(high)), _noise(claim, node.y) * self.scale[node]
+        size = np.fmax(np.abs(low), np.abs(high))
+        noise = _noise(claim, node.y) * self.scale[node]
         slack = finite(self.tolerance(node) * size) + noise + self._half_digit(size)
         return bool(np.all((low - slack <= claim) & (claim <= high + slack)))
 
