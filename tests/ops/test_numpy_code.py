@@ -1,7 +1,5 @@
 """The many ways in which people spell things in NumPy, which random calls would seldom draw."""
 
-import re
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -109,10 +107,10 @@ def test_what_has_no_rule_is_a_type_error(code):
 
 
 @each(MISTAKES)
-def test_what_numpy_rejects_is_rejected_by_name_or_in_numpys_words(code):
+def test_what_numpy_rejects_is_rejected_by_name(code):
     with pytest.raises((ValueError, TypeError, IndexError)) as numpys:
         eval(code, CONSTANTS | ARRAYS)
-    with pytest.raises(numpys.type, match=rf"^\w+: |^{re.escape(str(numpys.value))}$"):
+    with pytest.raises(numpys.type, match=r"^\w+: "):
         eval(code, CONSTANTS | values())
 
 

@@ -12,7 +12,6 @@ import numpy
 from ..engine import Value, as_value
 from ..ops import joining, selection
 from ..ops.op import holds_value, shaped
-from ..ops.shape import as_array, new_array
 from ..transforms.linearization import is_inside_transform
 from . import linalg as linalg
 from .lists import Function, overload, taking_lists
@@ -33,17 +32,28 @@ def _writable(make: Function) -> Function:
     return function
 
 
+def _asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: bool | None = None) -> Any:
+    if copy or order in ("C", "F") and not a.strided.flags[order]:
+        a = numpy.copy(a, order or "K")
+    return a if dtype is None else a.astype(dtype, copy=False)
+
+
+def _array(object: Value, dtype: Any = None, *, ndmin: int = 0, **options: Any) -> Any:
+    a = _asarray(object, dtype, **{"copy": True} | options)
+    return a[(None,) * (ndmin - a.ndim)] if ndmin > a.ndim else a
+
+
 def _full(shape: Any, fill_value: Value, dtype: Any = None) -> Any:
-    return numpy.broadcast_to(as_array(fill_value, dtype), shape).copy()
+    return numpy.broadcast_to(_asarray(fill_value, dtype), shape).copy()
 
 
 def _full_like(a: Any, fill_value: Any, dtype: Any = None, **options: Any) -> Any:
     return numpy.full_like(as_value(a), fill_value, dtype=dtype or shaped(a).dtype, **options)
 
 
-_contiguous = partial(as_array, order="C", ndmin=1)
-array, full = _writable(overload(numpy.array, new_array)), _writable(overload(numpy.full, _full))
-asarray, asanyarray = overload(numpy.asarray, as_array), overload(numpy.asanyarray, as_array)
+_contiguous = partial(_array, order="C", copy=None, ndmin=1)
+array, full = _writable(overload(numpy.array, _array)), _writable(overload(numpy.full, _full))
+asarray, asanyarray = overload(numpy.asarray, _asarray), overload(numpy.asanyarray, _asarray)
 ascontiguousarray = overload(numpy.ascontiguousarray, _contiguous)
 zeros, ones, empty = _writable(numpy.zeros), _writable(numpy.ones), _writable(numpy.empty)
 eye, identity = _writable(numpy.eye), _writable(numpy.identity)

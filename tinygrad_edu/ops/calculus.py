@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .indexing import getitem
+from .indexing import along, getitem
 from .op import Array, Op, operand, shaped
 from .reductions import axes_of, in_dtype
 
@@ -29,6 +29,14 @@ def convolve(a: Array, v: Array, mode: str = "full") -> Array:
 def correlate(a: Array, v: Array, mode: str = "valid") -> Array:
     a, v = shaped(a), shaped(v)
     return convolve(a, v[::-1], mode) if len(a) >= len(v) else correlate(v, a, mode)[::-1]
+
+
+def polyval(p: Array, x: Array) -> Array:
+    x = shaped(x)
+    y = np.zeros_like(x)
+    for coefficient in shaped(p):
+        y = y * x + coefficient
+    return y
 
 
 def vander(x: Array, N: int | None = None, increasing: bool = False) -> Array:
@@ -78,6 +86,35 @@ def linspace(
     y = np.where(t == 1, stop, start + t * (stop - start))  # so that the last is exact
     y = np.moveaxis(in_dtype(y, dtype), 0, axis)
     return (y, float(step) * (stop - start)) if retstep else y
+
+
+def logspace(
+    start: Array, stop: Array, num: int = 50, endpoint: bool = True, base: float = 10.0
+) -> Array:
+    return base ** linspace(start, stop, num, endpoint)
+
+
+def diff(
+    a: Array, n: int = 1, axis: int = -1, prepend: Array = None, append: Array = None
+) -> Array:
+    if n < 0:
+        raise ValueError(f"diff: the order n is {n}. Write a count of 0 or more.")
+    if n and (prepend is not None or append is not None):
+        end = list(np.shape(a))
+        end[axis] = 1
+        parts = [shaped(part) for part in (prepend, a, append) if part is not None]
+        a = np.concatenate([x if x.ndim else np.broadcast_to(x, end) for x in parts], axis)
+    for _ in range(n):
+        a = along(a, slice(1, None), axis) - along(a, slice(-1), axis)
+    return a
+
+
+def trapezoid(y: Array, x: Array = None, dx: Array = 1.0, axis: int = -1) -> Array:
+    y = shaped(y)
+    if x is not None and np.ndim(x) == 1:
+        y, axis = np.moveaxis(y, axis, -1), -1
+    widths = dx if x is None else np.diff(x, axis=axis)
+    return (widths * (along(y, slice(1, None), axis) + along(y, slice(-1), axis)) / 2).sum(axis)
 
 
 def gradient(f: Array, *spacings: Array, axis: Any = None, edge_order: int = 1) -> Any:

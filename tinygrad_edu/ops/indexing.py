@@ -4,7 +4,7 @@ import operator
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from .op import Array, Recorder, TraceError, View, shaped
 from .patches import Index, Patches, Rearrangement, positions, scatter, with_arrays, without_arrays
@@ -82,6 +82,22 @@ def take_along_axis(arr: Array, indices: Array, axis: int | None = -1) -> Array:
     return getitem(arr, (*grid[:axis], indices, *grid[axis + 1 :]))
 
 
+def delete(arr: Array, obj: Any, axis: int | None = None) -> Array:
+    arr, axis = flat_if_none(arr, axis)
+    return along(arr, np.delete(np.arange(arr.shape[axis]), obj), axis)
+
+
+def flip(m: Array, axis: Any = None) -> Array:
+    axes = normalize_axis_tuple(range(m.ndim) if axis is None else axis, m.ndim)
+    return m[tuple(slice(None, None, -1 if i in axes else None) for i in range(m.ndim))]
+
+
+def rot90(m: Array, k: int = 1, axes: Any = (0, 1)) -> Array:
+    for _ in range(k % 4):
+        m = np.flip(m, axes[1]).swapaxes(*axes)
+    return m[...]
+
+
 def _view_by(function: Any) -> View:
     """The op for a NumPy `function` that returns a view. Run on positions, it gives the index."""
 
@@ -98,6 +114,15 @@ _windows = _view_by(np.lib.stride_tricks.sliding_window_view)
 
 def diagonal(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
     return _diagonal(a, offset=offset, axis1=axis1, axis2=axis2)
+
+
+def diag(v: Array, k: int = 0) -> Array:
+    if v.ndim not in (1, 2):
+        raise ValueError(f"diag: the input has {v.ndim} axes, not 1 or 2. Use np.diagonal.")
+    if v.ndim == 2:
+        return diagonal(v, k)
+    k, steps = operator.index(k), np.arange(len(v))  # an unsigned k would wrap round
+    return scatter(v, at=[(steps + max(-k, 0), steps + max(k, 0))], shape=(len(v) + abs(k),) * 2)
 
 
 def windows(x: Array, window_shape: Any, axis: Any = None) -> Array:

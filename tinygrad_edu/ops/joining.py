@@ -1,15 +1,16 @@
 """Joining arrays and splitting them, and the functions that only move entries into a new array."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
 from .. import trees
 from .indexing import along, flat_if_none, getitem
 from .op import Array, Op, Rule, no_rule, numbers_of, shaped
 from .patches import positions, scatter
-from .shape import as_array
 
 # Every rule receives all of an op's inputs, so one op over n arrays would take time n**2.
 MOST_INPUTS = 32
@@ -38,8 +39,8 @@ def _join(op: Op, parts: list[Array], axis: int) -> Array:
     return _join(concatenated, [op(*parts[i : i + MOST_INPUTS], axis=axis) for i in starts], axis)
 
 
-def concatenate(arrays: Any, axis: int | None = 0, *, dtype: Any = None, casting: str = "") -> Any:
-    parts = [as_array(x, dtype).ravel() if axis is None else as_array(x, dtype) for x in arrays]
+def concatenate(arrays: Iterable[Array], axis: int | None = 0) -> Array:
+    parts = [shaped(x).ravel() if axis is None else shaped(x) for x in arrays]
     return _join(concatenated, parts, axis or 0)
 
 
@@ -47,21 +48,59 @@ def stack(arrays: Iterable[Array], axis: int = 0) -> Array:
     return _join(stacked, [shaped(x) for x in arrays], axis)
 
 
-def array_split(ary: Array, indices_or_sections: Any, axis: int = 0) -> list[Array]:
-    runs = np.array_split(np.arange(ary.shape[axis]), numbers_of(indices_or_sections))
+def hstack(tup: Iterable[Array]) -> Array:
+    parts = [np.atleast_1d(shaped(x)) for x in tup]
+    return concatenate(parts, 0 if parts[0].ndim == 1 else 1)
+
+
+def column_stack(tup: Iterable[Array]) -> Array:
+    return concatenate([x.reshape(x.size, 1) if x.ndim < 2 else x for x in map(shaped, tup)], 1)
+
+
+def _blocks(arrays: Any) -> tuple[Array, int]:
+    """The joined array, and how deep the lists were nested. The innermost join the last axis."""
+    if not isinstance(arrays, list):
+        return shaped(arrays), 0
+    parts, (depth, *depths) = zip(*map(_blocks, arrays))
+    if any(other != depth for other in depths):
+        raise ValueError("block: the lists differ in depth. Write [[a, b], [c]], not [[a, b], c].")
+    ndim = max(depth + 1, *(x.ndim for x in parts))
+    parts = tuple(x.reshape((1,) * (ndim - x.ndim) + x.shape) for x in parts)
+    return concatenate(parts, -depth - 1), depth + 1
+
+
+def block(arrays: Any) -> Array:
+    return _blocks(arrays)[0]
+
+
+def _split(function: Any, ary: Array, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+    """Let NumPy's `function` cut the positions along the axis, and slice where it did."""
+    length = ary.shape[normalize_axis_index(axis, ary.ndim)]
+    runs = function(np.arange(length), numbers_of(indices_or_sections))
     return [along(ary, slice(run[0], run[-1] + 1) if len(run) else slice(0), axis) for run in runs]
 
 
-def rearranged(move: Callable[..., Array], arrays: Any, *args: Any, **options: Any) -> Array:
-    """`move(arrays, ...)`, for a NumPy function that only moves entries, and may add zeros.
+split, array_split = partial(_split, np.split), partial(_split, np.array_split)
 
-    np.diag([1, 2]) is [[1, 0], [0, 2]], which says where each entry of any np.diag(v) comes from,
-    if 0 stands for a zero. So `move` is run on positions from 1 up, and its result is the index.
+
+def hsplit(ary: Array, indices_or_sections: Any) -> list[Array]:
+    return split(ary, indices_or_sections, 0 if ary.ndim == 1 else 1)
+
+
+def unstack(x: Array, *, axis: int = 0) -> tuple[Array, ...]:
+    return tuple(np.moveaxis(x, axis, 0))
+
+
+def rearranged(move: Callable[..., Array], arrays: Any, *args: Any, **options: Any) -> Array:
+    """`move(arrays, ...)`, for a NumPy function that only moves entries.
+
+    np.repeat([0, 1], [2, 1]) is [0, 0, 1], which says where each entry of np.repeat(v, [2, 1])
+    comes from. So `move` is run on the entries' positions, and its result is used as an index.
     """
     parts = [shaped(x) for x in trees.leaves(arrays)]
-    starts = np.cumsum([1] + [x.size for x in parts])
+    starts = np.cumsum([0] + [x.size for x in parts])
     places = trees.rebuild(arrays, [start + positions(x.shape) for start, x in zip(starts, parts)])
-    entries = concatenate([np.zeros(1, bool), *parts], axis=None)  # a bool widens no dtype
+    entries = concatenate(parts, axis=None)
     return getitem(entries, move(places, *map(numbers_of, args), **options))
 
 

@@ -1,6 +1,7 @@
 """Inverses, norms and determinants. Like those of `np.linalg`, they take stacks of matrices."""
 
 import functools
+import operator
 from collections import namedtuple
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from .factorizations import mirror_lower
 from .op import Array, NonDifferentiable, Op, Recorder, shaped
 from .products import as_rows, meets_large_stack
-from .reductions import Axis, aligned, axes_of, length, product_of_others
+from .reductions import Axis, aligned, axes_of, length, merge_axes, product_of_others
 from .shape import detach, sum_to
 from .undefined import nan_check, pinv_cut_off_by_rcond
 
@@ -99,6 +100,23 @@ def _p_norm(sizes: Array, p: float, axes: Axis) -> Array:
     scaled = np.where(is_answer | zero, 1, sizes) / np.where(is_answer, 1, unit)
     total = np.where(zero, 0, scaled**p).sum(axis=axes, keepdims=True)
     return unit * np.where(is_answer, 1, total) ** (1 / p)
+
+
+def vector_norm(x: Array, *, axis: Axis = None, keepdims: bool = False, ord: Any = 2) -> Array:
+    y = norm(merge_axes(x, axis), ord, -1)
+    return aligned(y, x, axes_of(x, axis)) if keepdims else y
+
+
+def matrix_power(a: Array, n: int) -> Array:
+    n = operator.index(n)
+    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
+        raise np.linalg.LinAlgError(f"matrix_power: the shape {a.shape} is not square. Use a**n.")
+    if n < 0:
+        return matrix_power(inverse(a), -n)
+    if n < 2:
+        return a if n else a**0 * np.eye(a.shape[-1], dtype=a.dtype)
+    root = matrix_power(a, n // 2)
+    return root @ root @ a if n % 2 else root @ root
 
 
 def cond(x: Array, p: Any = None) -> Array:

@@ -1,12 +1,12 @@
 """Sums of products: matmul, einsum, and the functions that are one of those in disguise."""
 
-import functools
 import math
 import operator
 from string import ascii_letters
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from .op import Array, Op, Rule, View, no_rule, shaped
 from .patches import scatter
@@ -62,6 +62,20 @@ def matmul(a: Array, b: Array) -> Array:
     if meets_large_stack(a, b):
         return matmul(b.mT, a.T).mT
     return matrix_product(a, b)
+
+
+def tensordot(a: Array, b: Array, axes: Any = 2) -> Array:
+    a, b = shaped(a), shaped(b)
+    left, right = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
+    left, right = normalize_axis_tuple(left, a.ndim), normalize_axis_tuple(right, b.ndim)
+    shared = [a.shape[i] for i in left]
+    if shared != [b.shape[i] for i in right]:
+        raise ValueError(f"tensordot: axes {left} of {a.shape} do not match {right} of {b.shape}.")
+    a = np.moveaxis(a, left, range(-len(left), 0))
+    b = np.moveaxis(b, right, range(len(right)))
+    rows, columns, size = a.shape[: a.ndim - len(left)], b.shape[len(right) :], math.prod(shared)
+    product = a.reshape(math.prod(rows), size) @ b.reshape(size, math.prod(columns))
+    return product.reshape(rows + columns)
 
 
 def dot(a: Array, b: Array) -> Array:
@@ -131,8 +145,7 @@ contraction = View(  # as in NumPy, einsum('ii->i', a) is a view
 def einsum(*arguments: Any, optimize: Any = None) -> Array:
     subscripts, *operands = arguments if isinstance(arguments[0], str) else _as_letters(arguments)
     operands = [shaped(x) for x in operands]
-    subscripts = _spelled_out(subscripts, tuple(x.ndim for x in operands))
-    terms = subscripts.partition("->")[0].split(",")
+    terms, output = _spelled_out(subscripts, operands)
     sizes = {label: n for term, x in zip(terms, operands) for label, n in zip(term, x.shape)}
     worth_planning = len(operands) > 1 and math.prod(sizes.values()) > 50_000
     if worth_planning:  # a plan multiplies in pairs, and two uint8 arrays would overflow
@@ -140,7 +153,7 @@ def einsum(*arguments: Any, optimize: Any = None) -> Array:
         operands = [x if x.dtype == dtype else x.astype(dtype) for x in operands]
     # Without this memory limit, NumPy allows no intermediate result larger than the operands.
     plan = ("greedy", 2**27) if worth_planning and len(operands) > 2 else worth_planning
-    return contraction(*operands, subscripts=subscripts, optimize=plan)
+    return contraction(*operands, subscripts=f"{','.join(terms)}->{output}", optimize=plan)
 
 
 def _as_letters(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -151,10 +164,17 @@ def _as_letters(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
     return ",".join(terms) + output, *arguments[:-1:2]
 
 
-@functools.lru_cache(1024)
-def _spelled_out(subscripts: str, ndims: tuple[int, ...]) -> str:
-    """The subscripts with no ellipsis and with the output named, as `zi,i->z` for `...i,i`."""
-    if subscripts.count(",") + 1 != len(ndims):
-        raise ValueError(f"einsum: {subscripts!r} needs one term for each of {len(ndims)} arrays.")
-    _, report = np.einsum_path(subscripts, *(np.empty([1] * n) for n in ndims), optimize=False)
-    return report.splitlines()[0].split()[-1]  # "Complete contraction:  zi,i->z"
+def _spelled_out(subscripts: str, operands: list[Array]) -> tuple[list[str], str]:
+    """The labels of each operand and of the output, with no ellipsis and nothing implied."""
+    inputs, arrow, output = subscripts.replace(" ", "").partition("->")
+    terms = inputs.split(",")
+    if len(terms) != len(operands):
+        raise ValueError(
+            f"einsum: {subscripts!r} has {len(terms)} terms for {len(operands)} arrays."
+        )
+    if not arrow:
+        output = "..." + "".join(sorted(x for x in ascii_letters if inputs.count(x) == 1))
+    spare = "".join(x for x in ascii_letters if x not in subscripts)
+    hidden = [x.ndim - len(term) + 3 if "..." in term else 0 for term, x in zip(terms, operands)]
+    terms = [term.replace("...", spare[:n][::-1]) for term, n in zip(terms, hidden)]
+    return terms, output.replace("...", spare[: max(hidden)][::-1])

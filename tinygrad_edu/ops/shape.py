@@ -64,20 +64,6 @@ def astype(x: Array, dtype: Any, *, copy: bool = True) -> Array:
     return cast(x, dtype=dtype) if copy or dtype != x.dtype else x
 
 
-def as_array(
-    a: Any, dtype: Any = None, order: Any = None, copy: Any = None, subok: Any = 0, ndmin: int = 0
-) -> Array:
-    """np.asarray and np.array, for what may be a Value or a list of Values."""
-    a = shaped(a)
-    if copy or order in ("C", "F") and not _is_contiguous(a, order):
-        a = np.copy(a, order or "K")
-    a = a if dtype is None else a.astype(dtype, copy=False)
-    return a[(None,) * (ndmin - a.ndim)] if ndmin > a.ndim else a
-
-
-new_array = partial(as_array, copy=True)
-
-
 def reshape(a: Array, shape: Any = None, order: str = "C", *, newshape: Any = None) -> Array:
     shape = newshape if shape is None else shape  # its name in NumPy 2.0
     if order == "F":
@@ -108,12 +94,33 @@ def swapaxes(a: Array, axis1: int, axis2: int) -> Array:
 matrix_transpose = partial(swapaxes, axis1=-1, axis2=-2)
 
 
+def transposed_by(function: Any, a: Array, *args: Any) -> Array:
+    """For np.moveaxis, say: it turns the shape (0, 1, 2, ...) into the new order of the axes."""
+    return transposed(a, axes=function(np.empty(range(a.ndim)), *args).shape)
+
+
+def reshaped_by(function: Any, a: Array, *args: Any) -> Array:
+    """For np.squeeze, say: run it on a blank array to learn the new shape."""
+    return reshaped(a, shape=function(np.empty(a.shape, bool), *args).shape)
+
+
+def _at_least(function: Any, *arrays: Array) -> Array:
+    results = tuple(reshaped_by(function, shaped(a)) for a in arrays)
+    return results[0] if len(results) == 1 else results
+
+
+atleast_1d, atleast_2d = partial(_at_least, np.atleast_1d), partial(_at_least, np.atleast_2d)
+atleast_3d = partial(_at_least, np.atleast_3d)
+
+
 def broadcast_arrays(*args: Array) -> tuple[Array, ...]:
     shape = np.broadcast_shapes(*map(np.shape, args))
     return tuple(np.broadcast_to(x, shape) for x in args)
 
 
 def meshgrid(*xi: Array, indexing: Any = "xy") -> tuple[Array, ...]:
+    if indexing not in ("xy", "ij"):
+        raise ValueError(f"meshgrid: indexing is {indexing!r}. Write 'xy' or 'ij'.")
     # NumPy's sparse grids have the shape that each input needs, such as (1, n) and (m, 1).
     grids = np.meshgrid(*(np.arange(np.size(x)) for x in xi), indexing=indexing, sparse=True)
     return broadcast_arrays(*(np.reshape(x, grid.shape) for x, grid in zip(xi, grids)))
