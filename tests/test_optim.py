@@ -162,6 +162,16 @@ def test_thousands_of_parameters_may_each_skip_steps_of_their_own():
     assert [p.data for p in params] == pytest.approx(-used.sum(axis=0))  # each step moves by lr
 
 
+def test_a_parameter_that_skips_a_step_leaves_the_others_stepping_together():
+    params = [Value(np.zeros(2)) for _ in range(5)]
+    optimizer, sizes = optim.SGD(params, lr=1), []
+    optimizer.update = lambda w, g, state: sizes.append(w.size) or w - g
+    for used in params[1:], params:
+        sum(used).sum().backward()
+        optimizer.step()
+    assert sorted(sizes) == [2, 8, 8]
+
+
 def stepped_once(start=1.0):
     """Adam over two packs, with gradients ready for its second step."""
     params = [Value(np.float32([1, 2])), Value(np.float32(3)), Value(np.full(9000, start))]

@@ -164,6 +164,29 @@ def test_bad_input_puts_back_the_statistics_and_the_gradients():
     assert model.words == {"a": 2, "b": 1}
 
 
+def test_a_floating_point_error_of_the_users_own_is_bad_input_and_not_divergence():
+    def loss(predictions, targets):
+        if targets.max() == 6:  # in the second batch
+            raise FloatingPointError("mine")
+        return nn.mse(predictions, targets)
+
+    pair = start()
+    with pytest.raises(FloatingPointError, match="mine"):
+        fit(pair, loss=loss)
+    assert fingerprint(*pair) == after(0)
+
+
+def test_validation_is_in_eval_mode_even_for_a_layer_that_only_a_callback_switched_on():
+    class Quiet(Net):
+        def train(self, mode=True):
+            super().train(mode).norm.eval()
+            return self
+
+    model = Quiet()
+    fit((model, None), validation=(X, X), callback=lambda history: model.norm.train())
+    assert model.norm.num_batches_tracked == 0
+
+
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_a_nan_gradient_of_a_finite_loss_is_divergence():
     model = nn.Linear(1, 1, rng=0)

@@ -1,4 +1,4 @@
-"""Optimizers, step for step equal to PyTorch's. Each is its equations, in one method."""
+"""Optimizers that take the same steps as PyTorch's. Each has its equations in `update`."""
 
 import math
 from collections.abc import Iterable
@@ -10,14 +10,14 @@ from .. import engine, trees
 from ..engine import Value, gradient_of
 from ..ops.op import Array
 from ..ops.reductions import length
-from .packing import Pack, State, joined, packs_of, slices, unpacked
+from .packing import Pack, State, joined, packs_of, slices, split
 
 __all__ = ["SGD", "Adam", "AdamW", "Optimizer", "clip_grad_norm"]
 _NUMPY = (np.ndarray, np.floating)
 
 
 class Optimizer:
-    """Moves `params` against their gradients. A new optimizer defines `update`, and no more.
+    """Moves `params` against their gradients. A subclass need only define `update`.
 
     A step leaves out each parameter that is frozen, or that has had no gradient since `zero_grad`.
     """
@@ -49,7 +49,8 @@ class Optimizer:
     def step(self) -> None:
         """Update every parameter, or none. A step that would leave NaN or infinity is refused."""
         engine.refuse_if_tracing("An optimizer's step")
-        states, weights = self._states.copy(), {}
+        copy = dict.copy if type(self).update in _BUILT_IN else copied_state
+        states, weights = self._states.copy(), []
         for pack, state in self._states.items():
             old, grads = [], []
             for p in pack:
@@ -58,14 +59,15 @@ class Optimizer:
                 if node.needs_grad and g is not None:
                     grads.append(g)
             if len(grads) == len(pack):
-                state = states[pack] = state.copy() if _is_built_in(self) else copied_state(state)
+                state = states[pack] = copy(state)
                 w = joined(old)
-                new = np.asarray(self.update(w, joined(grads), state).reshape(w.shape), w.dtype)
+                new = self.update(w, joined(grads), state)
+                new = np.asarray(new.reshape(w.shape), w.dtype)
                 if not _is_finite(w, new, state):
-                    raise self._not_finite()
-                weights[pack] = slices(engine.read_only(new), like=old)
-            elif grads:  # some of the pack sit this step out, so from now on each goes alone
-                self._states = unpacked(self._states, pack)
+                    raise self._not_finite_error()
+                weights.append((pack, slices(engine.read_only(new), old)))
+            elif grads:  # only some of the pack will step, so they can no longer share Adam's `t`
+                self._states = split(self._states)
                 return Optimizer.step(self)
         try:
             self._store(weights, states)
@@ -73,12 +75,12 @@ class Optimizer:
             self._store(weights, states)
             raise
 
-    def _store(self, weights: dict[Pack, list[Array]], states: dict[Pack, State]) -> None:
-        for pack, new in weights.items():
+    def _store(self, weights: list[tuple[Pack, list[Array]]], states: dict[Pack, State]) -> None:
+        for pack, new in weights:
             engine.assign(pack, new)
         self._states = states
 
-    def _not_finite(self) -> FloatingPointError:
+    def _not_finite_error(self) -> FloatingPointError:
         cause = "the update is not finite. Lower the learning rate, or scale the data to about 1"
         for i, p in enumerate(self.params):
             if p.requires_grad and not np.isfinite(p.grad).all():
@@ -90,12 +92,13 @@ class Optimizer:
 
     def reset(self) -> None:
         """Forget the momentum and any other state."""
-        packs = packs_of(self.params) if _is_built_in(self) else [(p,) for p in self.params]
+        can_pack = type(self).update in _BUILT_IN
+        packs = packs_of(self.params) if can_pack else [(p,) for p in self.params]
         self._states = {pack: {} for pack in packs}
 
     def __setstate__(self, stored: dict[str, Any]) -> None:
-        vars(self).update(stored, made_at=math.inf)  # it was stored under another clock
-        if "_packs" in stored:  # by version 0.1
+        vars(self).update(stored, made_at=math.inf)  # that time means nothing in this process
+        if "_packs" in stored:  # pickled by version 0.1
             self._states = {tuple(old.params): old.state for old in vars(self).pop("_packs")}
 
 
@@ -150,10 +153,11 @@ class Adam(Optimizer):
         t = state["t"] = state.get("t", 0) + 1
         m = state["m"] = state.get("m", 0) * b1 + g * (1 - b1)
         v = state["v"] = state.get("v", 0) * b2 + g * g * (1 - b2)
-        # Both averages start at 0, and dividing by 1 - b**t takes that bias out of them. Applied to
-        # the rate and to eps, the correction costs no pass over the arrays.
+        # Both averages start at 0, and dividing by 1 - b**t corrects that bias. We apply the
+        # correction to the rate and to eps, which saves two passes over the arrays.
         root = (1 - b2**t) ** 0.5
-        return m * (-self.lr * root / (1 - b1**t)) / (np.sqrt(v) + self.eps * root) + w
+        rate = self.lr * root / (1 - b1**t)
+        return m * -rate / (np.sqrt(v) + self.eps * root) + w
 
 
 class AdamW(Adam):
@@ -173,9 +177,8 @@ class AdamW(Adam):
         return w * (1 - self.lr * self.weight_decay), g
 
 
-def _is_built_in(optimizer: Optimizer) -> bool:
-    """Our updates treat each entry alike, so they can take packs. Nor do they write to arrays."""
-    return type(optimizer).update in (SGD.update, Adam.update)
+# These treat each entry alike, so they can take a whole pack. They also never write into an array.
+_BUILT_IN = (SGD.update, Adam.update)
 
 
 def copied_state(state: State) -> State:
@@ -184,13 +187,10 @@ def copied_state(state: State) -> State:
 
 
 def clip_grad_norm(params: Iterable[Value], max_norm: float) -> float:
-    """Scale the gradients down so that their joint length is at most `max_norm`.
-
-    Returns the length that they had.
-    """
+    """Scale the gradients down to a joint length of at most `max_norm`. Returns the old length."""
     max_norm = _checked("max_norm", max_norm, below=None)
-    graded = [p for p in _leaves(params, "clip_grad_norm") if gradient_of(p) is not None]
-    vectors = (joined([gradient_of(p) for p in pack]) for pack in packs_of(graded))
+    with_grad = [p for p in _leaves(params, "clip_grad_norm") if gradient_of(p) is not None]
+    vectors = (joined([gradient_of(p) for p in pack]) for pack in packs_of(with_grad))
     norm = math.hypot(*(length(g, axis=None, keepdims=False) for g in vectors))
     if not math.isfinite(norm):
         raise FloatingPointError(
@@ -199,18 +199,19 @@ def clip_grad_norm(params: Iterable[Value], max_norm: float) -> float:
         )
     scale = max_norm / (norm + 1e-6)  # PyTorch's constant
     if scale < 1:
-        for p in graded:
+        for p in with_grad:
             p.grad = gradient_of(p) * scale
     return norm
 
 
 def _is_finite(w: Array, new: Array, state: State) -> bool:
-    squares = float(np.vdot(new, new))  # finite only if each entry is, and the quickest way to ask
+    """A sum of squares is finite only if every entry is, and is the quickest way to find out."""
+    squares = float(np.vdot(new, new))
     for x in state.values():
         squares += float(np.vdot(x, x)) if isinstance(x, _NUMPY) else 0
     if math.isfinite(squares):
         return True
-    # But the square of 1e200 overflows, and a weight that was set to -inf as a mask may stay so.
+    # A false alarm is possible: 1e200 squared overflows, and a weight may be -inf on purpose.
     arrays = (np.where(new == w, 0, new), *state.values())
     return all(np.isfinite(x).all() for x in arrays if isinstance(x, _NUMPY))
 

@@ -5,12 +5,11 @@ weights and biases of a small network are joined into one vector, and each is gi
 """
 
 from collections.abc import Sequence
-from itertools import repeat
 from typing import Any
 
 import numpy as np
 
-from ..engine import Value, assign
+from ..engine import Value, gradient_of
 from ..ops.op import Array
 
 Pack = tuple[Value, ...]  # parameters that step together
@@ -18,7 +17,7 @@ State = dict[str, Any]
 
 
 def packs_of(params: list[Value]) -> list[Pack]:
-    """Small parameters of one dtype share a pack. To copy a large one costs more than it saves."""
+    """Small parameters of one dtype share a pack. Copying a large one would cost too much."""
     packs: dict[Any, list[Value]] = {}
     for p in params:
         kind = (p.dtype.char, p.requires_grad) if p.size <= 8192 else p
@@ -42,25 +41,20 @@ def slices(vector: Array, like: Sequence[Array]) -> list[Array]:
         return [vector]
     parts, start = [], 0
     for x in like:
-        part = vector[start : start + x.size] if x.ndim else vector[start]
-        parts.append(part.reshape(x.shape) if x.ndim > 1 else part)
-        start += x.size
+        ndim, stop = x.ndim, start + x.size
+        part = vector[start:stop] if ndim else vector[start]
+        parts.append(part.reshape(x.shape) if ndim > 1 else part)
+        start = stop
     return parts
 
 
-def unpacked(states: dict[Pack, State], pack: Pack) -> dict[Pack, State]:
-    """`states`, with each parameter of `pack` alone and with its own part of the state."""
-    new: dict[Pack, State] = states | {(p,): {} for p in pack}
-    for key, x in new.pop(pack).items():
-        for p, part in zip(pack, slices(x, like=pack) if np.ndim(x) else repeat(x)):
-            new[(p,)][key] = part
+def split(states: dict[Pack, State]) -> dict[Pack, State]:
+    """Cut each pack, and its state, in two: the parameters that will step now, and the others."""
+    new: dict[Pack, State] = {}
+    for pack, state in states.items():
+        will_step = {p: p.node.needs_grad and gradient_of(p) is not None for p in pack}
+        arrays = {key: dict(zip(pack, slices(x, pack))) for key, x in state.items() if np.ndim(x)}
+        for answer in set(will_step.values()):
+            half = tuple(p for p in pack if will_step[p] == answer)
+            new[half] = state | {key: joined([x[p] for p in half]) for key, x in arrays.items()}
     return new
-
-
-def weights_of(pack: Pack) -> Array:
-    return joined([p.node.y for p in pack])
-
-
-def store(pack: Pack, vector: Array) -> None:
-    """Give each parameter its part of `vector`, which must be read-only."""
-    assign(pack, slices(vector, like=pack))

@@ -73,8 +73,9 @@ def fit(
     run = _new_run(model, loss, optimizer or Adam(model.parameters(), lr=0.01), compile)
 
     def train(bar: Progress) -> None:
-        model.input_columns = columns[0]
-        model._target_columns = columns[1] or model._target_columns
+        for name, names in zip(("input_columns", "_target_columns"), columns):
+            if names:
+                vars(model)[name] = names  # even in a frozen dataclass
         run.begin()
         generator = np.random.default_rng(rng)
         lowest, best_epoch = math.inf, -1
@@ -86,7 +87,7 @@ def fit(
                 run.checkpoints.keep_as_best()
             if callback:
                 answer = callback(run.history)
-                run.checkpoints.save(run.steps)  # it may have changed the weights or the rate
+                run.accept_changes()
                 if answer is True or answer is np.True_:
                     break
             if patience and epoch - best_epoch >= patience:
@@ -99,20 +100,19 @@ def fit(
                 "Look for a validation example on which the model or the loss is not defined."
             )
 
-    is_bad_input = False
     try:
         try:
             with closing(Progress(epochs * math.ceil(count / size), progress)) as bar:
                 # Ctrl-C can skip the end of `with no_grad()`. In a copied context, that is safe.
                 copy_context().run(train, bar)
-        except Exception as error:
+        except Exception:
             # Bad input shows itself in the first epoch, when each example is first used.
-            is_bad_input = not run.history.loss and not isinstance(error, FloatingPointError)
+            run.has_bad_input = not run.history.loss and not run.has_diverged
             raise
         finally:
-            run.finish(is_bad_input)
+            run.finish()
     except KeyboardInterrupt:  # it may have come in the middle of finish()
-        run.finish(is_bad_input)
+        run.finish()
         raise
     return run.history
 
@@ -141,7 +141,8 @@ class Run:
         self.objective: Loss = lambda x, y: loss(model(x), y)  # all that a compiled step watches
         self.backprop = CompiledStep(self.objective) if compile else self.eager
         self.history, self.steps, self.first_loss = History(), 0, 0.0
-        self.layers = model.modules()
+        self.has_bad_input = self.has_diverged = False
+        self.layers = model.modules()  # sets hold their ids, since a dataclass may have no hash
         self.params = list({*model.parameters(), *optimizer.params})
         self.subtrees = [(layer.parameters(), layer.modules()) for layer in self.layers]
         self.checkpoints = Checkpoints(self.layers, self.params, optimizer)
@@ -149,13 +150,21 @@ class Run:
     def begin(self) -> None:
         self.frozen_but_training = self.frozen_layers() & {id(x) for x in self.layers if x.training}
         self.model.train()  # a model's own train() may leave some layers in eval mode
-        self.layers = [layer for layer in self.layers if layer.training]
+        self.left_in_eval = {id(layer) for layer in self.layers if not layer.training}
+        self.accept_changes()
+
+    def accept_changes(self) -> None:
+        """A callback may have set the rate, changed weights, or frozen or thawed a layer."""
+        # A frozen layer stays in eval mode, unless it was frozen and training when `fit` began.
+        self.stay_in_eval = self.left_in_eval | (self.frozen_layers() - self.frozen_but_training)
+        clear_gradients(self.params)
+        if self.steps:
+            self.checkpoints.save(self.steps)
 
     def epoch(
         self, data: Data, order: Array, size: int, held_out: Data | None, bar: Progress
     ) -> None:
         """Train once on each example, in `order`, and add the losses to the history."""
-        clear_gradients(self.params)
         with np.errstate(over="ignore", invalid="ignore"):  # our own error says it better
             self.set_training(True)
             loss = self.run_steps(*data, order, size, bar)
@@ -170,7 +179,8 @@ class Run:
         total = 0.0
         for start in range(0, len(x), size):
             rows = order[start : start + size]
-            total += self.share(rows, x) * self.step(x.take(rows, axis=0), y.take(rows, axis=0))
+            loss = self.step(x.take(rows, axis=0), y.take(rows, axis=0))
+            total += self.batch_weight(rows, x) * loss
             bar.advance()
         return total
 
@@ -204,12 +214,13 @@ class Run:
         batches = [slice(i, i + VALIDATION_BATCH) for i in range(0, len(x), VALIDATION_BATCH)]
         with no_grad():
             if self.loss in BY_EXAMPLE:  # so that only one batch's predictions are held at a time
-                return sum(self.share(y[b], y) * self.objective(x[b], y[b]).item() for b in batches)
+                losses = (self.objective(x[b], y[b]).item() for b in batches)
+                return sum(self.batch_weight(y[b], y) * loss for b, loss in zip(batches, losses))
             parts = [self.model(x[b]) for b in batches]
             return self.loss(parts[0] if len(parts) == 1 else np.concatenate(parts), y).item()
 
-    def share(self, batch: Array, whole: Array) -> float:
-        """How much a batch's loss counts. The lectures' E is a sum, and any other loss a mean."""
+    def batch_weight(self, batch: Array, whole: Array) -> float:
+        """How much a batch's loss counts. half_squared_error is a sum, and other losses means."""
         return 1 if self.loss is nn.half_squared_error else len(batch) / len(whole)
 
     def frozen_layers(self) -> set[int]:
@@ -221,10 +232,8 @@ class Run:
         return frozen
 
     def set_training(self, training: bool) -> None:
-        """A frozen layer stays in eval mode, unless it was in training mode when `fit` began."""
-        frozen = self.frozen_layers() - self.frozen_but_training if training else set()
         for layer in self.layers:
-            vars(layer)["training"] = training and id(layer) not in frozen
+            vars(layer)["training"] = training and id(layer) not in self.stay_in_eval
 
     def check_growth(self, loss: float, data: Data) -> None:
         if loss > max(MAX_GROWTH * self.first_loss, HARMLESS_LOSS):
@@ -238,6 +247,7 @@ class Run:
                 raise self.diverged(f"the loss has grown from {self.first_loss:.3g} to {loss:.3g}")
 
     def diverged(self, symptom: str) -> FloatingPointError:
+        self.has_diverged = True
         self.checkpoints.latest = self.checkpoints.last_finite
         kept = "best" if self.checkpoints.best else "last finite"
         cure = f"Lower the learning rate, which is {self.optimizer.lr:g}"
@@ -248,8 +258,8 @@ class Run:
             f"{symptom}. The model keeps its {kept} weights. {cure}, or scale the data to about 1."
         )
 
-    def finish(self, is_bad_input: bool) -> None:
-        if is_bad_input:
+    def finish(self) -> None:
+        if self.has_bad_input:
             self.checkpoints.start.restore()
         else:
             self.checkpoints.go_back()

@@ -15,7 +15,7 @@ from ..compiler.guard import Guard
 from ..compiler.native import Program, substituted
 from ..compiler.simplify import simplify
 from ..compiler.trace import Trace
-from ..engine import Node, Value, read_only
+from ..engine import Node, Value, assign, read_only
 from ..ops.op import Array, TraceError
 from ..ops.undefined import NanInReplay
 from ..optim import Optimizer, copied_state, packing
@@ -49,7 +49,7 @@ class NativeRun(Run):
                 loss = self.step_and_trace(batch, data) if must_trace else self.step(*batch)
                 count = 1
             done += count
-            total += self.share(rows, x) * loss
+            total += self.batch_weight(rows, x) * loss
             bar.advance(count)
         return total
 
@@ -112,7 +112,7 @@ class Update:
     def arguments(self, packs: list[packing.Pack]) -> tuple[Any, ...]:
         """For `function`, as things stand now. The weights stand in for their gradients."""
         vars(self.settings).update(vars(self.optimizer), _lr=None, _states=None)
-        weights = tuple(map(packing.weights_of, packs))
+        weights = tuple(packing.joined([p.node.y for p in pack]) for pack in packs)
         states = trees.apply(_as_numpy, tuple(self.optimizer._states[pack] for pack in packs))
         return weights, states, weights, np.float64(self.optimizer.lr)
 
@@ -211,7 +211,7 @@ class TrainingLoop:
             return next(supply).item() if type(old) in (bool, int, float) else next(supply)
 
         for pack in self.packs:
-            packing.store(pack, next(supply))
+            assign(pack, packing.slices(next(supply), pack))
         states = self.optimizer._states
         self.optimizer._states = states | {p: trees.apply(renewed, states[p]) for p in self.packs}
 
