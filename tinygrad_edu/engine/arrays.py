@@ -12,6 +12,7 @@ from ..conversion import FLOAT32, FLOAT64, as_floats, as_numbers
 from ..ops.op import Array, NonDifferentiable, Op, Options, Recorder, numbers_of, only_numbers
 from ..ops.patches import Patches
 
+SMALL = 8192  # below this, to copy an array is quicker than to compare it in place
 _FLOATS = (FLOAT64, FLOAT32)
 _IMMUTABLE = frozenset([int, float, bool, str, slice, type(None), type(...)])
 _snapshots: WeakValueDictionary[Any, Array] = WeakValueDictionary()  # that some graph still uses
@@ -33,12 +34,12 @@ def read_only(x: Array, gradient_at: Any = None) -> Array:
 
 def same_bits(a: Array, b: Array) -> bool:
     bits = f"u{a.itemsize}"
-    return a.tobytes() == b.tobytes() if a.size < 2**13 else (a.view(bits) == b.view(bits)).all()
+    return a.tobytes() == b.tobytes() if a.size < SMALL else (a.view(bits) == b.view(bits)).all()
 
 
 def snapshot(array: Array) -> Array:
     """A read-only copy. A large array that a loop uses again unchanged is copied once."""
-    if array.nbytes < 2**13 or array.itemsize > 8:
+    if array.nbytes < SMALL or array.itemsize > 8:
         return read_only(np.array(array))
     key = array.__array_interface__["data"], array.shape, array.strides, array.dtype
     copy = _snapshots.get(key)

@@ -24,7 +24,7 @@ from .mode import switched
 Cuts = tuple[Callable[[Array], Array], ...]  # for x.T[0]: a transposition, then an index
 
 # These two pass the gradient on unchanged. They mark a Node whose own `.grad` needs care: one whose
-# `.data` was assigned, and one whose gradient is incomplete because a small read went round it.
+# `.data` was assigned, and one that a small read bypassed, so that its gradient misses that use.
 edited = Op("edited", lambda x, new: new, lambda g, y, x, new: g, None)
 partly_read = Op("copy", lambda x: x, lambda g, y, x: g)
 
@@ -53,8 +53,8 @@ class Buffer:
     version: int = 0  # goes up whenever the numbers change
     needs_grad: bool = False  # this and `traced` say what the Node will, once writes are applied
     traced: bool = False
-    was_read: bool = False  # whether a small read has used the notes since the last write
-    is_abandoned: bool = False  # whether an optimizer has moved the parameter on to a new array
+    was_bypassed: bool = False  # whether a small read has used the notes since the last write
+    was_stepped: bool = False  # whether an optimizer has moved the parameter on to a new array
     exposed_copy: Array = None  # the writable array behind `.data`, which is watched for changes
     users_array: Callable[[], Array] = lambda: None  # a weak reference to what `.data` returned
     sources: list[Array] = field(default_factory=list)  # the old array, then each pending write
@@ -63,7 +63,7 @@ class Buffer:
 
     def is_small(self, count: int) -> bool:
         """Whether `count` entries are under a sixteenth of the array, and so better kept apart."""
-        return 16 * count + 256 < self.node.y.size
+        return 16 * count + 256 < self.node.y.size  # a tiny array is always handled whole
 
     def whole(self) -> Node:
         """The array's Node, with the pending writes applied."""
@@ -72,7 +72,7 @@ class Buffer:
             with switched(recording=not self.node.leaf):
                 values = gather(self.sources, *self.origins[:, places])
                 new = put(self.sources[0], index_of(places, self.node.y.shape), values)
-                new = (partly_read(new) if self.was_read else new).node
+                new = (partly_read(new) if self.was_bypassed else new).node
             self.origins[0, places], self.origins[1, places], self.sources = 0, places, []
             self.node = with_numbers(self.node, new.y) if self.node.leaf else new
         return self.node
@@ -91,7 +91,7 @@ class Buffer:
         self.origins[0, places] = len(self.sources)
         self.origins[1, places] = np.arange(values.size).reshape(values.shape)
         self.sources.append(values)
-        self.version, self.was_read = self.version + 1, False
+        self.version, self.was_bypassed = self.version + 1, False
         self.needs_grad |= values.requires_grad
         self.traced |= values.traced
 
@@ -114,8 +114,8 @@ class Buffer:
                 self.replace(with_numbers(self.node, read_only(np.array(self.exposed_copy))))
             self.exposed_copy = self.exposed_copy if is_held or cuts else None
 
-    def withdraw(self) -> None:
-        """Stop watching `.data`. A later write to it would be lost, so make it read-only."""
+    def stop_watching_data(self) -> None:
+        """A later write to the user's array would be lost, so make it read-only."""
         read_only(self.users_array())
         self.exposed_copy, self.users_array = None, lambda: None
 
@@ -152,7 +152,7 @@ class Window:
         with switched(recording=self.recording):
             if buffer.sources and not trains and last.y.size and buffer.is_small(last.y.size):
                 node = gather_like(buffer.sources, buffer.origins, self.places()).node
-                buffer.was_read = True
+                buffer.was_bypassed = True
             else:
                 node = cut(buffer.from_node(buffer.whole()), self.cuts).node
         self.version = buffer.version

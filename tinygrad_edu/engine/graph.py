@@ -1,7 +1,8 @@
 """The graph, and backpropagation through it. With `value.py`, this is the whole algorithm.
 
-`a * b + a` leaves four Nodes: a, b, their product and the sum. Each op has one rule per input,
-which turns the gradient at its output into that input's share. For the product:
+`a * b + a` makes four Nodes: a, b, their product and the sum. An op has a *rule* for each input,
+like micrograd's `_backward`. It gets `g`, the gradient at the output `y`, and the inputs, and it
+returns that input's *share*: what to add to its gradient. For the product:
 
     Op("multiply", operator.mul, lambda g, y, a, b: g * b, lambda g, y, a, b: g * a)
 """
@@ -19,11 +20,11 @@ from ..ops.op import Array, Options, checked_share
 from ..ops.shape import sum_to
 from .arrays import read_only
 
-clock = itertools.count(1).__next__
+clock = itertools.count(1).__next__  # 1, 2, 3, ...: the order in which Nodes are made
 
 
 class Node:
-    """The fact `y = op(*inputs, **options)`, which never changes. Plain data has no op."""
+    """One step of the forward pass, `y = op(*inputs, **options)`. Plain data has no op."""
 
     __slots__ = (
         *("y", "op", "inputs", "options", "needs_grad", "traced", "time"),
@@ -44,16 +45,19 @@ class Node:
         self.traced = traced  # whether `jit` or `vmap` will compute it again from other numbers
         self.time = clock()
 
-        # Notes that are added later. Backpropagation reads none of them.
+        # The fields above never change. These are set later, and backpropagation reads none.
         self.grad: Array = None
         self.label = ""
-        self.leaf: Any = None  # each step gives a parameter a new Node, and this is what they share
-        self.value: Any = None  # a weak reference to the Value that names it
-        self.notes: tuple[Any, ...] = ()  # anything else, such as the layer that returned it
+        self.leaf: Any = None  # for a parameter: its Leaf, which holds .grad and outlives the Node
+        self.value: Any = None  # a weak reference to the Value that points at it
+        self.notes: tuple[Any, ...] = ()  # each layer that returned it, and when that was called
 
 
 def ancestors(*roots: Node, keep: Callable[[Node], Any] = attrgetter("needs_grad")) -> list[Node]:
-    """`roots` and the Nodes to `keep` below them, each after its inputs: a topological order."""
+    """`roots` and all that they were computed from, inputs first: a topological order.
+
+    The search stops wherever `keep(node)` is false.
+    """
     found, seen = list(dict.fromkeys(roots)), set(roots)
     for node in found:  # a list that grows as it is read; recursion would limit the depth
         for x in node.inputs:
@@ -73,19 +77,19 @@ def fit_to_input(node: Node, i: int, share: Array) -> Array:
         return share
     if getattr(share, "shape", None) != x.shape:
         share = sum_to(checked_share(node, i, share), x.shape)
-    return share if share.dtype is x.dtype or share.dtype == x.dtype else share.astype(x.dtype)
+    return share if share.dtype == x.dtype else share.astype(x.dtype)
 
 
 def backpropagate(
     order: list[Node],
     seed: Array,
     send: Callable[[Node, int, Array], Array] = fit_to_input,
-    view: Callable[[Node], Array] = lambda node: node.y,
+    unwrap: Callable[[Node], Array] = lambda node: node.y,
 ) -> Iterator[tuple[Node, Array]]:
     """Yield each Node of `order` with its gradient, starting from `seed` at the last.
 
-    The rules see `view(node)`. Show them numbers, and this is backward(). Show them Values, and
-    they record a graph of the gradient: to differentiate again, to print or to compile.
+    The rules get `unwrap(node)`, which by default is plain numbers. If it gives Values, the rules
+    record a graph of the gradient: to differentiate again, to print or to compile.
     Each share leaves through `send`. Replace it to watch the shares, or to change them.
     """
     grads: dict[Node, Array] = dict.fromkeys(order)  # None, until a share arrives
@@ -99,11 +103,11 @@ def backpropagate(
         yield node, g
         if not node.inputs:
             continue
-        args = [g, view(node)]
+        args = [g, unwrap(node)]
         for x in node.inputs:
-            args.append(view(x))
+            args.append(unwrap(x))
         for i, x in enumerate(node.inputs):
             if x in grads and (rule := node.op.rules[i]):  # if this input needs a gradient
                 share = send(node, i, rule(*args, **node.options))  # the chain rule
-                # A Node that was used twice moves the result along both paths, so its shares add.
+                # A Node that was used twice affects the result by two paths, so its shares add.
                 grads[x] = share if grads[x] is None else grads[x] + share

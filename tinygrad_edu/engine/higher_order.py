@@ -30,12 +30,12 @@ def backpropagate_values(
     order: list[Node],
     seed: Array,
     send: Callable[[Node, int, Array], Array] = fit_to_input,
-    view: Callable[[Node], Array] = as_operand,
+    unwrap: Callable[[Node], Array] = as_operand,
 ) -> Iterator[tuple[Node, Array]]:
     """`backpropagate`, where each gradient is a Value that can be differentiated in its turn."""
     node = order[-1]
     try:
-        for node, g in backpropagate(order, lifted(seed), lambda *to: lifted(send(*to)), view):
+        for node, g in backpropagate(order, lifted(seed), lambda *to: lifted(send(*to)), unwrap):
             yield node, g
     except (TypeError, AttributeError) as error:
         raise TypeError(

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 Method = Callable[..., Any]
-_searched_until = [0]
+_searched_until = [0]  # when `_value_of` last searched for Values
 
 
 def _method(function: Any) -> Method:
@@ -84,10 +84,10 @@ class ArrayInterface(Writable):
     @property
     def inputs(self) -> tuple[Self, ...]:
         """The Values that `op` was given, with the numbers that they had then."""
-        return tuple(map(self._known_as, self._node.inputs)) if self.op else ()
+        return tuple(map(self._value_of, self._node.inputs)) if self.op else ()
 
-    def _known_as(self, node: Node) -> Self:
-        """The Value that names `node`, so that `(a * b).inputs[0] is a`."""
+    def _value_of(self, node: Node) -> Self:
+        """The Value that points at `node`, so that `(a * b).inputs[0] is a`."""
         if node.value is None and node.time > _searched_until[0]:
             # To save time, the short cut for scalars leaves `node.value` unset. Set them all now.
             _searched_until[0] = clock()

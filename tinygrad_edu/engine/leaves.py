@@ -1,6 +1,4 @@
-"""Where gradients end up: leaves, freezing, and the `.grad` of any Value."""
-
-from __future__ import annotations
+"""Where a backward pass starts and ends: its seed, the leaves, and the `.grad` of any Value."""
 
 import weakref
 from collections.abc import Iterable
@@ -9,16 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from ..conversion import as_floats, as_replacement
+from ..conversion import as_floats, as_numbers, as_replacement
 from ..ops.op import Array, TraceError, View, numbers_of
 from ..ops.shape import cast, copy
 from ..ops.writing import overwritten
 from .arrays import read_only
 from .buffers import edited, partly_read
-from .errors import assigning_a_part
 from .graph import Node
 from .mode import refuse_if_tracing
-from .storage import Storage, lock
+from .storage import Storage, assigning_a_part, lock
 
 NOT_KEPT = object()  # in place of an inner gradient that was dropped
 
@@ -29,8 +26,8 @@ class Leaf:
 
     label: str = ""
     trains: bool = True
-    grad: Array = None  # made read-only when it is replaced, since a write to it would be lost
-    cleared: bool = True  # whether it has been given no gradient since zero_grad
+    grad: Array = None  # an array that is replaced here turns read-only, so no write to it is lost
+    cleared: bool = True  # true from zero_grad until the next gradient arrives
     reached: bool = False  # whether a backward pass has ever ended here
     thawed: bool = False  # whether it began as a constant, and was then set to train
     thawed_at: int = 0  # when `requires_grad` was last set
@@ -73,7 +70,7 @@ class Trainable(Storage):
     def requires_grad(self, wanted: bool) -> None:
         if (old := self.node).needs_grad != bool(wanted):
             new = Node(numbers_of(self, "Setting requires_grad"), needs_grad=bool(wanted))
-            if leaf := old.leaf or wanted and Leaf(self.label, thawed=True):
+            if leaf := old.leaf or (wanted and Leaf(self.label, thawed=True)):
                 leaf.trains, leaf.thawed_at = new.needs_grad, new.time
                 new.leaf, new.time = leaf, old.time
             if self._window and not self.is_view:  # its views and its `.data` stay its own
@@ -139,7 +136,7 @@ class Trainable(Storage):
 
 def _gradient_at(node: Node) -> Array:
     g = (node.leaf or node).grad
-    if g is NOT_KEPT or node.op is partly_read or g is None and node.op is overwritten:
+    if g is NOT_KEPT or node.op is partly_read or (g is None and node.op is overwritten):
         raise ValueError(
             "The gradient of this inner Value was not kept. Hold the Value itself, do not write to "
             "it, and call backward(): a transform keeps none."
@@ -161,8 +158,39 @@ def gradient_of(value: Storage) -> Array:
     """A leaf's gradient with no copy, or None if it has been given none since `zero_grad`."""
     leaf = value._node.leaf
     # Reading `.grad` makes zeros, which count only if the user has written to them.
-    is_blank = leaf is None or leaf.cleared and (leaf.grad is None or not leaf.grad.any())
-    return None if is_blank else leaf.grad
+    if leaf is None or leaf.grad is None or (leaf.cleared and not leaf.grad.any()):
+        return None
+    return leaf.grad
+
+
+def starting_seed(root: Storage, seed: Any) -> Array:
+    """The seed for `root.backward(seed)`, if that call makes sense."""
+    refuse_if_tracing("backward()")
+    if not root.node.needs_grad:
+        raise ValueError(
+            "backward: no gradient can flow from this Value. It was made under tg.no_grad(), or "
+            "only from detached and frozen Values. Compute it outside no_grad, from a Value that "
+            "requires_grad."
+        )
+    return checked_seed(numbers_of(root, "backward()"), seed, "backward: the seed")
+
+
+def checked_seed(y: Array, seed: Any, who: str) -> Array:
+    """The gradient to start from, in the shape and dtype of the array `y`."""
+    if seed is None and y.size == 1:
+        return np.ones(y.shape, y.dtype) if y.ndim else y.dtype.type(1)
+    if seed is None:
+        raise ValueError(
+            f"backward: this Value has shape {y.shape}, so it needs a seed. Write "
+            "y.sum().backward(), or pass the gradient at y: y.backward(np.ones(y.shape))."
+        )
+    seed = as_numbers(seed, who)
+    if seed.shape != y.shape:
+        raise ValueError(
+            f"{who} has shape {seed.shape}, but it belongs to a Value of shape {y.shape}. "
+            "Pass one number for each entry of that Value."
+        )
+    return read_only(seed.astype(y.dtype))
 
 
 def is_worth_keeping(node: Node) -> bool:

@@ -1,9 +1,9 @@
 """A second, slower backward pass, for when the first ends in NaN.
 
 In `np.where(x > 0, np.sqrt(x), 0)`, the entries that `where` left out get the gradient 0, which
-sqrt multiplies by NaN. The right answer is 0. Yet in `np.sqrt(x) ** 2` at 0, zero times infinity
-is 1. So this pass tracks which entries are *live*, that is, not left out, and clears the others
-alone. A NaN that remains is real, and gets a warning that says where it was born.
+sqrt multiplies by NaN. The right answer is 0. But not every such product is 0: `np.sqrt(x) ** 2`
+meets 0 * inf at 0, and has slope 1. So this pass tracks which entries are *live*, that is, not left
+out, and zeroes only the others. A NaN that remains is real, and a warning says where it arose.
 """
 
 import math

@@ -17,8 +17,8 @@ def describe_origin(leaf: Node, nans: dict[Node, tuple[Node, Array]], order: lis
     else:
         text = f"The gradient is NaN. It was born in the derivative of {_call(node, entries)}."
         source = node
-        while spoiled := [x for x in source.inputs if x.needs_grad and np.isnan(x.y).any()]:
-            source = spoiled[0]
+        while with_nan := [x for x in source.inputs if x.needs_grad and np.isnan(x.y).any()]:
+            source = with_nan[0]
         if source is not node and source.inputs:  # it arose in the forward pass already
             text += f" That nan came from {_call(source, np.isnan(source.y))}."
     if any(node.op is exp and np.isinf(node.y).any() for node in order):

@@ -1,4 +1,4 @@
-"""Which Node a Value names, and its `.data`. A change to `.data` points the name at a new Node."""
+"""Which Node a Value points at, and its `.data`. A change to `.data` points it at a new Node."""
 
 from __future__ import annotations
 
@@ -16,7 +16,6 @@ from ..ops.op import Array, Recorder, TraceError, numbers_of
 from ..ops.patches import Rearrangement
 from .arrays import read_only
 from .buffers import Buffer, Window, cut, with_numbers
-from .errors import assigning_a_part
 from .graph import Node
 from .mode import current_mode, refuse_if_tracing
 
@@ -27,8 +26,6 @@ lock = threading.RLock()  # one thread may read `.data` or add to `.grad` while 
 
 
 class Storage(Recorder):
-    """Value builds on this, by way of Trainable, Writable and ArrayInterface."""
-
     __slots__ = ("__weakref__", "_node", "_window")
     _node: Node  # as last read: a write through a view may have made its numbers stale
     _window: Window | None  # None until it has a view, a write or an array from `.data`
@@ -110,14 +107,21 @@ class Storage(Recorder):
                 self._node, self._window = old.node, None
                 buffer = self._open_window().buffer
                 buffer.exposed_copy, buffer.users_array = old.exposed_copy, old.users_array
-                old.exposed_copy, old.is_abandoned = None, bool(old.node.leaf)
+                old.exposed_copy, old.was_stepped = None, bool(old.node.leaf)
             else:
                 assign([self], [read_only(as_replacement(new, numbers_of(self), ".data"))])
 
     def _is_read_only(self) -> bool:
         """True for a view from np.broadcast_to, or of a parameter that has been stepped since."""
         buffer, cuts = self._open_window().buffer, self._open_window().cuts
-        return buffer.is_abandoned or not cut(np.empty_like(buffer.node.y), cuts).flags.writeable
+        return buffer.was_stepped or not cut(np.empty_like(buffer.node.y), cuts).flags.writeable
+
+
+def assigning_a_part(name: str) -> TypeError:
+    return TypeError(
+        f"v[i] and v.T are Values of their own, so assigning their .{name} would leave v as it is. "
+        f"Index the array instead: v.{name}[i] = x."
+    )
 
 
 def assign(values: Iterable[Storage], arrays: Iterable[Array]) -> None:
@@ -126,8 +130,8 @@ def assign(values: Iterable[Storage], arrays: Iterable[Array]) -> None:
     with lock:
         for value, array in zip(values, arrays):
             if value._window:
-                value._window.buffer.withdraw()
-                value._window.buffer.is_abandoned = bool(value._node.leaf)
+                value._window.buffer.stop_watching_data()
+                value._window.buffer.was_stepped = bool(value._node.leaf)
             value._node, value._window = with_numbers(value._node, array), None
 
 

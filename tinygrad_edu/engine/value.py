@@ -1,8 +1,9 @@
-"""A Value is a name for a Node of the graph: `self.node`. Each op on it adds one Node.
+"""A Value points at a Node of the graph, `self.node`. Each op on it adds one Node.
 
 `a * b` and `np.tanh(a)` find their op, which calls `_record` below. (On two scalars, `*` takes a
-short cut to the same Node.) The operators, `.data` and `.grad` are inherited. Assigning to a Value
-points its name at a new Node, so a graph that was recorded never changes.
+short cut to the same Node.) The operators are in `interface.py`, `.grad` is in `leaves.py`, and
+`.data` in `storage.py`. `v.data = x` and `v[i] = x` point `v` at a new Node, so a graph that was
+recorded never changes.
 """
 
 from __future__ import annotations
@@ -15,10 +16,9 @@ import numpy as np
 
 from ..ops.op import Array, Op, Options
 from .arrays import as_constant, as_output, snapshot_options
-from .errors import starting_seed
 from .graph import Node, ancestors, backpropagate, fit_to_input
 from .interface import ArrayInterface
-from .leaves import is_worth_keeping, store_gradients
+from .leaves import is_worth_keeping, starting_seed, store_gradients
 from .mode import current_mode
 from .nan_masking import NanMasking, has_nan
 from .nan_origin import describe_origin
@@ -58,9 +58,9 @@ class Value(ArrayInterface):
         return self.from_node(Node(y))  # nobody will ask how it was computed
 
     def backward(self, seed: Any = None) -> None:
-        """Fill `.grad` on every Value below this one. `seed` is the gradient here, 1 by default.
+        """Fill `.grad` on all that this was computed from. `seed` is its own gradient, or 1.
 
-        Leaves accumulate from pass to pass; inner Values hold the last pass alone.
+        On a leaf, the passes add up. On an intermediate Value, only the last one is kept.
         """
         seed = starting_seed(self, seed)
         order = ancestors(self.node)
@@ -79,7 +79,7 @@ def gradients(
     run: Callable[..., Iterator[tuple[Node, Array]]] = backpropagate,
     warn: Callable[[str], Any] = lambda text: warnings.warn(text, RuntimeWarning, stacklevel=5),
 ) -> dict[Node, Array]:
-    """The gradient at each Node to `keep`, from a `run` of backpropagation.
+    """Backpropagate, and return {node: gradient} for the Nodes where `keep(node)` is true.
 
     In np.where(x > 0, np.sqrt(x), 0) the chain rule meets 0 * NaN at entries that do not count.
     So if a leaf ends with NaN, the pass runs once more with such entries masked. If the NaN
@@ -89,6 +89,6 @@ def gradients(
     if any(map(has_nan, map(grads.get, leaves))):
         masking = NanMasking(order, seed, send)
         grads = {node: g for node, g in run(order, seed, masking.send) if keep(node)}
-        if spoiled := [leaf for leaf in leaves if has_nan(grads.get(leaf))]:
-            warn(describe_origin(spoiled[0], masking.nans, order))
+        if with_nan := [leaf for leaf in leaves if has_nan(grads.get(leaf))]:
+            warn(describe_origin(with_nan[0], masking.nans, order))
     return grads

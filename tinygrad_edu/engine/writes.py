@@ -30,14 +30,14 @@ class Writable(Trainable):
 
         if window and window.is_costly_to_read() and all(type(x) is np.ndarray for x in arrays):
             result, places = self.from_node(Node(view(self.layout))), window.places()
-            result._window = _through(window, view, version=-1)  # read when it is first used
+            result._window = _view_window(window, view, version=-1)  # read when it is first used
             return result if _is_view(view(places), places) else self.from_node(result.node)
 
         result = self._record(op, inputs, options)
         node, source = result._node, self._node
         strided = self.strided if window and window.cuts else source.y
         if not arrays and _is_view(node.y if strided is source.y else view(strided), strided):
-            result._window = _through(window := self._open_window(), view, window.version)
+            result._window = _view_window(window := self._open_window(), view, window.version)
         if node.op is None and (source.leaf or source.op):  # `w[0].grad` works under no_grad too
             node.op, node.options = op, options
             node.inputs = (source, *[Node(np.array(x)) for x in arrays])
@@ -64,9 +64,12 @@ class Writable(Trainable):
                     buffer.write_later(places, values)
 
     def _augmented(self, op: Callable[[Any, Any], Any], other: Any) -> Any:
-        """`self += other` and its kin. A scalar is a number, so as in micrograd it is rebound."""
+        """`self += other`, `*=` and so on. For a scalar that makes a new Value, as in micrograd.
+
+        But once a scalar leaf has had a gradient, `p -= lr * p.grad` must update that very leaf.
+        """
         result, old, leaf = op(self, other), self.layout, self._node.leaf
-        if not (old.ndim or leaf and leaf.reached):
+        if not old.ndim and not (leaf and leaf.reached):
             return result
         result = fitted(result, old.shape, exactly=True)
         with lock:
@@ -101,11 +104,11 @@ class Writable(Trainable):
                 "gradient would make that gradient wrong. Write outside no_grad, or to v.detach()."
             )
         buffer.notice_changes()
-        buffer.withdraw()
+        buffer.stop_watching_data()
         return x
 
 
-def _through(window: Window, view: Callable[[Array], Array], version: int) -> Window:
+def _view_window(window: Window, view: Callable[[Array], Array], version: int) -> Window:
     recording = window.recording and current_mode().recording
     return Window(window.buffer, (*window.cuts, view), version, recording)
 

@@ -120,7 +120,7 @@ class Selection(Op):
     """An op that passes some entries on and leaves the others out.
 
     A zero from its rule means "left out", which is stronger than "slope 0": it cancels even an
-    infinite derivative further down.
+    infinite derivative nearer the inputs.
     """
 
 
@@ -159,9 +159,9 @@ def checked_share(node: Any, i: int, share: Any) -> Array:
         )
     own, shape = node.inputs[i].y.shape, numbers.shape
     with suppress(ValueError):  # the shapes do not broadcast
-        holds = shape[len(shape) - len(own) :] == own or np.broadcast_shapes(own, shape) == shape
+        covers = shape[len(shape) - len(own) :] == own or np.broadcast_shapes(own, shape) == shape
         shapes = (x.y.shape for x in node.inputs)
-        if holds and (shape in (own, node.y.shape) or shape == np.broadcast_shapes(*shapes)):
+        if covers and (shape in (own, node.y.shape) or shape == np.broadcast_shapes(*shapes)):
             return share
     raise ValueError(
         f"{node.op.name}: the rule for input {i} returned shape {shape}, but that input has shape "

@@ -121,7 +121,7 @@ def _einsum(node: Node, xs: list[Array], batched: Flags) -> Array:
 
 def _linear(node: Node, xs: list[Array], batched: Flags) -> Array:
     if any(batched[1:]):
-        return _any_other(node, xs, batched)
+        return _without_rule(node, xs, batched)
     return node.op(products.as_rows(xs[0]), *xs[1:]).reshape(len(xs[0]), *node.y.shape)
 
 
@@ -135,7 +135,7 @@ def _pick(node: Node, xs: list[Array], batched: Flags) -> Array:
         return getitem(x, _batch_index(len(x), x.shape[1:], at, zip(arrays, batched[1:])))
     examples = [k.y for k in node.inputs[1:]]
     if not node.y.size or any(k.dtype == bool for k in examples):
-        return _any_other(node, xs, batched)
+        return _without_rule(node, xs, batched)
     # NumPy puts the index arrays' axes where they stood, or first. An empty index shows which.
     ndim = max(k.ndim for k in examples)
     empty = [np.zeros((0,) + (1,) * ndim, int)] * len(arrays)
@@ -143,31 +143,33 @@ def _pick(node: Node, xs: list[Array], batched: Flags) -> Array:
     return np.moveaxis(pick(x, *_aligned(arrays, batched[1:], ndim), at=at), axis, 0)
 
 
-def _batch_index(size: int, within: Shape, at: Index, supply: Iterator[Any]) -> Index:
-    """The index into a batch that does what `at` does to each example, of the shape `within`."""
+def _batch_index(size: int, one_shape: Shape, at: Index, remaining: Iterator[Any]) -> Index:
+    """The index into a batch that does what `at` does to each example, of `one_shape`."""
     if ARRAY not in at:
         return (slice(None), *at)
-    arrays, batched = zip(*(next(supply) for _ in range(at.count(ARRAY))))
-    places_of = partial(pick, positions(within), at=at)
-    places = _over_batch(places_of, arrays, batched) if any(batched) else places_of(*arrays)[None]
+    arrays, batched = zip(*(next(remaining) for _ in range(at.count(ARRAY))))
+    places_of = partial(pick, positions(one_shape), at=at)
+    places = (
+        _replay_or_loop(places_of, arrays, batched) if any(batched) else places_of(*arrays)[None]
+    )
     examples = np.arange(size).reshape((size,) + (1,) * (places.ndim - 1))
-    return (examples, *index_of(places, within))
+    return (examples, *index_of(places, one_shape))
 
 
 def _scatter(node: Node, xs: list[Array], batched: Flags) -> Array:
     at = node.options["at"]
     pieces = _all_as_batches(xs, batched)[: len(at)]
     size = len(pieces[0])
-    supply = zip(xs[len(at) :], batched[len(at) :])
-    indices = [_batch_index(size, node.y.shape, index, supply) for index in at]
+    remaining = zip(xs[len(at) :], batched[len(at) :])
+    indices = [_batch_index(size, node.y.shape, index, remaining) for index in at]
     return scatter(*pieces, at=indices, shape=(size, *node.y.shape))
 
 
-def _any_other(node: Node, xs: list[Array], batched: Flags) -> Array:
+def _without_rule(node: Node, xs: list[Array], batched: Flags) -> Array:
     """With no batching rule, make a new op that runs the old one's functions on each example."""
     op, options = node.op, node.options
     # Our functions are plain NumPy, so they can be traced in turn. A user's may need real arrays.
-    run = _over_batch if _is_builtin(op) else _in_a_loop
+    run = _replay_or_loop if _is_builtin(op) else _in_a_loop
 
     def forward(*inputs: Array) -> Array:
         return run(partial(op.forward, **options), inputs, batched)
@@ -185,12 +187,12 @@ def _any_other(node: Node, xs: list[Array], batched: Flags) -> Array:
     return kind(f"vmap({op.name})", forward, each=lambda i: op.rules[i] and partial(rule, i))(*xs)
 
 
-def _over_batch(f: Callable[..., Array], xs: Sequence[Array], batched: Flags) -> Array:
+def _replay_or_loop(f: Callable[..., Array], xs: Sequence[Array], batched: Flags) -> Array:
     """`f` on each example: by replaying its graph if it has one, and otherwise in a loop."""
 
     def of_batched(*examples: Array) -> list[Array]:
-        supply = iter(examples)
-        return [f(*(next(supply) if b else engine.lifted(x) for x, b in zip(xs, batched)))]
+        remaining = iter(examples)
+        return [f(*(next(remaining) if b else engine.lifted(x) for x, b in zip(xs, batched)))]
 
     batches = [x for x, is_batch in zip(xs, batched) if is_batch]
     with suppress(TypeError, AttributeError, ValueError, IndexError):  # f needs real arrays
@@ -234,14 +236,14 @@ _RULES_IN_NN = {"linear": _linear, "checked_indices": _elementwise}
 def _rule_for(node: Node) -> Callable[[Node, list[Array], Flags], Array]:
     op, forward = node.op, node.op.forward
     if op in _RULES or not _is_builtin(op):  # a user's rule may assume the shapes of one example
-        return _RULES.get(op, _any_other)
+        return _RULES.get(op, _without_rule)
     if op in _ELEMENTWISE or isinstance(forward, np.ufunc) or forward is shape.cast.forward:
         return _elementwise
     if len(node.inputs) == 1 and forward in (np.linalg.inv, np.linalg.det, np.linalg.cholesky):
         return lambda node, xs, _: op(*xs)  # these take stacks of matrices already
     if len(node.inputs) == 1 and "axis" in node.options and op.rules[0]:
         return _along_axes
-    return _RULES_IN_NN.get(op.name, _any_other)
+    return _RULES_IN_NN.get(op.name, _without_rule)
 
 
 def _is_builtin(op: Op) -> bool:

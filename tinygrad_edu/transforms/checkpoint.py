@@ -82,9 +82,9 @@ def _as_one_op(output: Value, is_inside: Callable[[Node], bool]) -> Value:
                 chosen = dict(zip(trained, variables))
                 return forward(*[chosen.get(k, x) for k, x in enumerate(xs)])
 
-            at = Linearization(again, [xs[k] for k in trained])
-            at.given_values, at.warns = isinstance(g, Value), False  # the outer pass warns
-            shares = dict(zip(trained, at.result(at.gradients(g), g)))
+            point = Linearization(again, [xs[k] for k in trained])
+            point.given_values, point.warns = isinstance(g, Value), False  # the outer pass warns
+            shares = dict(zip(trained, point.result(point.gradients(g), g)))
             share = shares.pop(i)
             pending.update({k: (g, x) for k, x in shares.items()})
         return share

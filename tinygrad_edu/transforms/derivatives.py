@@ -33,17 +33,17 @@ def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> 
     """
 
     def value_and_gradient(*args: Any, **options: Any) -> tuple[Any, Any]:
-        at = _linearize(f, argnums, args, options, has_aux)
-        y = at.outputs
+        point = _linearize(f, argnums, args, options, has_aux)
+        y = point.outputs
         if not isinstance(y, Value) or y.size != 1:
             found = f"shape {y.shape}" if isinstance(y, Value) else f"a {type(y).__name__}"
             raise ValueError(
                 f"grad: f must return one number, but it returned {found}. "
                 "Sum the result, or use tg.jacobian. For (loss, aux), pass has_aux=True."
             )
-        grads = trees.rebuild(at.variables, at.gradients(checked_seed(at.root.y, None, "grad")))
-        y, grads = at.result((y, grads))
-        return (y, at.auxiliary()) if has_aux else y, grads
+        grads = point.gradients(checked_seed(point.root.y, None, "grad"))
+        y, grads = point.result((y, trees.rebuild(point.variables, grads)))
+        return (y, point.auxiliary()) if has_aux else y, grads
 
     return value_and_gradient
 
@@ -72,12 +72,12 @@ def vjp(f: Function, *args: Any) -> tuple[Any, Function]:
     >>> pullback([1.0, 10.0])
     (array([ 2., 40.]),)
     """
-    at = _linearize(f, range(len(args)), args, {})
+    point = _linearize(f, range(len(args)), args, {})
 
     def pullback(cotangent: Any) -> Any:
-        return at.result(at.pull_back(cotangent), cotangent)
+        return point.result(point.pull_back(cotangent), cotangent)
 
-    return at.result(at.outputs), pullback
+    return point.result(point.outputs), pullback
 
 
 def jvp(f: Function, args: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
@@ -88,9 +88,10 @@ def jvp(f: Function, args: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any,
     """
     if not isinstance(args, (tuple, list)) or not isinstance(tangents, (tuple, list)):
         raise TypeError("jvp: pass one entry per argument of f, as in tg.jvp(f, (x,), (dx,)).")
-    at = _linearize(f, range(len(args)), args, {})
-    at.given_values |= any(isinstance(x, Value) for x in trees.leaves(tangents))
-    return at.result(at.outputs), at.result(at.transposed().pull_back(tangents), tangents)
+    point = _linearize(f, range(len(args)), args, {})
+    point.given_values |= any(isinstance(x, Value) for x in trees.leaves(tangents))
+    y = point.result(point.outputs)
+    return y, point.result(point.transposed().pull_back(tangents), tangents)
 
 
 def jacobian(f: Function, argnums: Argnums = 0) -> Function:
@@ -102,17 +103,17 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
     """
 
     def all_derivatives(*args: Any, **options: Any) -> Any:
-        at = _linearize(f, argnums, args, options)
-        xs, ys = trees.leaves(at.variables), trees.leaves(at.outputs)
+        point = _linearize(f, argnums, args, options)
+        xs, ys = trees.leaves(point.variables), trees.leaves(point.outputs)
         blocks = None
         if sum(y.size for y in ys) > 4 * sum(x.size for x in xs) + 16:  # fewer columns than rows
             with suppress(TypeError):  # a rule that only runs on arrays can still give rows
-                blocks = [[b.T for b in row] for row in zip(*_blocks(at.transposed()))]
+                blocks = [[b.T for b in row] for row in zip(*_blocks(point.transposed()))]
         shaped = [
-            trees.rebuild(at.variables, [b.reshape(y.shape + x.shape) for b, x in zip(row, xs)])
-            for row, y in zip(blocks or _blocks(at), ys)
+            trees.rebuild(point.variables, [b.reshape(y.shape + x.shape) for b, x in zip(row, xs)])
+            for row, y in zip(blocks or _blocks(point), ys)
         ]
-        return at.result(trees.rebuild(at.outputs, shaped))
+        return point.result(trees.rebuild(point.outputs, shaped))
 
     return all_derivatives
 
@@ -127,30 +128,31 @@ def hessian(f: Function, argnums: Argnums = 0) -> Function:
     return jacobian(jacobian(f, argnums), argnums)
 
 
-def _blocks(at: Linearization) -> list[list[Array]]:
+def _blocks(point: Linearization) -> list[list[Array]]:
     """The Jacobian, as a matrix for each output and variable."""
-    chunks, columns = _rows(at), []
-    for k, x in enumerate(trees.leaves(at.variables)):
+    chunks, columns = _rows(point), []
+    for k, x in enumerate(trees.leaves(point.variables)):
         parts = [chunk[k] for chunk in chunks] or [np.zeros(0, x.dtype)]
         column = parts[0] if len(parts) == 1 else np.concatenate(parts)
-        columns.append(column.reshape(at.root.y.size, x.size))
-    sizes = [output.size for output in trees.leaves(at.outputs)]
+        columns.append(column.reshape(point.root.y.size, x.size))
+    sizes = [output.size for output in trees.leaves(point.outputs)]
     return [[c[end - size : end] for c in columns] for size, end in zip(sizes, accumulate(sizes))]
 
 
-def _rows(at: Linearization) -> list[list[Array]]:
+def _rows(point: Linearization) -> list[list[Array]]:
     """Row i is the gradient from a seed that is 1 at output i. One batched pass gives many."""
-    y = at.root.y
+    y = point.root.y
 
     def seeds(start: int, count: int) -> Array:
         return np.eye(min(count, y.size - start), y.size, start, y.dtype).reshape(-1, *y.shape)
 
-    if y.size > 3:  # unless a rule needs real arrays, or a NaN needs the masks of an eager pass
+    if y.size > 3:  # for fewer rows, a loop is quicker
+        # Batching fails if a rule needs real arrays, or a NaN needs the masks of an eager pass.
         with suppress(TypeError), np.errstate(all="ignore"):
-            backward = Batched(at.gradients, [np.ones_like(y)])
+            backward = Batched(point.gradients, [np.ones_like(y)])
             count = 1 + CHUNK // (y.nbytes + sum(node.y.nbytes for node in backward.order))
             return [backward(seeds(start, count)) for start in range(0, y.size, count)]
-    return [[g[None] for g in at.gradients(seeds(i, 1)[0])] for i in range(y.size)]
+    return [[g[None] for g in point.gradients(seeds(i, 1)[0])] for i in range(y.size)]
 
 
 def _linearize(
@@ -173,6 +175,6 @@ def _linearize(
 
     tree = args[positions[0]] if single else tuple(chosen.values())
     tree = tree if type(tree) is np.ndarray else trees.with_arrays(tree)
-    at = Linearization(of_chosen, tree, has_aux)
-    at.given_values = any(isinstance(x, Value) for x in (*args, *trees.leaves(tree)))
-    return at
+    point = Linearization(of_chosen, tree, has_aux)
+    point.given_values = any(isinstance(x, Value) for x in (*args, *trees.leaves(tree)))
+    return point

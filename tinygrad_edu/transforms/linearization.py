@@ -33,11 +33,11 @@ class Linearization:
 
         escapes: list[Node] = []
         leaves = [x for x in trees.leaves(tree) if engine.is_leaf(x)]
-        # A frozen parameter would not show in the graph if f read it directly, so it is thawed.
+        # If f read a frozen parameter directly, the graph would not show it. So it trains for now.
         frozen = [x for x in leaves if x.node.leaf.in_module and not (x.requires_grad or x.traced)]
         with switched(recording=True, escapes=escapes):
             self.variables = trees.apply(_variable, tree)
-            self._xs = [x.node for x in trees.leaves(self.variables)]  # f may write to them
+            self._sources = [x.node for x in trees.leaves(self.variables)]  # f may write to them
             try:
                 for x in frozen:
                     x.requires_grad = True
@@ -51,16 +51,17 @@ class Linearization:
             self._ys = trees.leaves(self.outputs)
             self.root = as_value(_joined(self._ys)).node
 
-        order = engine.ancestors(self.root, keep=self._is_new)
-        self._is_new(self.root)
+        order = engine.ancestors(self.root, keep=self._visit)
+        self._visit(self.root)
         # Only what lies between the variables and the outputs needs a gradient.
-        self._order = engine.descendants(self._xs, order)
+        self._order = engine.descendants(self._sources, order)
         if leaves or escapes or not self._order:
             self._check_reached(order, trees.leaves(tree), escapes)
         for node in self._order:
             node.grad = engine.NOT_KEPT
 
-    def _is_new(self, node: Node) -> bool:
+    def _visit(self, node: Node) -> bool:
+        """Whether f made this Node. If it is an older one that trains, note that in `trains`."""
         self.trains |= node.needs_grad and node.time < self.start
         return node.needs_grad and node.time > self.start
 
@@ -68,20 +69,20 @@ class Linearization:
         """Raise if f used its argument's numbers in a way that no gradient can follow back."""
 
         def is_argument(node: Node) -> bool:
-            if not node.leaf or self._order and not node.leaf.in_module:
+            if not node.leaf or (self._order and not node.leaf.in_module):
                 return False
             p = node.value and node.value()  # it may have come as `p`, or as `p.data`
             if self._order or p is None or p.traced:
                 return any(x is p for x in arguments)
-            return any(x is p or type(x) is np.ndarray and x is p.data for x in arguments)
+            return any(x is p or (type(x) is np.ndarray and x is p.data) for x in arguments)
 
-        if any(is_argument(x) for y in order if y not in self._xs for x in (y, *y.inputs)):
+        if any(is_argument(x) for y in order if y not in self._sources for x in (y, *y.inputs)):
             raise ValueError(
                 "f reads this parameter directly, and that use would be left out of the gradient. "
                 "Call backward(), or use the argument: nn.functional_call(model, {name: w}, x)."
             )
-        taken = [] if self._order else engine.ancestors(*escapes, keep=self._is_new)
-        if engine.descendants(self._xs, taken):
+        taken = [] if self._order else engine.ancestors(*escapes, keep=self._visit)
+        if engine.descendants(self._sources, taken):
             raise ValueError(
                 "f took .item() or .data of its argument, and no gradient leads from there to its "
                 "result. Keep it a Value, as in `if x > 0`, or write .detach() if you mean 0."
@@ -93,10 +94,10 @@ class Linearization:
         """`tree` as the caller gets it: Values if it gave any or needs a graph, else arrays."""
         given = [x for x in trees.leaves(seeds) if isinstance(x, Value)]
         trains = (self.trains or any(x.requires_grad for x in given)) and current_mode().recording
-        gives_values = trains or (self.given_values or given) and current_mode().recording
+        gives_values = trains or ((self.given_values or given) and current_mode().recording)
 
         def converted(x: Array) -> Array:
-            if gives_values or isinstance(x, Value) and x.traced or self.root.traced:
+            if gives_values or (isinstance(x, Value) and x.traced) or self.root.traced:
                 return (copied if trains else detach)(as_value(x))
             x = x.node.y if isinstance(x, Value) else x
             return x.copy() if x.ndim else x[()]
@@ -106,7 +107,7 @@ class Linearization:
     def auxiliary(self) -> Any:
         """The second part of what `f` returned, with its Values as `result` gives them."""
         found = [x.node for x in trees.leaves(self.aux) if isinstance(x, Value)]
-        engine.ancestors(*filter(self._is_new, found), keep=self._is_new)
+        engine.ancestors(*filter(self._visit, found), keep=self._visit)
         return trees.apply(lambda x: self.result(x) if isinstance(x, Value) else x, self.aux)
 
     def pull_back(self, cotangents: Any) -> Any:
@@ -121,12 +122,14 @@ class Linearization:
         if trains or self.root.traced:
             run = engine.backpropagate_values
         if not trains and (self.root.traced or isinstance(seed, Value)):
-            run = partial(engine.backpropagate_values, view=_as_constant)
+            run = partial(engine.backpropagate_values, unwrap=_detached)
         grads = {}
         if self._order:
-            keep = set(self._xs).__contains__
-            grads = engine.gradients(self._order, seed, self._xs, keep, run=run, warn=self._warn)
-        found = [grads[x] if x in grads else np.zeros_like(x.y) for x in self._xs]
+            keep = set(self._sources).__contains__
+            grads = engine.gradients(
+                self._order, seed, self._sources, keep, run=run, warn=self._warn
+            )
+        found = [grads[x] if x in grads else np.zeros_like(x.y) for x in self._sources]
         return [nan_check(g) if isinstance(g, Value) and g.traced else g for g in found]
 
     def _warn(self, message: str) -> None:
@@ -135,7 +138,7 @@ class Linearization:
         self.warns = False
 
     def transposed(self) -> Linearization:
-        """Forward mode. `pull_back` is g -> g @ J, so its own `pull_back` is v -> J @ v."""
+        """Forward mode. `pull_back` is the linear map g -> g @ J, so its derivative gives J @ v."""
         warns, self.warns = self.warns, False  # this first pass gives no real gradient
         try:
             ones = trees.apply(lambda y: np.ones(y.shape, y.dtype), self.outputs)
@@ -171,7 +174,7 @@ def _variable(x: Any) -> Value:
     return variable
 
 
-def _as_constant(node: Node) -> Array:
+def _detached(node: Node) -> Array:
     operand = engine.as_operand(node)
     return detach(operand) if node.needs_grad else operand
 

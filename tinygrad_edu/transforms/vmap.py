@@ -42,12 +42,12 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0) -> Callable[..., Any]:
         result: list[Any] = [None]  # of the last run of f, for its nesting
 
         def on_one(*example: Array) -> list[Array]:
-            as_values, examples = isinstance(example[0], Value), iter(example)
+            in_trace, examples = isinstance(example[0], Value), iter(example)
             filled = [
-                _shared(x, as_values) if axis is None else next(examples)
+                _shared(x, in_trace) if axis is None else next(examples)
                 for x, axis in zip(leaves, axes)
             ]
-            shared = trees.apply(lambda x: _shared(x, as_values), options)
+            shared = trees.apply(lambda x: _shared(x, in_trace), options)
             result[0] = f(*trees.rebuild(args, filled), **shared)
             return [y for y in trees.leaves(result[0]) if y is not None]
 
@@ -63,14 +63,14 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0) -> Callable[..., Any]:
     return batched
 
 
-def _shared(x: Any, as_value: bool) -> Any:
+def _shared(x: Any, in_trace: bool) -> Any:
     """An argument that all examples share, copied or locked so that none can change it."""
     if isinstance(x, Value):
         return copied(x)
     if type(x) is not np.ndarray or not x.ndim:
         return x
     x = engine.read_only(x.view())
-    return engine.lifted(engine.snapshot(x)) if as_value else x  # `table[i]` needs a Value
+    return engine.lifted(engine.snapshot(x)) if in_trace else x  # `table[i]` needs a Value
 
 
 def _is_current(guard: Guard, objects: list[Any]) -> bool:
@@ -99,6 +99,7 @@ def _mapped(on_one: Callable[..., list[Array]], batches: list[Array], guard: Gua
             return replay(*batches)
     rows = [on_one(*example(0))]
     refuse_side_effects()
+    # If f uses state that the guard cannot see into, compare two runs instead.
     if guard.reach.opaque and _numbers(rows[0]) != _numbers(on_one(*example(0))):
         raise TypeError(
             "vmap: f gave two results for one example, so it draws random numbers or keeps state. "
