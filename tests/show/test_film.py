@@ -82,6 +82,16 @@ def test_a_long_run_keeps_few_frames_and_ends_on_its_last_epoch():
     assert model.bias.item() == -1
 
 
+def test_saving_a_film_leaves_the_array_from_data_attached(tmp_path):
+    model = nn.Linear(2, 2, rng=0)
+    film = tg.animate(model, X, LABELS)
+    model.bias.data = 1
+    held = model.bias.data
+    film.save(tmp_path / "run.gif")
+    held += 1
+    assert model.bias.data.tolist() == [2, 2]
+
+
 def test_a_film_with_no_epochs_or_with_nan_can_be_saved(tmp_path):
     model = nn.Linear(2, 2, rng=0)
     film = tg.animate(model, X, LABELS)

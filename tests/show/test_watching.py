@@ -141,6 +141,11 @@ def test_an_illness_is_named_and_no_other(name):
     assert ("Exploding" in record.findings[0]) == (name == "deep and large")
 
 
+def test_a_finding_names_three_layers_and_counts_the_rest():
+    finding = watched(mlp(depth=5, std=2), epochs=1).findings[0]
+    assert "layers.0, layers.1, layers.2 and 2 more start" in finding
+
+
 def test_a_run_that_diverges_still_has_its_record():
     model = mlp("relu", outputs=1)
     with pytest.raises(FloatingPointError), tg.watch(model) as record:

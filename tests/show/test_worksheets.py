@@ -82,6 +82,8 @@ def test_a_worksheet_has_the_givens_and_none_of_the_answers(saved, suffix):
         (lambda a, b: np.tanh(a), r"\frac{\partial f}{\partial f} \cdot \left(1 - f^{2}\right)"),
         (lambda a, b: (a * np.eye(2)).sum(), r"\begin{bmatrix} 2 & 0 \cr 0 & 2 \end{bmatrix}"),
         (lambda a, b: (a * np.ones(2) * [3, 4]).sum(), r"v_{2} = v_{1} \odot c_{2}"),
+        (lambda a, b: (a * np.ones(2)).sum(), r"v_{1} = a \cdot c_{1}"),
+        (lambda a, b: nn.mse(a * np.ones(2), [0, 1]), r"= 1 \cdot 2 / 2 \cdot \left(\begin"),
     ],
 )
 def test_formulas_are_typeset_as_a_textbook_would(saved, f, tex):

@@ -1,4 +1,4 @@
-"""The worked derivation, as a list of steps: one for each op forwards, and each edge backwards."""
+"""The worked derivation, as a list of steps: one per op forwards, then one per edge backwards."""
 
 import re
 from collections import Counter, defaultdict
@@ -16,18 +16,18 @@ from ..ops.elementwise import add, multiply
 from ..ops.indexing import pick
 from ..ops.op import Array, Shape
 from ..ops.reductions import axes_of, summed
-from .formulas import BLANK, MATH, Formula, Writer, captioned, name_of, shape_note, tag, written
+from .formulas import BLANK, MATH, Formula, Writer, box_text, format_array, name_of, shape_note, tag
 from .graph import Graph
 
 
 class Step(NamedTuple):
-    phase: str
+    phase: str  # "Forward", "Backward" or "Gradients"
     lines: Sequence[str]
     notes: Sequence[str] = ()
     heading: str = ""  # "Through v1 = a * b", the same for all the edges of one op
     node: Node | None = None  # what this step computes, or passes through
     edge: int | None = None  # which of its inputs gets a share
-    grad: tuple[Node, str] | None = None  # a Node, and what its box now says of its gradient
+    grad: tuple[Node, str] | None = None  # a Node, and the new text in its box: "grad -1 + ?"
 
 
 class Derivation(Writer):
@@ -43,8 +43,8 @@ class Derivation(Writer):
             self.steps = [*self.forward(), *self.backward()]
 
     def outline(self) -> Iterator[tuple[int, str]]:
-        """Each line of a document, after its depth: 0 for a title, and 3 for a note."""
-        is_chain = self.graph.sources and not self.blank  # with `wrt`, each line leads to the next
+        """(depth, line) for each line of a document. A title has depth 0, and a note up to 3."""
+        is_chain = self.graph.wrt and not self.blank  # one short chain needs no headings
         for before, step in pairwise([Step("", []), *self.steps]):
             depth = 2 if step.heading and not is_chain else 1
             if step.phase != before.phase:
@@ -59,17 +59,17 @@ class Derivation(Writer):
         return Text(f"d{top}/d{bottom}", PRODUCT)
 
     def answer(self, left: str, sides: list[str], x: Array) -> str:
-        """An equation that a worksheet leaves for the student to complete."""
+        """The whole equation, or on a worksheet only its `left`, followed by a blank."""
         if not self.blank:
             return self.equation(left, sides, x)
-        rows = len(written(x).splitlines())
+        rows = len(format_array(x).splitlines())
         return f"{MATH}{left} {tag('blank', rows, BLANK)}{MATH}{shape_note(x)}"
 
     def gradient(self, node: Node) -> str:
         return self.answer(f"{self.derivative(node).code} =", [], node.grad)
 
     def arithmetic(self, result: Node, operands: Iterable[Node]) -> list[str]:
-        """How `result` comes from `operands`, in numbers alone."""
+        """How `result` comes from `operands`, in numbers alone, such as ["-1 + (-3)"]."""
         return Formula(self, result, dict.fromkeys(operands, Text("x"))).in_numbers(result)
 
     def forward(self) -> list[Step]:
@@ -78,32 +78,31 @@ class Derivation(Writer):
             sides = [] if node in self.graph.rules_in_words else formula.in_numbers(node)
             line = self.answer(f"{name_of(node).code} = {formula.code} =", sides, node.y)
             steps.append(Step("Forward", [line], formula.definitions, node=node))
-            # A student needs the givens to as many digits as the formulas did.
+            # An input is listed with as many digits as the formulas that use it needed.
             digits |= {x: max(formula.digits, digits[x]) for x in node.inputs}
-        givens = [node for node in self.nodes if not node.inputs]
-        lines = [self.equation(f"{name_of(x).code} =", [], x.y, digits[x]) for x in givens]
+        leaves = [node for node in self.nodes if not node.inputs]
+        lines = [self.equation(f"{name_of(x).code} =", [], x.y, digits[x]) for x in leaves]
         return [Step("Forward", lines), *steps]
 
     def backward(self) -> Iterator[Step]:
         root = self.nodes[-1]
         seed = self.equation(f"{self.derivative(root).code} =", [], root.grad)
-        yield Step("Backward", [seed], node=root, grad=(root, captioned("grad", root.grad)))
+        yield Step("Backward", [seed], node=root, grad=(root, box_text("grad", root.grad)))
         headings = {node: self.heading(node) for node in self.graph.shares}
         counts, sums = Counter[Node](), dict[Node, Array]()  # of the shares that have come so far
         for node, i in self.edges:
             x, share = node.inputs[i], read_only(self.graph.shares[node][i])
             line, *notes = self.indexing(node) if node.op is pick else self.rule(node, i, share)
             counts[x] += 1
-            before = sums.get(x)
-            is_complete = counts[x] == self.uses[x]
+            before, is_complete = sums.get(x), counts[x] == self.uses[x]
             sums[x] = x.grad if is_complete else sums.get(x, 0) + share
             if self.uses[x] > 1 and (is_complete or not self.blank):
                 notes.append(self.running_sum(x, before, share, sums[x]))
-            grad = captioned("grad", BLANK if self.blank else sums[x])
+            grad = box_text("grad", BLANK if self.blank else sums[x])
             grad += "" if is_complete else " + ?"
             yield Step("Backward", [line], notes, headings[node], node, i, (x, grad))
         leaves = [x for x in self.nodes if not x.inputs and x.grad is not None]
-        lines = list(map(self.chain if self.graph.sources else self.gradient, leaves))
+        lines = list(map(self.chain if self.graph.wrt else self.gradient, leaves))
         warnings = [printable(text, longest=1000) for text in self.graph.warnings]
         yield Step("Gradients", lines, [] if self.blank else warnings)
 
@@ -119,26 +118,25 @@ class Derivation(Writer):
             yield self.answer(left, [], share)
             yield from [] if self.blank else [self.graph.rules_in_words[node][i]]
             return
-        g, raw = Node(node.grad, traced=True), _apply_rule(node, i, node.grad)
+        g, raw_share = Node(node.grad, traced=True), _apply_rule(node, i, node.grad)
         result = _traced_rule(node, i, g)
-        wide = np.shape(raw)  # the share's shape before any sum over broadcast axes
+        unsummed = np.shape(raw_share)  # the share's shape before a sum over broadcast axes
         if isinstance(result, Value) and result.traced:
             formula = Formula(self, result.node, {g: self.derivative(node)})
             yield self.equation(left, [formula.code, *formula.in_numbers(result.node)], share)
             yield from formula.definitions
-            wide = _shape_before_sums(result.node)
+            unsummed = _shape_before_sums(result.node)
         else:
             yield self.equation(left, [], share)
             does = "runs on plain arrays only" if result is None else "gives a constant"
             yield f"The rule of {printable(node.op.name)} {does}, so there is no formula to show."
-        if wide != share.shape:
-            padded = (None,) * (len(wide) - share.ndim) + share.shape
-            axes = [str(k) for k, size in enumerate(wide) if size != padded[k]]
-            yield (
-                f"{MATH}{name_of(x).code}{MATH} was broadcast from {share.shape} to {wide}, so its "
-                f"gradient is summed over {'axis' if len(axes) == 1 else 'axes'} {', '.join(axes)}."
-            )
-        if np.any(np.isnan(fit_to_input(node, i, raw)) & ~np.isnan(share)):
+        if unsummed != share.shape:
+            padded = (None,) * (len(unsummed) - share.ndim) + share.shape
+            axes = [str(k) for k, size in enumerate(unsummed) if size != padded[k]]
+            over = f"axis {axes[0]}" if len(axes) == 1 else f"axes {', '.join(axes)}"
+            why = f"{MATH}{name_of(x).code}{MATH} was broadcast from {share.shape} to {unsummed}"
+            yield f"{why}, so its gradient is summed over {over}."
+        if np.any(np.isnan(fit_to_input(node, i, raw_share)) & ~np.isnan(share)):
             yield "The rule gives nan for entries that the result leaves out. They count as 0."
 
     def indexing(self, node: Node) -> Iterator[str]:
@@ -162,9 +160,9 @@ class Derivation(Writer):
         return f"{'In all' if total is x.grad else 'So far'}, {self.answer(left, sides, total)}"
 
     def chain(self, source: Node) -> str:
-        """The textbook's dE/dw = dE/dh * dh/dnet * dnet/dw, up to the first fork or array.
+        """The textbook's dE/dw = dE/dh * dh/dnet * dnet/dw, with a factor per labelled Value.
 
-        If the user has labelled some Values on that path, the factors skip over the others.
+        With no labels, each op gives a factor. The chain ends at an array, or a Value used twice.
         """
         users = {node.inputs[i]: (node, i) for node, i in self.edges}
         x, path, slopes = source, [source], []
@@ -174,7 +172,7 @@ class Derivation(Writer):
             slopes.append(_apply_rule(x, i, np.float64(1)))
         inner = range(1, len(slopes))
         labelled = [k for k in inner if not re.fullmatch(r"v\d+", path[k].label)]
-        links = pairwise([0, *(labelled or inner), len(slopes)])
+        links = pairwise([0, *(labelled or inner), len(slopes)])  # (j, k): dpath[k]/dpath[j]
         factors = {Node(np.prod(slopes[j:k])): self.derivative(path[j], path[k]) for j, k in links}
         if x is not self.nodes[-1]:
             factors[Node(x.grad)] = self.derivative(x)
@@ -199,7 +197,7 @@ def _traced_rule(node: Node, i: int, g: Node) -> Array:
     try:
         share = node.op.rules[i](*map(operand, (g, node, *node.inputs)), **node.options)
         return fit_to_input(node, i, read_only(share))
-    except Exception:  # it has just run on arrays, so what it objects to is the Values
+    except Exception:  # it has just run on arrays, so it can only have failed on the Values
         return None
 
 

@@ -1,7 +1,6 @@
 """A picture that Graphviz lays out, and what our pictures and pages have in common."""
 
 import html
-import math
 import re
 from functools import cached_property
 from pathlib import Path
@@ -81,8 +80,9 @@ class Drawing:
     def _repr_png_(self, dpi: float = 96) -> bytes:
         """Jupyter falls back on this in a notebook that is not trusted, where it shows no SVG."""
         width, height = (int(points) / 72 for points in re.findall(r'"(\d+)pt"', self.svg)[:2])
-        most = min(math.sqrt(4e7 / width / height), 30_000 / max(width, height))  # limits in pixels
-        return self._rendered("png", dpi=min(dpi, most))
+        # At most 40 million pixels in all, and 30,000 along a side.
+        dpi = min(dpi, (4e7 / width / height) ** 0.5, 30_000 / max(width, height))
+        return self._rendered("png", dpi=dpi)
 
     def __repr__(self) -> str:
         return '<Drawing: call .save("graph.svg"), or .png or .pdf>'

@@ -26,7 +26,7 @@ _ADVICE = (
     "That is too much to read. Follow one weight with wrt=, explain one example through one "
     "layer, use arrays in place of scalars, or call tg.draw, which folds each Module into one box."
 )
-# The page in an <iframe> is light or dark as that element is, which follows the editor's theme.
+# An <iframe> hands its color scheme to the page inside, so these make it follow the editor's theme.
 _THEMES = """<style>
 [data-jp-theme-light=true] .tg-steps, .vscode-light .tg-steps { color-scheme: light }
 [data-jp-theme-light=false] .tg-steps, .vscode-dark .tg-steps { color-scheme: dark }
@@ -40,8 +40,9 @@ def explain(
 
     With `wrt`, a Value or its name, it keeps only the steps that lead from there to `y`.
 
-    >>> str(explain(Value(3.0, label="x") ** 2)).splitlines()[7].strip()
-    'df/dx = df/df * 2 * x = 1 * 2 * 3 = 6'
+    >>> explain(Value(3.0, label="x") ** 2)  # doctest: +ELLIPSIS
+    Forward...
+        df/dx = df/df * 2 * x = 1 * 2 * 3 = 6...
     """
     if not isinstance(digits, Integral) or not 1 <= digits <= 17:
         raise ValueError(f"explain: digits is {digits!r}. Write a whole number from 1 to 17.")
@@ -62,11 +63,11 @@ def explain(
 class Explanation:
     """Print it for the derivation, or `save` it. In a notebook, it shows the step-through page."""
 
-    def __init__(self, key: Derivation) -> None:
-        self._key = key
+    def __init__(self, derivation: Derivation) -> None:
+        self._answer_key = derivation
 
     def __repr__(self) -> str:
-        return _text(self._key)
+        return _text(self._answer_key)
 
     def save(self, path: FilePath, blank: bool = False) -> None:
         """Write the page (.html), the text (.txt), or a typeset document (.md or .tex).
@@ -75,7 +76,8 @@ class Explanation:
         has a picture, which is saved beside it: sheet-graph.pdf for sheet.tex, or .svg for .md.
         """
         suffix = suffix_of(path, ".html", ".htm", ".txt", ".md", ".tex")
-        sheet = Derivation(self._key.graph, self._key.digits, blank) if blank else self._key
+        key = self._answer_key
+        sheet = Derivation(key.graph, key.digits, blank) if blank else key
         if suffix in (".md", ".tex"):
             figure = _save_picture(sheet, Path(path), is_latex=suffix == ".tex") if blank else ""
             content = latex(sheet, figure) if suffix == ".tex" else markdown(sheet, figure)
@@ -86,7 +88,7 @@ class Explanation:
     def _repr_html_(self) -> str:
         as_text = f"<pre>{html.escape(str(self))}</pre>"
         try:
-            source = html.escape(_page(self._key))
+            source = html.escape(_page(self._answer_key))
         except ModuleNotFoundError as error:
             return f"{as_text}<p>{html.escape(str(error))}</p>"
         # In a frame of its own, the page shares no style, id or key press with another. Where a
@@ -126,7 +128,7 @@ def _text(derivation: Derivation) -> str:
 
 def _page(derivation: Derivation) -> str:
     """One HTML file, with the picture, the steps and `page.js` inside it."""
-    nodes, large = derivation.nodes, derivation.large
+    nodes, large = derivation.nodes, derivation.large_arrays
     places = {node: i for i, node in enumerate(nodes)}
 
     def for_script(step: Step) -> dict[str, Any]:
@@ -165,7 +167,7 @@ def _html(line: str) -> str:
 
 
 def _table(shape: Shape, start: Array, digits: int, most: int) -> str:
-    """What a click puts in place of a large array: whole rows from its `start`, if they fit."""
+    """The table that opens at a click on a large array: its first entries, in whole rows."""
     count = min(len(start), most)
     width = min(shape[-1], count)
     rows = aligned(start[: count - count % width].reshape(-1, width), digits)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..engine import set_aside
 from ..extras import extra
 from ..files import FilePath, write_whole
 from ..nn import Module
@@ -14,7 +15,7 @@ from ..ops.op import Array
 from ..training import History
 from ..training.snapshot import Snapshot, parts_of
 from .drawing import asset, suffix_of
-from .plots import Classes, examples, grid_around, predictions
+from .plots import Classes, checked_data, grid_around, predictions
 
 MOST_FRAMES, MOST_POINTS = 60, 500
 
@@ -29,7 +30,7 @@ def animate(model: Module, x: Any, y: Any) -> "Film":
     """
     if not isinstance(model, Module):
         raise TypeError(f"animate: the model is a {type(model).__name__}. Pass an nn.Module.")
-    x, y = examples(model, x, y, "animate")
+    x, y = checked_data(model, x, y, "animate")
     if x.shape[1:] not in ((), (1,), (2,)):
         raise ValueError(
             f"animate: x has shape {x.shape}, and only one or two features can be drawn. For a "
@@ -50,9 +51,9 @@ class Film:
 
     def __init__(self, model: Module, x: Array, y: Array) -> None:
         spread = np.linspace(0, len(x) - 1, min(len(x), MOST_POINTS)).round().astype(int)
-        shown = np.lexsort(y.T)[spread]  # evenly over the classes
+        shown = np.lexsort(y.T)[spread]  # sorted by class, so that each class gets its share
         self._model, self._x, self._y = model, x[shown], y[shown]
-        self._sides, self._grid = grid_around(x, 100 if x.shape[1:] == (2,) else 300)
+        self._ticks, self._grid = grid_around(x, 100 if x.shape[1:] == (2,) else 300)
         self._epoch, self._losses = 0, (np.nan, np.nan)
         self._state = Snapshot(parts_of(model))
         self._frames, self._spacing = [self._frame()], 0.04
@@ -61,7 +62,7 @@ class Film:
     def __call__(self, history: History) -> None:
         self._epoch += 1
         self._losses = history.loss[-1], history.val_loss[-1] if history.val_loss else np.nan
-        self._state = self._state.retaken()  # in case this epoch proves to be the last
+        self._state = self._state.retaken()  # for the last frame, should the run end here
         # Learning slows down, so the film speeds up: a frame is due when the run has grown by 4%.
         if self._epoch >= self._frames[-1].epoch * (1 + self._spacing):
             self._frames.append(self._frame())
@@ -74,28 +75,29 @@ class Film:
         return Frame(self._epoch, self._losses, finite)
 
     def _all_frames(self) -> list[Frame]:
-        """The frames, ending with the model as the last epoch left it. It may have changed."""
+        """The frames, and one for the last epoch, whose weights are put back just to draw it."""
         now = self._state.retaken()
         try:
-            self._state.restore()
-            return [x for x in self._frames if x.epoch < self._epoch] + [self._frame()]
+            with set_aside(self._model.parameters()):  # keeps their views and `.data` attached
+                self._state.restore()
+                return [x for x in self._frames if x.epoch < self._epoch] + [self._frame()]
         finally:
             now.restore()
 
     def _classes(self, frame: Frame) -> Classes | None:
         """None if the model fits a curve to `y`."""
-        is_curve = len(self._sides) == 1 and frame.outputs.shape[1] == self._y.shape[1]
+        is_curve = len(self._ticks) == 1 and frame.outputs.shape[1] == self._y.shape[1]
         return None if is_curve else Classes(frame.outputs, self._y, "animate")
 
     def _draw_outputs(self, ax: Any, outputs: Array, classes: Classes | None) -> None:
-        if classes and len(self._sides) == 2:
-            classes.draw_points(ax, self._sides, self._x)
-            classes.draw_regions(ax, self._sides, outputs)
+        if classes and len(self._ticks) == 2:
+            classes.draw_points(ax, self._ticks, self._x)
+            classes.draw_regions(ax, self._ticks, outputs)
             return
         ax.plot(self._x, classes.labels if classes else self._y, "oC0", markeredgecolor="white")
         ax.margins(y=0.2)
-        ax.set(xlim=self._sides[0, [0, -1]], ylim=ax.get_ylim(), xlabel="$x$", ylabel="$y$")
-        ax.plot(self._sides[0], outputs.argmax(axis=1) if classes else outputs, "C3", lw=2.5)
+        ax.set(xlim=self._ticks[0, [0, -1]], ylim=ax.get_ylim(), xlabel="$x$", ylabel="$y$")
+        ax.plot(self._ticks[0], outputs.argmax(axis=1) if classes else outputs, "C3", lw=2.5)
 
     def _pictures(self) -> Iterator[Any]:
         """A Pillow image of each frame."""

@@ -1,11 +1,10 @@
 """How numbers, names and formulas are written down.
 
-`w = 3` is stored much as HTML would have it, <name>w</name> = <numbers>3</numbers>, so that text,
-page and LaTeX can each show it their own way. But the tags are made of control characters. A label
-has none of those (see `printable`), so it can never be taken for markup.
+`w = 3` is stored with tags, like <name>w</name> = <numbers>3</numbers>, so that the text, the page
+and LaTeX can each show it their own way. The real tags are made of control characters, which
+`printable` keeps out of labels. So a user's label can never be mistaken for a tag.
 """
 
-import math
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,13 +15,15 @@ from typing import Any
 import numpy as np
 
 from ..check.names import printable
-from ..compiler.notation import ATOM, COMPARISON, POWER, Text, numpy_name, spell
+from ..compiler.notation import ATOM, COMPARISON, POWER, PRODUCT, Text, numpy_name, spell
 from ..engine import Node, ancestors
+from ..ops.elementwise import multiply
 from ..ops.op import Array, Op, Shape
 from ..ops.shape import copied
 from ..ops.undefined import nan_check
 
-MATH, END_OF_POWER = "\x01", "\x04"  # MATH stands on both sides of an equation, as $ does in TeX
+MATH = "\x01"  # stands on both sides of an equation, as $ does in TeX
+END_OF_POWER, ENTRYWISE = "\x04", " \x05* "  # TeX needs a } after x**2, and ⊙ between two arrays
 TAG = re.compile(r"\x02(\w+) (\d+) ([^\x03]*)\x03")  # its groups are the arguments of `tag`
 BLANK = "________"  # room for a student's answer
 LONGEST_PART = 60  # characters; a longer part of a formula gets a name and a line of its own
@@ -31,23 +32,24 @@ CONSTANT_DIGITS = 6  # a constant keeps more digits than a result, since the use
 
 
 def tag(kind: str, detail: int, text: str) -> str:
-    """`text` as a "name" or as "numbers", with their ndim for `detail`; as a "blank", with its
-    height in rows; or as the "summary" of a large array, with its place in `Writer.large`.
+    """Mark `text` as a "name", "numbers", a "blank" or the "summary" of a large array.
+
+    `detail` is the ndim of numbers, a blank's rows, or a summary's index in `large_arrays`.
     """
     return f"\x02{kind} {detail} {text}\x03"
 
 
 def untagged(line: str) -> str:
-    return re.sub(r"\x02\w+ \d+ |[\x01\x03\x04]", "", line)
+    return re.sub(r"\x02\w+ \d+ |[\x01\x03-\x05]", "", line)
 
 
 def name_of(node: Node) -> Text:
     is_word = re.fullmatch(r"(?!\d)[\w.']+", node.label)  # `x*w` and `0.weight` need brackets
-    return Text(tag("name", node.y.ndim, node.label), ATOM if is_word else COMPARISON)
+    return Text(tag("name", 0, node.label), ATOM if is_word else COMPARISON)
 
 
-def number(x: Array, digits: int = 4) -> str:
-    """`x` to some significant `digits`, or to one more if that is exact: 1000.3, and not 1000."""
+def format_number(x: Array, digits: int = 4) -> str:
+    """`x` to `digits` significant digits, or one more if that is exact: 1000.3, and not 1000."""
     x = np.asarray(x).item()
     if not isinstance(x, float):
         return str(x)
@@ -59,36 +61,36 @@ def number(x: Array, digits: int = 4) -> str:
 
 def is_large(x: Array) -> bool:
     """Whether `x` has over 10 rows, 10 columns or 64 entries: too many to write out."""
-    *rows, columns = np.shape(x) or (1,)
-    return np.size(x) > 0 and (math.prod(rows) > 10 or columns > 10 or np.size(x) > 64)
+    size, columns = np.size(x), (np.shape(x) or (1,))[-1]
+    return size > 0 and (size // columns > 10 or columns > 10 or size > 64)
 
 
-def written(x: Array, digits: int = 4) -> str:
-    """A small array in rows and columns. A large one by its range, as its start may be all 0s."""
+def format_array(x: Array, digits: int = 4) -> str:
+    """A number, a small array in rows and columns, or the range of a large array."""
     if not np.ndim(x) or not x.size:
-        return number(x, digits) if np.size(x) else "[]"
+        return format_number(x, digits) if np.size(x) else "[]"
     if not is_large(x):
-        nested = str(aligned(x, digits).tolist()).replace("'", "")  # now break it after each row
+        nested = str(aligned(x, digits).tolist()).replace("'", "")  # "[[1, 2], [3, 4]]"
         return re.sub(r"(\]+), ", lambda end: f"{end[1]},\n" + " " * (x.ndim - len(end[1])), nested)
-    low, high = (number(f.reduce(x, axis=None), digits) for f in (np.fmin, np.fmax))
+    low, high = (format_number(f.reduce(x, axis=None), digits) for f in (np.fmin, np.fmax))
     if 0 < (nans := np.count_nonzero(x != x)) < x.size:
         return f"[{x.size:,} numbers from {low} to {high}, {nans:,} of them nan]"
     return f"[{x.size:,} numbers" + (f", all {low}]" if low == high else f" from {low} to {high}]")
 
 
-def captioned(caption: str, x: Array | str | None) -> str:
+def box_text(caption: str, x: Array | str | None) -> str:
     """The "data" or "grad" in a box of a picture. An array gets one digit less, to save room."""
-    text = x if x is None or isinstance(x, str) else written(x, 3 if np.ndim(x) else 4)
+    text = x if x is None or isinstance(x, str) else format_array(x, 3 if np.ndim(x) else 4)
     return f"{caption} {text}".replace("\n", "\n     ") if text else ""
 
 
 def aligned(x: Array, digits: int) -> Array:
     """An array of strings like `x`, in which those of each column are equally long."""
-    cells = np.array([number(n, digits) for n in x.flat]).reshape(-1, x.shape[-1])
+    cells = np.array([format_number(n, digits) for n in x.flat]).reshape(-1, x.shape[-1])
     return np.char.rjust(cells, np.char.str_len(cells).max(axis=0)).reshape(x.shape)
 
 
-def spelled(node: Node, operand: Callable[[Node], Text]) -> Text:
+def format_op(node: Node, operand: Callable[[Node], Text]) -> Text:
     """The op of `node` as Python, with each of its inputs written by `operand`."""
 
     def name(x: Any) -> Text:
@@ -100,8 +102,11 @@ def spelled(node: Node, operand: Callable[[Node], Text]) -> Text:
     op = node.op
     if op in (copied, nan_check) and not node.label:  # they change no number, and only clutter
         return operand(node.inputs[0])
+    if op is multiply and all(x.y.ndim for x in node.inputs):
+        a, b = map(operand, node.inputs)
+        return Text(a.at_least(PRODUCT) + ENTRYWISE + b.at_least(PRODUCT + 1), PRODUCT)
     if numpy_name(op) and op.name != op.forward.__name__:
-        op = Op(op.name, partial(op.forward), None)  # go by the name that its author chose
+        op = Op(op.name, partial(op.forward), None)  # Op("mine", np.exp) prints as mine(x)
     floats = {key: x for key, x in node.options.items() if isinstance(x, (float, np.generic))}
     options = node.options | {key: Node(np.asarray(x)[()]) for key, x in floats.items()}
     text = spell(op, node.inputs, options, name)
@@ -113,19 +118,19 @@ class Writer:
 
     def __init__(self, nodes: list[Node], digits: int) -> None:
         self.nodes, self.digits, self.labels = nodes, digits, {node.label for node in nodes}
-        self.large: dict[Any, tuple[Shape, Array]] = {}
+        self.large_arrays: dict[Any, tuple[Shape, Array]] = {}
 
     def numbers(self, x: Array, digits: int = 0) -> Text:
-        text = written(x, max(digits, self.digits))
+        text = format_array(x, max(digits, self.digits))
         if not is_large(x):
             return Text(tag("numbers", np.ndim(x), text), COMPARISON if text[0] == "-" else ATOM)
         start = x.flat[:10_000]
         key = x.shape, hash(start.tobytes())
-        self.large[key] = x.shape, start
-        return Text(tag("summary", list(self.large).index(key), text))
+        self.large_arrays[key] = x.shape, start
+        return Text(tag("summary", list(self.large_arrays).index(key), text))
 
     def equation(self, left: str, sides: list[str], x: Array, digits: int = 0) -> str:
-        """`left`, which ends in = or +=, then `sides` and the numbers `x`, with none said twice."""
+        """From "f =", ["a * b", "2 * 3"] and 6, make "f = a * b = 2 * 3 = 6". Repeats are cut."""
         distinct = {untagged(side): side for side in [*sides, self.numbers(x, digits).code]}
         return f"{MATH}{left} {' = '.join(distinct.values())}{MATH}{shape_note(x)}"
 
@@ -135,7 +140,7 @@ def shape_note(x: Array) -> str:
 
 
 class Formula:
-    """How `result` is computed from the Nodes that have a label, or one of the `symbols`."""
+    """An expression for `result`, such as `g * (1 - y**2)`. It stops at labels and `symbols`."""
 
     def __init__(self, writer: Writer, result: Node, symbols: dict[Node, Text]) -> None:
         self.writer, self.symbols = writer, symbols
@@ -145,7 +150,7 @@ class Formula:
         for node in ancestors(result, keep=lambda x: x.inputs and not x.label):
             if node.inputs:
                 self.inlined.add(node)
-                text = symbols[node] = spelled(node, self.symbol)
+                text = symbols[node] = format_op(node, self.symbol)
                 if node is not result and len(untagged(text.code)) > LONGEST_PART:
                     symbols[node] = self.define([text.code, *self.in_numbers(node)], node.y)
                     self.inlined.remove(node)
@@ -154,7 +159,7 @@ class Formula:
     def symbol(self, x: Node) -> Text:
         if x in self.symbols or x.label:
             return self.symbols.get(x) or name_of(x)
-        if x.y.size > 6 or "\n" in written(x.y):
+        if x.y.size > 6 or "\n" in format_array(x.y):
             return self.define([], x.y)
         return self.writer.numbers(x.y, CONSTANT_DIGITS)
 
@@ -162,12 +167,12 @@ class Formula:
         label = f"t{len(self.definitions) + 1}"
         while label in self.writer.labels:
             label += "_"
-        name = tag("name", np.ndim(x), label)
+        name = tag("name", 0, label)
         self.definitions.append(f"where {self.writer.equation(f'{name} =', sides, x)}")
         return Text(name)
 
     def in_numbers(self, node: Node) -> list[str]:
-        """The expression for `node` with numbers for symbols; nothing, if they are too many.
+        """The expression for `node` with its numbers put in: ["2 * 3"], or [] if too many.
 
         To four digits, 1000.25 - 1000 would read `1000 - 1000 = 0.25`. So we do the sum as a reader
         would, on the rounded numbers, and add digits until it gives the result.
@@ -183,17 +188,13 @@ class Formula:
 
         def numbers(x: Node) -> Text:
             if x in self.inlined:
-                return spelled(x, numbers)
+                return format_op(x, numbers)
             return self.writer.numbers(x.y, digits_of(x, self.digits))
 
         ops = ancestors(node, keep=self.inlined.__contains__)
         arrays = [x.y for op in ops for x in op.inputs if x.y.ndim and x not in self.inlined]
-        size = sum(map(np.size, arrays))
-        if (
-            node not in self.inlined
-            or size > MOST_OPERANDS
-            or any(map(is_large, [node.y, *arrays]))
-        ):
+        too_many = sum(map(np.size, arrays)) > MOST_OPERANDS
+        if node not in self.inlined or too_many or any(map(is_large, [node.y, *arrays])):
             return []
         for digits in range(self.digits, 18):
             with suppress(Exception):  # rounded inputs may not suit the op: a matrix turns singular
@@ -208,13 +209,13 @@ def _rounded(x: Array, digits: int) -> Array:
     """The numbers that a reader sees in place of `x`."""
     if x.dtype.kind != "f":
         return x
-    return np.array([float(number(n, digits)) for n in x.flat], x.dtype).reshape(x.shape)[()]
+    return np.array([float(format_number(n, digits)) for n in x.flat], x.dtype).reshape(x.shape)[()]
 
 
 def _rounds_to(result: float, x: float, digits: int) -> bool:
     """Whether `result` is within 1 in the last digit of `x`, as `x` is written."""
-    if not math.isfinite(x) or not x:
-        return bool(x or not result)
-    shown = Decimal(number(float(x), digits))
+    if not np.isfinite(x) or not x:
+        return bool(x != 0 or result == 0)  # only 0 rounds to 0; anything passes for nan and inf
+    shown = Decimal(format_number(float(x), digits))
     place = min(int(shown.as_tuple().exponent), shown.adjusted() + 1 - digits)
     return abs(float(result) - float(shown)) <= 0.95 * 10.0**place

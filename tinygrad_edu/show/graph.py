@@ -26,7 +26,7 @@ LAYER_RULES = {
 
 
 class Graph:
-    """`nodes` are the copies, in forward order. Errors name the caller `who`, and give `advice`."""
+    """`order` has the user's Nodes, and `nodes` our copies. `who` and `advice` are for errors."""
 
     def __init__(self, root: Any, who: str, advice: str, wrt: Any = None) -> None:
         if not isinstance(root, Value):
@@ -41,21 +41,21 @@ class Graph:
         if len(self.order) > MOST_VALUES:
             raise ValueError(f"{who}: the graph has more than {MOST_VALUES:,} Values. {advice}")
         names = names_of(root)
-        self.sources = _nodes_of(wrt, names) if wrt is not None else []
-        if self.sources:
-            self.order = descendants(self.sources, self.order)
-        self.copies: dict[Node, Node] = {}  # of each of the user's Nodes that has a name
-        self.edges: dict[tuple[Node, int], tuple[Node, int]] = {}  # (op, input) -> its copy
-        self.shares: dict[Node, dict[int, Array]] = {}  # what each input got of a Node's gradient
+        self.wrt = _nodes_of(wrt, names) if wrt is not None else []
+        if self.wrt:
+            self.order = descendants(self.wrt, self.order)
+        self.copies: dict[Node, Node] = {}  # from each of the user's named Nodes to its copy
+        self.edges: dict[tuple[Node, int], tuple[Node, int]] = {}  # the same for (Node, input)
+        self.shares: dict[Node, dict[int, Array]] = {}  # [copy][i] is what its input i was sent
         self.rules_in_words: dict[Node, list[str]] = {}
         self.warnings: list[str] = []
 
         by_name: dict[str, Node] = {}  # a constant that is used twice has two Nodes, and one copy
-        # With `wrt`, the ops that do not depend on it lose their inputs, and so become givens.
-        with_inputs = set(self.order) - set(self.sources) if self.sources else names
+        # With `wrt`, an op that does not depend on it is shown as a number, with no inputs.
+        with_inputs = set(self.order) - set(self.wrt) if self.wrt else names
         for node, name in names.items():
             if name not in by_name:
-                # Traced, so that a rule that runs on it leaves a formula behind.
+                # Ops on a traced Node are always recorded: that is how a rule becomes a formula.
                 copy = by_name[name] = Node(node.y, needs_grad=node.needs_grad, traced=True)
                 copy.label, copy.time = name, node.time
                 if node.inputs and node in with_inputs:
@@ -65,9 +65,9 @@ class Graph:
 
     def _connect(self, copy: Node, node: Node) -> None:
         """Give `copy` the op and the inputs of `node`, or of the whole layer that made it."""
-        layer, made = inside(node)
+        layer, inner_nodes = inside(node)
         copy.op, copy.options, copy.notes = node.op, node.options, node.notes
-        for step in (*made, node):
+        for step in (*inner_nodes, node):
             for i, x in enumerate(step.inputs):
                 if x in self.copies or not layer:
                     self.edges[step, i] = copy, len(copy.inputs)
@@ -76,7 +76,7 @@ class Graph:
             copy.op, copy.options = Op(type(layer).__name__, layer, None), {}
             kind = next(kind for kind in LAYER_RULES if isinstance(layer, kind))
             self.rules_in_words[copy] = LAYER_RULES[kind]
-            # A constant image enters the graph with its batch axis already moved to the end.
+            # The layer moved a constant image's batch axis to the end, unrecorded. Move it back.
             image = copy.inputs[0]
             if not image.needs_grad and image.time > node.notes[0][1]:
                 image.y = np.moveaxis(image.y, 3, 0)[0 if node.y.ndim == 3 else ...]
@@ -93,7 +93,7 @@ class Graph:
                 self.shares.setdefault(copy, {})[i] = kept
             return share
 
-        leaves = self.sources or [node for node in self.order if not node.inputs]
+        leaves = self.wrt or [node for node in self.order if not node.inputs]
         keep = self.copies.__contains__
         grads = gradients(self.order, seed, leaves, keep, send, warn=self.warnings.append)
         for node, g in grads.items():

@@ -11,10 +11,11 @@ from ..conversion import as_floats
 from ..engine import no_grad
 from ..ops.op import Array, numbers_of
 from .drawing import BLUE, FILLS, GREY, RED, Drawing, colored, new_graph, table
-from .formulas import number
+from .formulas import format_number
 
 MOST_UNITS, MOST_LAYERS = 10, 30  # the rest of a wider layer is left out, and counted
 POSITIVE, NEGATIVE = "#e0603f", "#3d8bdb"
+UNIT_STYLE = {"shape": "circle", "fixedsize": "shape", "fontsize": 11}
 WEIGHT_STYLE = {"shape": "box", "style": "rounded,filled", "margin": "0.03,0.01", "fontsize": 10}
 
 
@@ -46,13 +47,13 @@ def network(model: nn.Module, x: Any, y: Any, blank: bool) -> Drawing:
         title = table(colored(f"{name} ({count})", GREY))
         graph.add_node(f"title{k}", label=title, pos=_pos(k, top), shape="plain", style="")
         for j in range(min(size, MOST_UNITS)):
-            rows = [colored(f"a = {number(activations[k][j], 3)}", BLUE)] if activations else []
+            a = f"a = {format_number(activations[k][j], 3)}" if activations else ""
+            delta = ""
             if deltas and k:
-                delta = "______" if blank else number(deltas[k - 1][j], 3)
-                rows.append(colored(f"Δ = {delta}", RED))
-            label, width = (table(*rows, align="center"), 1.2) if rows else (str(j), 0.6)
-            style = {"shape": "circle", "fixedsize": "shape", "width": width, "fontsize": 11}
-            style |= {"fillcolor": FILLS["op" if k else "leaf"], "class": f"unit{k}_{j}"}
+                delta = "Δ = ______" if blank else f"Δ = {format_number(deltas[k - 1][j], 3)}"
+            label = table(colored(a, BLUE), colored(delta, RED), align="center") if a else str(j)
+            style = UNIT_STYLE | {"width": 1.2 if a else 0.6, "class": f"unit{k}_{j}"}
+            style["fillcolor"] = FILLS["op" if k else "leaf"]
             graph.add_node(f"{k}_{j}", label=label, pos=_pos(k, _height(j, size)), **style)
     weights = [_weights(layer) for layer in layers]
     largest = max(np.abs(w[np.isfinite(w)]).max(initial=0) for w in weights) or 1
@@ -66,7 +67,7 @@ def _connect(graph: Any, k: int, weights: Array, inputs: int, largest: float) ->
     if weights.shape[1] > inputs:
         style = {"shape": "square", "width": 0.3, "margin": 0, "fillcolor": FILLS["constant"]}
         graph.add_node(f"{k}_{inputs}", label="1", pos=_pos(k, _height(inputs, inputs)), **style)
-    # A weight is written near the side from which at most three lines fan out, so none overlap.
+    # Write each weight near the layer whose units have at most three lines, so that none overlap.
     along = 0.25 if len(weights) <= 3 else 0.75
     for (j, i), weight in np.ndenumerate(weights):
         color = POSITIVE if weight > 0 else NEGATIVE if weight < 0 else GREY
@@ -76,7 +77,7 @@ def _connect(graph: Any, k: int, weights: Array, inputs: int, largest: float) ->
         if weights.size <= 12:  # more numbers would crowd the lines
             height = (1 - along) * _height(i, inputs) + along * _height(j, len(weights))
             place = _pos(k + along, height)
-            label = number(weight, 2)
+            label = format_number(weight, 2)
             graph.add_node(f"w{k}_{j}_{i}", label=label, pos=place, color=color, **WEIGHT_STYLE)
 
 
@@ -107,6 +108,6 @@ def _name(activation: Any) -> str:
 
 
 def _weights(layer: nn.Linear) -> Array:
-    """Those that are drawn, (out, in), with the bias as a last column."""
+    """The weights that are drawn, (out, in), with the bias as a last column."""
     weight = layer.weight.node.y[:MOST_UNITS, :MOST_UNITS]
     return weight if layer.bias is None else np.c_[weight, layer.bias.node.y[:MOST_UNITS]]

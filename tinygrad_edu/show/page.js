@@ -30,7 +30,7 @@ function zoom(current) {
   document.body.style.setProperty("--least", `${(height * rem) / 15}px`);
   const fitting = (box) =>
     0.96 * Math.min(picture.clientWidth / box.width, picture.clientHeight / box.height);
-  const [least, usual, most] = [rem / 24, rem / 17, rem / 9];
+  const [least, usual, most] = [rem / 24, rem / 17, rem / 9]; // scales, in pixels per point
   const whole = Math.min(fitting({ width, height }), most);
   const scale = whole >= least ? whole : Math.min(usual, fitting(current.getBBox()));
   svg.style.cssText = `width: ${width * scale}px; height: ${height * scale}px`;

@@ -3,7 +3,6 @@
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from dataclasses import dataclass
-from functools import cache
 from numbers import Integral
 from typing import Any
 
@@ -13,11 +12,12 @@ from .. import nn
 from ..check.names import printable
 from ..engine import NOT_KEPT, Node, Value, checked_seed
 from .drawing import BLUE, FAINT, FILLS, GREY, RED, Drawing, colored, escaped, new_graph, table
-from .formulas import BLANK, Formula, Writer, captioned, untagged
+from .formulas import BLANK, Formula, Writer, box_text, untagged
 from .graph import Graph
 from .network import network
 
-Call = tuple[int, str]  # of a Module: when it began on the engine's clock, and its class's name
+Call = tuple[int, str]  # one call of a Module: its start on the engine's clock, and its class name
+Calls = dict[Node, tuple[Call, ...]]  # the calls during which each op ran, outermost first
 MOST_BOXES, MOST_ARROWS = 500, 1000
 _ADVICE = "Draw a part, such as one example or a few time steps, or use arrays in place of scalars."
 
@@ -30,12 +30,11 @@ def draw(
     fold: int | None = None,
     grads: str = "computed",
 ) -> Drawing:
-    """A picture of the graph below a Value, with data and gradients, or of a network's units.
+    """Draw a Value's graph with its data and gradients, or the units of an MLP or a Sequential.
 
-    `grads` are "computed" afresh, the "current" `.grad` as it stands, or "blank" for a worksheet.
-    A big graph is folded into one box for each Module; `fold` says how many levels of them, from
-    the innermost. Given one example `x` (in,), an MLP or a Sequential shows each unit's activation,
-    and given its target `y` (out,), each delta. Nothing is changed.
+    For a graph, `grads` is "computed" (afresh), "current" (`.grad` as it stands) or "blank". In a
+    big graph each Module is folded into one box; `fold=1` folds only the innermost, and `fold=0`
+    none. For a network, an example `x` (in,) adds activations, and its target `y` (out,) deltas.
 
     >>> "grad 6" in draw(Value(3.0, label="x") ** 2).svg
     True
@@ -69,7 +68,7 @@ def draw(
             f"draw: the picture would have more than {MOST_BOXES} boxes or {MOST_ARROWS:,} arrows. "
             f"{advice}. {_ADVICE}"
         )
-    return picture(boxes, {x: captioned("grad", x.grad) for x in graph.nodes}, "tg.draw")
+    return picture(boxes, {x: box_text("grad", x.grad) for x in graph.nodes}, "tg.draw")
 
 
 @dataclass(eq=False)
@@ -80,18 +79,17 @@ class Box:
 
 
 def folded(nodes: list[Node], fold: int | None = None) -> list[Box]:
-    """With the `fold` innermost levels of Modules folded. By default, as many as it takes."""
+    """The boxes for `nodes`. `fold` is how many levels of Modules to fold, from the innermost."""
     calls = _calls_around([node for node in nodes if node.inputs])
     levels: Counter[Call] = Counter()  # 1 for a Module that calls no other
     for around in set(calls.values()):
         for level, call in enumerate(reversed(around), start=1):
             levels[call] = max(levels[call], level)
 
-    @cache
     def boxes(fold: int) -> list[Box]:
         return _boxes(nodes, calls, {call for call in levels if levels[call] <= fold})
 
-    if fold is None:  # Fold down to 40 boxes. But 150 tell more than 5, if that is the choice.
+    if fold is None:  # Fold until 40 boxes remain, but prefer up to 150 boxes to 5 or fewer.
         folds = range(max(levels.values(), default=0))
         fold = bisect_left(folds, True, key=lambda fold: len(boxes(fold)) <= 40)
         if fold and len(boxes(fold)) <= 5 and len(boxes(fold - 1)) <= 150:
@@ -99,23 +97,23 @@ def folded(nodes: list[Node], fold: int | None = None) -> list[Box]:
     return boxes(fold)
 
 
-def _calls_around(ops: list[Node]) -> dict[Node, tuple[Call, ...]]:
-    """For each op, the Module calls during which it ran, outermost first."""
+def _calls_around(ops: list[Node]) -> Calls:
+    """A call covers the ops from its start to the last one that it returned."""
     times = [op.time for op in ops]
     ends = {(start, type(m).__name__): i for i, op in enumerate(ops) for m, start in op.notes}
-    calls: dict[Node, tuple[Call, ...]] = dict.fromkeys(ops, ())
+    calls: Calls = dict.fromkeys(ops, ())
     for call, end in sorted(ends.items()):
         for op in ops[bisect_left(times, call[0]) : end + 1]:
             calls[op] += (call,)
     return calls
 
 
-def _boxes(nodes: list[Node], calls: dict[Node, tuple[Call, ...]], closed: set[Call]) -> list[Box]:
-    """One box for each of the outermost `closed` calls, and one for each Node outside them."""
+def _boxes(nodes: list[Node], calls: Calls, to_fold: set[Call]) -> list[Box]:
+    """One box for each outermost call among `to_fold`, and one for each Node outside those."""
     boxes: dict[object, Box] = {}
     users: dict[Node, dict[Box, None]] = defaultdict(dict)  # as an ordered set
     for op, around in calls.items():
-        call = next((call for call in around if call in closed), None)
+        call = next((call for call in around if call in to_fold), None)
         empty = Box([], around[: around.index(call)], call[1]) if call else Box([], around)
         box = boxes.setdefault(call or op, empty)
         box.nodes.append(op)
@@ -125,7 +123,7 @@ def _boxes(nodes: list[Node], calls: dict[Node, tuple[Call, ...]], closed: set[C
     # A graph cannot tell a Module's input from its parameters. Among the operands of its first op,
     # we guess that the input is a computed Value, or else a constant, or else the first leaf.
     operands = ([x for x in box.nodes[0].inputs if x.label] for box in boxes.values())
-    inputs = {min(some, key=lambda x: (not x.inputs, x.needs_grad)) for some in operands}
+    inputs = {min(xs, key=lambda x: (not x.inputs, x.needs_grad)) for xs in operands}
     leaves: dict[object, Box] = {}
     for leaf in (node for node in nodes if not node.inputs):
         used_by = list(users[leaf])
@@ -140,7 +138,7 @@ def _boxes(nodes: list[Node], calls: dict[Node, tuple[Call, ...]], closed: set[C
 
 
 def picture(boxes: list[Box], grads: dict[Node, str], who: str, blank: bool = False) -> Drawing:
-    """`grads` holds text such as "grad 6". With `blank`, the results of ops are left out.
+    """Draw `boxes`. `grads` holds text such as "grad 6", and `blank` hides the ops' results.
 
     In the SVG, box i has the class `n{i}`, and the arrow to its input k the class `e{i}_{k}`.
     """
@@ -215,7 +213,7 @@ def _label(box: Box, outputs: list[Node], grads: dict[Node, str], blank: bool) -
     elif last.inputs:
         title += escaped(f" = {_formula(last)}")
     rows = [title, colored(", ".join(notes), FAINT)]
-    data = captioned("data", BLANK if blank and last.inputs else last.y)
+    data = box_text("data", BLANK if blank and last.inputs else last.y)
     for text, color in (data, BLUE), (grads.get(last, ""), RED):
         # The columns of a matrix must line up. At 12.5 points, Graphviz measures Courier exactly.
         font = 'face="Courier" point-size="12.5"' if "\n" in text else 'face="Helvetica"'

@@ -48,8 +48,8 @@ def plot_gradients(model: nn.Module, ax: Axes | None = None, label: str | None =
         if not 0 < size < np.inf:  # a log scale has no place for these, yet they matter most
             place = (i, 0.02 if size == 0 else 0.95)
             ax.annotate(f"{size:g}", place, xycoords=("data", "axes fraction"), c=line.get_color())
-    if all(np.size(other.get_xdata()) <= len(sizes) for other in ax.lines):  # no model is deeper
-        ticks = range(0, len(sizes), len(sizes) // 20 + 1)  # at most 20
+    if len(sizes) >= max(np.size(x.get_xdata()) for x in ax.lines):  # the deepest names the ticks
+        ticks = range(0, len(sizes), (len(sizes) - 1) // 20 + 1)  # at most 20
         ax.set_xticks(ticks, [*layers][:: ticks.step], rotation=45, ha="right", parse_math=False)
         ax.set_xlim(-0.5, len(sizes) - 0.5)
     if label is not None:
@@ -66,23 +66,23 @@ def plot_boundary(model: Callable[[Any], Any], x: Any, y: Any, ax: Axes | None =
     layer computes, and a dashed line where its net input is 0.
     """
     who = "plot_boundary"
-    x, y = examples(model, x, y, who)
+    x, y = checked_data(model, x, y, who)
     if x.shape[1:] != (2,):
         raise ValueError(f"{who}: x has shape {x.shape}. Pass n points in the plane, (n, 2).")
-    sides, grid = grid_around(x, GRID)
+    ticks, grid = grid_around(x, GRID)
     outputs = predictions(model, np.concatenate([x, grid]), who)
     if np.isnan(outputs).any():
         raise ValueError(f"{who}: the model returns NaN in this part of the plane.")
     classes = Classes(outputs, y, who)
     ax = axes(ax, who)
-    classes.draw_regions(ax, sides, outputs[len(x) :])
-    classes.draw_points(ax, sides, x)
+    classes.draw_regions(ax, ticks, outputs[len(x) :])
+    classes.draw_points(ax, ticks, x)
     if isinstance(model, nn.MLP) and len(model.layers) > 1:
-        _hidden_units(ax, model, sides, grid)
+        _hidden_units(ax, model, ticks, grid)
     return ax
 
 
-def examples(model: Any, x: Any, y: Any, who: str) -> tuple[Array, Array]:
+def checked_data(model: Any, x: Any, y: Any, who: str) -> tuple[Array, Array]:
     """`x` with its columns in the model's order, and `y` as a matrix."""
     if columns_of(x) is not None:
         x = in_column_order(x, getattr(model, "input_columns", None), who)
@@ -98,14 +98,14 @@ def examples(model: Any, x: Any, y: Any, who: str) -> tuple[Array, Array]:
 
 
 def grid_around(x: Array, count: int) -> tuple[Array, Array]:
-    """The sides of a grid, (features, count), and all its points, each like a row of `x`."""
+    """`count` ticks along each feature of `x`, and the grid of points where the ticks cross."""
     margin = 0.15 * np.where(np.ptp(x, axis=0) > 0, np.ptp(x, axis=0), 1)
-    sides = np.linspace(x.min(axis=0) - margin, x.max(axis=0) + margin, count).reshape(count, -1).T
-    return sides, np.stack(np.meshgrid(*sides), axis=-1).reshape(-1, *x.shape[1:])
+    ticks = np.linspace(x.min(axis=0) - margin, x.max(axis=0) + margin, count).reshape(count, -1).T
+    return ticks, np.stack(np.meshgrid(*ticks), axis=-1).reshape(-1, *x.shape[1:])
 
 
 def predictions(model: Callable[[Any], Any], points: Array, who: str) -> Array:
-    """A row for each point. In eval mode, or Dropout would blur them and BatchNorm change."""
+    """The outputs (n, outputs) in eval mode, so that Dropout is off and BatchNorm is unchanged."""
     modules = model.modules() if isinstance(model, nn.Module) else []
     training = [module for module in modules if module.training]
     try:
@@ -125,7 +125,7 @@ def predictions(model: Callable[[Any], Any], points: Array, who: str) -> Array:
 
 
 class Classes:
-    """How to read a model's outputs as the classes in `y`. `outputs` begins with those for `y`."""
+    """Reads a model's outputs as classes. The first len(y) `outputs` are those for the data."""
 
     def __init__(self, outputs: Array, y: Array, who: str) -> None:
         count = outputs.shape[1]
@@ -137,9 +137,9 @@ class Classes:
                     f"different values in shape {y.shape}. Pass one of two labels for each point, "
                     "or give the model an output per class."
                 )
-            self.labels, self.threshold, seen = y[:, 0], self.names.mean(), outputs[: len(y)]
+            self.labels, self.threshold, at_x = y[:, 0], self.names.mean(), outputs[: len(y)]
             # For the labels 0 and 1, we read the output as a logit if that fits them better.
-            is_logit = np.linalg.norm(nn.sigmoid(seen) - y) < np.linalg.norm(seen - y)
+            is_logit = np.linalg.norm(nn.sigmoid(at_x) - y) < np.linalg.norm(at_x - y)
             if self.names.tolist() == [0, 1] and outputs.min() < 0 and is_logit:
                 self.threshold = 0
         else:
@@ -153,32 +153,32 @@ class Classes:
         palette = extra("matplotlib", who).colormaps["tab10" if count <= 10 else "tab20"]
         self.colors = [palette(k % palette.N) for k in range(len(self.names))]
 
-    def draw_regions(self, ax: Axes, sides: Array, outputs: Array) -> None:
+    def draw_regions(self, ax: Axes, ticks: Array, outputs: Array) -> None:
         """Tint the grid by the class that wins in `outputs`, with a line between classes."""
         if outputs.shape[1] == 1:
             outputs = np.hstack([np.full_like(outputs, self.threshold), outputs])
-        scores = outputs.reshape(sides.shape[1], sides.shape[1], -1)
+        scores = outputs.reshape(ticks.shape[1], ticks.shape[1], -1)
         for k, color in enumerate(self.colors):
-            lead = scores[..., k] - np.delete(scores, k, axis=-1).max(axis=-1)
+            lead = scores[..., k] - np.delete(scores, k, axis=-1).max(axis=-1)  # over the next best
             if (lead > 0).any():
-                ax.contourf(*sides, lead, [0, np.inf], colors=[color], alpha=0.22)
-            _zero_line(ax, sides, lead, colors="black", linewidths=1.5)
+                ax.contourf(*ticks, lead, [0, np.inf], colors=[color], alpha=0.22)
+            _zero_line(ax, ticks, lead, colors="black", linewidths=1.5)
 
-    def draw_points(self, ax: Axes, sides: Array, x: Array) -> None:
+    def draw_points(self, ax: Axes, ticks: Array, x: Array) -> None:
         for name, color in zip(self.names, self.colors):
             points = x[self.labels == name].T
             ax.scatter(*points, color=color, edgecolors="white", zorder=3, label=f"{name:g}")
-        ax.set(xlim=sides[0, [0, -1]], ylim=sides[1, [0, -1]], xlabel="$x_0$", ylabel="$x_1$")
+        ax.set(xlim=ticks[0, [0, -1]], ylim=ticks[1, [0, -1]], xlabel="$x_0$", ylabel="$x_1$")
         style: Any = {"fontsize": "small", "frameon": False, "borderpad": 0, "handlelength": 1}
         ax.legend(title="class", loc="lower left", bbox_to_anchor=(1, 0), **style)  # hides no point
 
 
-def _zero_line(ax: Axes, sides: Array, heights: Array, **style: Any) -> None:
+def _zero_line(ax: Axes, ticks: Array, heights: Array, **style: Any) -> None:
     if heights.min() < 0 < heights.max():
-        ax.contour(*sides, heights, [0], **style)
+        ax.contour(*ticks, heights, [0], **style)
 
 
-def _hidden_units(ax: Axes, model: nn.MLP, sides: Array, grid: Array) -> None:
+def _hidden_units(ax: Axes, model: nn.MLP, ticks: Array, grid: Array) -> None:
     """A small picture of each unit's activation, in a strip above the plane."""
     with no_grad():
         net_input = model.layers[0](grid)
@@ -187,7 +187,7 @@ def _hidden_units(ax: Axes, model: nn.MLP, sides: Array, grid: Array) -> None:
     count = min(len(nets), 16)
     columns = min(max(count, 5), 8)
     rows, height = (1, 0.17) if count <= columns else (2, 0.14)  # as a share of the Axes
-    low, high = sides[1, [0, -1]]
+    low, high = ticks[1, [0, -1]]
     ax.set_ylim(low, low + (high - low) / (0.94 - rows * height))
     ax.set_yticks([tick for tick in ax.get_yticks() if low <= tick <= high])
     title = f"the first 16 of {len(nets)} hidden units" if len(nets) > 16 else "hidden units"
@@ -196,8 +196,8 @@ def _hidden_units(ax: Axes, model: nn.MLP, sides: Array, grid: Array) -> None:
         row, column = divmod(unit, columns)
         corner = (column + 0.06) / columns, 0.955 - (row + 1) * height
         panel = ax.inset_axes((*corner, 0.88 / columns, 0.92 * height), xticks=[], yticks=[])
-        reach = np.abs(activations[unit]).max() or 1
-        style: Any = {"cmap": "RdBu_r", "vmin": -reach, "vmax": reach, "aspect": "auto"}
+        limit = np.abs(activations[unit]).max() or 1
+        style: Any = {"cmap": "RdBu_r", "vmin": -limit, "vmax": limit, "aspect": "auto"}
         panel.imshow(activations[unit], origin="lower", extent=(*ax.get_xlim(), low, high), **style)
         for target in (ax, panel):
-            _zero_line(target, sides, nets[unit], colors="0.4", linewidths=0.8, linestyles="--")
+            _zero_line(target, ticks, nets[unit], colors="0.4", linewidths=0.8, linestyles="--")

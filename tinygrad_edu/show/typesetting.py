@@ -5,7 +5,7 @@ import unicodedata
 
 from ..check.names import printable
 from .derivation import Derivation
-from .formulas import END_OF_POWER, MATH, TAG
+from .formulas import END_OF_POWER, ENTRYWISE, MATH, TAG
 
 _PREAMBLE = r"""\documentclass[11pt]{article}
 \usepackage[T1]{fontenc}
@@ -32,11 +32,11 @@ _SIGNS_IN_WORDS = {ord(x): f"${{{tex}}}$" for x, tex in _SIGNS.items()}
 # The TeX for each piece of Python's syntax in a formula. The rest of it is printed as it stands.
 _SYNTAX = {" = ": " = ", " += ": r" \mathrel{+}= ", " + ": " + ", " - ": " - ", "-": "-", "np.": ""}
 _SYNTAX |= {"(": r"\left(", ")": r"\right)", "**": "^{", END_OF_POWER: "}", ".T": r"^\top{}"}
-_SYNTAX |= {" * ": r" \cdot ", " @ ": r" \mathbin{@} ", " / ": " / "}
-_TERM = r"\x02[^\x03]*\x03"
+_SYNTAX |= {" * ": r" \cdot ", ENTRYWISE: r" \odot ", " @ ": r" \mathbin{@} ", " / ": " / "}
+_TERM = r"\x02[^\x03]*\x03"  # anything tagged by `formulas.tag`
 _SCIENTIFIC = r"\x02numbers 0 [\d.]+e[-+]\d+\x03"
 _DIFFERENTIAL = rf"d(?:{_TERM}|\({_TERM}\))"  # dw, or d(a+b)
-_STRING = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""  # an option, in which "(" is only text
+_STRING = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""  # in mode='a(b', the bracket is only text
 _PIECES = "|".join([f"{_DIFFERENTIAL}/{_DIFFERENTIAL}", _TERM, _STRING, *map(re.escape, _SYNTAX)])
 
 
@@ -54,7 +54,7 @@ def latex(derivation: Derivation, picture: str) -> str:
 
 
 def _body(derivation: Derivation, forms: list[str]) -> str:
-    """Each line in the form for its depth, with its equations in TeX and its words escaped."""
+    """The lines, with equations in TeX and words escaped. `forms` has a template per depth."""
     lines = []
     for depth, line in derivation.outline():
         parts = line.split(MATH)  # words and equations alternate
@@ -67,11 +67,8 @@ def _body(derivation: Derivation, forms: list[str]) -> str:
 def _tex(code: str, labels: set[str]) -> str:
     # 2e-09 is set as a product, so as a divisor or the base of a power it needs brackets.
     code = re.sub(rf"(?<= / ){_SCIENTIFIC}|{_SCIENTIFIC}(?=\*\*)", r"(\g<0>)", code)
-    syntax = dict(_SYNTAX)
-    if any(detail != "0" for kind, detail, _ in TAG.findall(code) if kind == "name"):
-        syntax[" * "] = r" \odot "  # between arrays, a dot would pass for a matrix product
-    if " * " not in code and " / " not in code:  # else `a * b c` would hide which comes first
-        syntax[" @ "] = " ~ "
+    # W @ x is set as `W x`. Beside * or / it keeps its @, as `a * W x` would hide the order.
+    syntax = _SYNTAX if "* " in code or " / " in code else _SYNTAX | {" @ ": " ~ "}
 
     def piece(text: str) -> str:
         if found := re.fullmatch(f"({_DIFFERENTIAL})/({_DIFFERENTIAL})", text):

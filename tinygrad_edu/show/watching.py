@@ -1,7 +1,5 @@
 """`watch`: measure a model's layers as it trains, to see why it does not learn."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -46,7 +44,7 @@ RATE = (
 
 
 @contextmanager
-def watch(model: Module) -> Iterator[Record]:
+def watch(model: Module) -> Iterator["Record"]:
     """Measure the activations, gradients and updates of `model` in the passes within `with`.
 
     >>> from tinygrad_edu import fit, nn
@@ -71,7 +69,7 @@ class Pass(NamedTuple):
     number: int
     output: Value  # held, so that backward() keeps its gradient
     node: Node
-    weights: dict[Value, Node]  # as they were
+    weights: dict[Value, Node]  # each weight's Node at the time of the pass
 
 
 class Reading(NamedTuple):
@@ -97,10 +95,10 @@ class Record:
         matrices = [(name, p) for name, p in named if p.ndim > 1] or named
         self._model, self._names = model, {p: x.removesuffix(".weight") for x, p in matrices}
         self._count = 0  # of passes so far
-        self._next, self._spacing = 0.0, 0.04  # the next to measure is 4% later than the last
+        self._due, self._spacing = 0.0, 0.04  # the next pass to measure: 4% after the last one
         self._layers: dict[str, list[Reading]] = {}
         self._samples: dict[str, tuple[Array, Array]] = {}  # from the last pass, for the histograms
-        self._waiting: Pass | None = None  # until backward() and a step have followed it
+        self._pending: Pass | None = None  # measured once backward() and a step have followed
 
     def _after_call(self, module: Module, result: Any) -> None:
         if module is not self._model:
@@ -109,45 +107,45 @@ class Record:
         if not outputs or outputs[0].traced:
             return
         self._count += 1
-        if self._waiting and any(p.node.y is not x.y for p, x in self._waiting.weights.items()):
+        if self._pending and any(p.node.y is not x.y for p, x in self._pending.weights.items()):
             self._measure()  # the weights have taken their step
-        # If no backward() has followed the waiting pass, this one replaces it.
-        if self._count >= self._next and (not self._waiting or self._waiting.node.grad is None):
+        # If no backward() has followed the pending pass, this one replaces it.
+        if self._count >= self._due and (not self._pending or self._pending.node.grad is None):
             weights = {p: p.node for p in self._names}
-            self._waiting = Pass(self._count, outputs[0], outputs[0].node, weights)
+            self._pending = Pass(self._count, outputs[0], outputs[0].node, weights)
 
     @np.errstate(all="ignore")
     def _measure(self) -> None:
-        """Take a Reading of each layer in the pass that is waiting."""
-        if not self._waiting:
+        """Take a Reading of each layer in the pending pass."""
+        if not self._pending:
             return
-        number, _, output, before = self._waiting
-        self._waiting = None
+        number, _, output, old_nodes = self._pending
+        self._pending = None
         order = ancestors(output)
-        layers = _outputs_of_layers(order, {node: p for p, node in before.items()})
-        wanted, grads = {*layers.values(), *before.values()}, {}
+        layers = _outputs_of_layers(order, {node: p for p, node in old_nodes.items()})
+        wanted, grads = {*layers.values(), *old_nodes.values()}, {}
         if output.grad is not None and output.grad is not NOT_KEPT:
             grads = {x: g for x, g in backpropagate(order, output.grad) if x in wanted}
         for p, node in layers.items():
-            y, g, w = np.atleast_1d(node.y), grads.get(node, np.nan), before[p].y
+            y, g, w = np.atleast_1d(node.y), grads.get(node, np.nan), old_nodes[p].y
             name = node.op.name if node.op.name in SQUASHING + RECTIFYING else ""
             units = np.moveaxis(y, 1 if y.ndim == 4 else -1, 0)  # in images, the channels
             units = units.reshape(len(units), -1)
             flat = saturated(name, y).mean() if name in SQUASHING else np.nan
             fired = units.any(axis=1) if name in RECTIFYING else None
             step = np.nan if p.node.y is w else _norm(p.node.y - w)
-            update, rate = step / (_norm(w) or np.nan), step / _norm(grads.get(before[p], np.nan))
-            reading = Reading(
-                number, name, y.mean(), y.std(), flat, fired, units.shape[1], _norm(g), update, rate
-            )
+            update = step / (_norm(w) or np.nan)
+            rate = step / _norm(grads.get(old_nodes[p], np.nan))
+            activity = name, y.mean(), y.std(), flat, fired, units.shape[1]
+            reading = Reading(number, *activity, _norm(g), update, rate)
             self._layers.setdefault(self._names[p], []).append(reading)
-            some = np.random.default_rng(0).choice(y.size, min(y.size, 5000), replace=False)
-            self._samples[self._names[p]] = y.flat[some], np.broadcast_to(g, y.shape).flat[some]
+            picks = np.random.default_rng(0).choice(y.size, min(y.size, 5000), replace=False)
+            self._samples[self._names[p]] = y.flat[picks], np.broadcast_to(g, y.shape).flat[picks]
         # Ever fewer passes are measured, so that a long run costs little time and no more memory.
         if any(len(passes) > MOST_PASSES for passes in self._layers.values()):
             self._layers = {name: passes[::2] for name, passes in self._layers.items()}
             self._spacing *= 2
-        self._next = number * (1 + self._spacing)
+        self._due = number * (1 + self._spacing)
 
     @property
     def findings(self) -> list[str]:
@@ -166,7 +164,7 @@ class Record:
         table = ["".join(map(str.ljust, row, widths)).rstrip() for row in cells]
         return "\n".join(table + [f"\n{finding}" for finding in self.findings])
 
-    def plot(self) -> Axes:
+    def plot(self) -> "Axes":
         """Plot the activations, their gradients and the updates. Returns the first Axes."""
         if not self._layers:
             raise ValueError(f"watch: there is nothing to plot. {NO_PASS}")
@@ -194,7 +192,7 @@ class Record:
 
 
 def _outputs_of_layers(order: list[Node], weights: dict[Node, Value]) -> dict[Value, Node]:
-    """For each weight, the activation after its last use; or with none, the op that used it."""
+    """For each weight W, the Node of tanh(W @ x + b), or of W @ x if no activation follows."""
     # A gate is a sigmoid that multiplies another signal, as in an LSTM. It may saturate on purpose.
     products = [node.inputs for node in order if op_name(node) == "multiply"]
     gates = {x for pair in products if all(x.needs_grad for x in pair) for x in pair}
@@ -234,29 +232,31 @@ def _median(numbers: Iterable[float]) -> float:
 def _findings(layers: dict[str, list[Reading]]) -> Iterator[str]:
     """A sentence for each problem. The limits are wide, so that a healthy net gets none."""
     *hidden, output = layers
-    # Saturation counts only at the start: a net that has learned its task may be sure of itself.
-    saturated = {name: x for name in hidden if (x := layers[name][0].saturated) > 1 / 3}
+    # Saturation counts only at the start: a net that has learned its task may rightly saturate.
+    flat = {name: x for name in hidden if (x := layers[name][0].saturated) > 1 / 3}
     dead = {name: x for name in layers if (x := _dead_share(layers[name])) > 1 / 2}
-    for sentence, shares in (SATURATION, saturated), (DEAD, dead):
+    for sentence, shares in (SATURATION, flat), (DEAD, dead):
         if shares:
-            names = ", ".join(list(shares)[:3]) + (" and others" if len(shares) > 3 else "")
+            more = f" and {len(shares) - 3} more" if len(shares) > 3 else ""
+            names = ", ".join(list(shares)[:3]) + more
             yield sentence.format(f"{np.mean([*shares.values()]):.0%}", names)
 
     reached = [name for name in hidden if layers[name][0].gradient > 0] or [output]
-    ratio = layers[reached[0]][0].gradient / (layers[reached[-1]][0].gradient or np.nan)
+    first, last = reached[0], reached[-1]
+    ratio = layers[first][0].gradient / (layers[last][0].gradient or np.nan)
     cut_off = [name for name in hidden if all(x.gradient == 0 for x in layers[name])]
     updates = [_median(x.update for x in one_pass) for one_pass in zip(*layers.values())]
     largest = np.fmax.reduce(updates)
-    errors = [x.gradient for x in layers[output]]  # it shrinks as the loss does
+    errors = [x.gradient for x in layers[output]]  # we never see the loss, but these follow it
     learns = _median(errors[-3:]) < errors[0] * (0.5 if len(errors) >= 10 else 1)
     # Small steps at an ordinary rate mean only that the net has converged.
     has_small_rate = any(_median(x.rate for x in passes) < 9e-4 for passes in layers.values())
     if ratio < 1e-2 or ratio > 1e2:
-        symptom = f"the gradient at {reached[0]} is {ratio:.2g} times that at {reached[-1]}"
+        symptom = f"the gradient at {first} is {ratio:.2g} times that at {last}"
         yield (VANISHING if ratio < 1 else EXPLODING).format(symptom)
     elif largest > 1 and not learns:
         yield RATE.format("high", largest, "Lower")
-    elif saturated or dead:
+    elif flat or dead:
         return  # they would explain each of the symptoms below
     elif cut_off and len(errors) > 2 and errors[-1] > 0:
         yield VANISHING.format(f"the gradient at {cut_off[-1]} is always 0")
