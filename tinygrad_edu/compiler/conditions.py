@@ -1,8 +1,8 @@
 """Facts about the user's objects, written as Python expressions that are quick to test again.
 
-That `settings["rate"]` is still 0.1 becomes the *condition* `c1[c2] is c3`. Objects get made-up
-names, so that no text of the user's becomes code. We call `c1[c2]` the number's *place*, and
-`settings['rate']`, which a warning would show, its *path*.
+Say that `settings["rate"]` is 0.1. The *condition* that it still is reads `c1[c2] is c3`: objects
+get made-up names, so that no text of the user's becomes code. We call `c1[c2]` the number's
+*place*. Its *path* is `settings['rate']`, which is what a warning shows.
 """
 
 import operator
@@ -18,9 +18,10 @@ BYTES_PER_ITEM = 300  # checking one item of a list takes as long as comparing t
 
 
 def same(now: Any, then: Any) -> bool:
-    """Whether it is the same object, or an equal number or string. 1 is not 1.0, nor 0.0 -0.0."""
-    is_alike = type(now) is type(then) and isinstance(then, (int, float, str, np.number))
-    return now is then or is_alike and (now == then if then else repr(now) == repr(then))
+    """Whether it is the same object, or an equal number or string of the same type."""
+    if type(now) is not type(then) or not isinstance(then, (int, float, str, np.number)):
+        return now is then
+    return now is then or (now == then if then else repr(now) == repr(then))  # 0.0 is not -0.0
 
 
 def same_items(now: Collection[Any], then: list[Any]) -> bool:
@@ -37,17 +38,18 @@ class Conditions:
 
     def name(self, x: Any) -> str:
         """What `x` is called in a condition."""
-        self._scope[name := f"c{id(x):x}"] = x
+        name = f"c{id(x):x}"
+        self._scope[name] = x
         return name
 
     def require(self, condition: str, path: str, undo: str = "") -> None:
         self._all.setdefault(condition, (path, undo))
 
-    def holds(self, place: str, x: Any, path: str) -> None:
+    def expect(self, place: str, x: Any, path: str) -> None:
         then = self.name(x)
         self.require(f"({place} is {then} or same({place}, {then}))", path, f"{place} = {then}")
 
-    def has_items(self, place: str, x: Collection[Any], path: str, undo: str = "") -> None:
+    def expect_items(self, place: str, x: Collection[Any], path: str, undo: str = "") -> None:
         self.cost += BYTES_PER_ITEM * len(x)
         if not x:
             self.require(f"not len({place})", path, undo)
@@ -56,27 +58,27 @@ class Conditions:
         else:
             self.require(f"same_items({place}, {self.name(list(x))})", path, undo)
 
-    def has_layout(self, place: str, x: Array, path: str) -> None:
+    def expect_layout(self, place: str, x: Array, path: str) -> None:
         self.require(f"{place}.shape == {x.shape} and {place}.dtype == {self.name(x.dtype)}", path)
 
-    def has_numbers(self, x: Array, path: str) -> None:
+    def expect_numbers(self, x: Array, path: str) -> None:
         self.cost += x.nbytes
-        self.has_layout(self.name(x), x, path)
+        self.expect_layout(self.name(x), x, path)
         now, then = self.name(x.T if x.flags.fnc else x), self.name(x.tobytes("A"))
         if x.flags.forc and x.dtype.kind in "biuf":  # `startswith` compares them without a copy
             self.require(f"{then}.startswith({now})", path)
         else:
             self.require(f"{then} == {now}.tobytes()", path)
 
-    def node_of(self, place: str, x: Any, path: str) -> str:
-        """A variable for the Node of the Value at `place`, which must train if `x` does."""
+    def expect_value(self, place: str, x: Any, path: str) -> str:
+        """The Value at `place` must train if `x` does. Returns a variable that holds its Node."""
         node = f"n{len(self._all)}"
         self.require(f"({node} := {place}.node).needs_grad is {x.node.needs_grad}", path)
         self.require(f"{node}.traced is {x.node.traced}", path)  # as it is inside vmap
         return node
 
     def as_function(self, lines: list[str]) -> Callable[[Any, Any], Any]:
-        """A function of `args` and `options` that runs `lines` if all is well, else gives None."""
+        """A function of `args` and `options`. It runs `lines`, unless a condition fails."""
         code = f"""
 def guarded(args, options):
     try:

@@ -24,7 +24,7 @@ class Guard:
     """Make it before a call. Later, `check(args, options)` says whether another call is alike.
 
     `stand_ins` are the arguments to trace with, which have a Value for each piece of data.
-    With `arrays_only`, floats and lists of numbers are not data, and so must stay the same.
+    With `arrays_only`, floats and lists of numbers count as constants, and must stay the same.
     """
 
     def __init__(
@@ -33,23 +33,24 @@ class Guard:
         self.function, self.args, self.options = function, args, options
         self.arrays_only = arrays_only
         self.data: dict[Node, Input] = {}  # by the Node of its stand-in
-        self.signature: list[Any] = []  # the same for calls that differ only in what they reach
+        self.signature: list[Any] = []  # of the arguments: the data's shapes, and the constants
         self.conditions = conditions = Conditions()
         self.reach = reach = Reach(conditions)
-        self._places: dict[str, Any] = {}  # of the data among the arguments
+        self._places: dict[str, Any] = {}  # the data again, by places such as "args[0]"
         name = conditions.name
 
         conditions.require(f"len(args) == {len(args)}", "the arguments")
-        conditions.has_items("options", options, "the keywords")
+        conditions.expect_items("options", options, "the keywords")
         paths = dict(enumerate(p.name for p in parameters_of(function)))
         self.stand_ins = (
-            [self._argument(f"args[{i}]", x, paths.get(i, "x")) for i, x in enumerate(args)],
-            {key: self._argument(f"options[{name(key)}]", x, key) for key, x in options.items()},
+            [self._stand_in(f"args[{i}]", x, paths.get(i, "x")) for i, x in enumerate(args)],
+            {key: self._stand_in(f"options[{name(key)}]", x, key) for key, x in options.items()},
         )
-        conditions.holds(f"{name(current_mode)}().recording", current_mode().recording, "no_grad")
+        conditions.expect(f"{name(current_mode)}().recording", current_mode().recording, "no_grad")
         reach.add(function, "self")
         reach.walk()
-        if "is" in reach.names and self.data:  # given `if a is b`, f(x, x) is not like f(x, y)
+        if "is" in reach.names and self.data:
+            # With `if a is b`, f(x, x) differs from f(x, y). So count the distinct new objects.
             count = len(set(map(id, self._places.values())) - reach.seen.keys())
             ids, seen = ", ".join(f"id({place})" for place in self._places), name(set(reach.seen))
             conditions.require(f"len({{{ids}}} - {seen}) == {count}", "the arguments")
@@ -61,42 +62,42 @@ class Guard:
         effects += [(x.given, f"writes to its argument {x.path}") for x in writable]
         self._before = [(x, pickle.dumps(x), effect) for x, effect in effects]
 
-    def _argument(self, place: str, x: Any, path: str) -> Any:
+    def _stand_in(self, place: str, x: Any, path: str) -> Any:
         """Require a later call to have something like `x` at `place`. Returns its stand-in."""
         conditions = self.conditions
         is_data = _is_data(x) and (isinstance(x, (np.ndarray, Value)) or not self.arrays_only)
         is_tree = type(x) in (dict, list, tuple) or isinstance(x, tuple) and hasattr(x, "_make")
         if not is_data and not is_tree:
-            conditions.holds(place, x, path)
+            conditions.expect(place, x, path)
             self.reach.add(x, path)
             self.signature.append(x if type(x) in trust.IMMUTABLE else id(x))
             return x
-        conditions.holds(f"type({place})", type(x), path)
+        conditions.expect(f"type({place})", type(x), path)
         if is_data:
             node = traced_node(x)
             self._places[place] = x
-            self.data[node] = Input(x, path, self._read(place, x, path))
+            self.data[node] = Input(x, path, self._expect_data(place, x, path))
             self.signature.append((type(x), node.y.shape, node.y.dtype))
             return StandIn.from_node(node)
         if isinstance(x, dict):
-            conditions.has_items(place, x, path)
-            return {k: self._argument(f"{place}[{conditions.name(k)}]", x[k], path) for k in x}
+            conditions.expect_items(place, x, path)
+            return {k: self._stand_in(f"{place}[{conditions.name(k)}]", x[k], path) for k in x}
         self.reach.add(type(x), path)  # a named tuple may have methods
         conditions.require(f"len({place}) == {len(x)}", path)
-        items = [self._argument(f"{place}[{i}]", item, path) for i, item in enumerate(x)]
+        items = [self._stand_in(f"{place}[{i}]", item, path) for i, item in enumerate(x)]
         return getattr(x, "_make", type(x))(items)
 
-    def _read(self, place: str, x: Any, path: str) -> str:
+    def _expect_data(self, place: str, x: Any, path: str) -> str:
         """Require the data at `place` to be laid out as `x` is. Returns its `Input.code`."""
         conditions, code = self.conditions, f"a{len(self.data)}"
         if isinstance(x, Value):
-            code = conditions.node_of(place, x, path)
-            conditions.has_layout(f"{code}.y", x.node.y, path)
+            code = conditions.expect_value(place, x, path)
+            conditions.expect_layout(f"{code}.y", x.node.y, path)
             conditions.require(f"({code}.leaf is None) is {x.node.leaf is None}", path)
         elif type(x) in (np.ndarray, list):
             array = f"{conditions.name(np.array)}({place})" if type(x) is list else place
             conditions.require(f"({code} := {array}).strides == {np.asarray(x).strides}", path)
-            conditions.has_layout(code, np.asarray(x), path)
+            conditions.expect_layout(code, np.asarray(x), path)
         else:
             code = f"{conditions.name(np.float64)}({place})" if type(x) is float else place
         return code
@@ -112,7 +113,7 @@ class Guard:
         return f"It changes {path}. Do that outside the function."
 
     def refuse_changes(self, restore: bool = False) -> None:
-        """Raise if the call that has just run had a side effect, or could have had one unseen."""
+        """Raise if the call that has just run had a side effect, or if we could not see one."""
         if self.reach.opaque:
             raise TraceError(f"It uses {self.reach.opaque[0]}, which a guard cannot watch.")
         if self.reach.has_listener:
@@ -147,7 +148,7 @@ def _is_data(x: Any) -> bool:
 
 
 def parameters_of(f: Callable[..., Any]) -> list[inspect.Parameter]:
-    """Those that can be given by position."""
+    """The parameters of `f` that can be given by position."""
     with suppress(ValueError, TypeError):  # a function written in C may have no signature
         parameters = inspect.signature(getattr(f, "forward", f)).parameters.values()
         return [p for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]

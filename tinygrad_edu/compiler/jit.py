@@ -1,7 +1,7 @@
 """What `jit` and `compile` return. Each call replays a program, or else runs eagerly.
 
 An eager call may be followed by a trace, which makes a program for the calls to come. A trace costs
-some tens of eager calls, so if programs keep going unused, traces become rarer and rarer.
+as much as 10 to 40 eager calls, so if the programs keep going unused, we trace less and less often.
 """
 
 import functools
@@ -20,11 +20,11 @@ from ..ops.op import TraceError
 from ..ops.undefined import NanInReplay
 from .guard import Guard
 from .notation import Text, literal
-from .source import QUIET, Source, as_file
-from .trace import CHEAP_GUARD, Trace
+from .source import NO_WARNINGS, Source, as_file
+from .trace import CHEAP_GUARD_BYTES, Trace
 
 MOST_PROGRAMS, MOST_PER_SIGNATURE = 64, 4
-WORTH_A_TRACE = 10  # replays
+REPLAYS_PER_TRACE = 10  # after this many replays, a trace has paid for itself
 # A call that finds no program is a miss. We trace at the 1st, 2nd, 3rd, 16th, 64th, 256th, ...
 TRACED_MISSES = {1, 2, 3, 16, 64, *(2**n for n in range(8, 64))}
 
@@ -32,33 +32,34 @@ TRACED_MISSES = {1, 2, 3, 16, 64, *(2**n for n in range(8, 64))}
 class Jitted:
     """Call it as you would `function`. `source` is the program that it last made or ran."""
 
-    watched_attribute = "function"  # by the guard of a compiled function that calls this one
+    watched_attribute = "function"  # all that an outer function's guard needs to watch of this one
 
     def __init__(self, function: Callable[..., Any], native: bool = False) -> None:
         if not callable(function):
             raise TypeError(f"Pass the function itself, not a {type(function).__name__}.")
         if native:
-            from . import native as _  # noqa: F401 (it says at once what to install)
+            from . import native as _  # noqa: F401 (without llvmlite, this fails at once)
         functools.update_wrapper(self, function, updated=())
         self.function, self.native = function, native
         self._programs: list[Program] = []  # the last to be used comes first
-        self._refusals: list[Callable[..., Any]] = []  # guards of calls that cannot be replayed
+        self._eager_guards: list[Callable[..., Any]] = []  # for calls that cannot be replayed
         self._replays = 0  # since the last trace
-        self._misses = 0  # since a trace was last worth its cost
+        self._misses = 0  # since a trace last paid for itself
         self._may_hold_weights = type(self) is Jitted  # until a guard finds that it has no Value
-        self._cause = ""  # why it runs eagerly
+        self._why_eager = ""
 
     @property
     def source(self) -> str:
         if not self._programs:
-            why = self._cause or "It depends on the arguments, so call the function once first."
+            why = self._why_eager or "It depends on the arguments, so call the function once first."
             raise ValueError(f"There is no source. {why}")
         return self._programs[0].source()
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         mode = current_mode()
         is_nested = bool(mode.traced_before) or mode.escapes is not None  # in a trace or transform
-        is_nested = is_nested or self._may_hold_weights and mode.recording and _is_inside_forward()
+        if self._may_hold_weights and mode.recording and _is_inside_forward():
+            is_nested = True
         programs = [] if is_nested else self._programs
         has_failed = False
         try:
@@ -77,9 +78,9 @@ class Jitted:
         return self._finish(self.function(*args, **options))
 
     def _is_worth_tracing(self, args: Any, options: Any) -> bool:
-        if any(check(args, options) for check in self._refusals):
+        if any(check(args, options) for check in self._eager_guards):
             return False
-        if self._replays >= WORTH_A_TRACE:
+        if self._replays >= REPLAYS_PER_TRACE:
             self._misses = 0
         self._misses += 1
         return self._misses in TRACED_MISSES
@@ -113,7 +114,7 @@ class Jitted:
             only_arrays = all(isinstance(x.given, (np.ndarray, Value)) for x in guard.data.values())
             if only_arrays or isinstance(error, NanInReplay):
                 raise
-        # It may yet work with the floats and lists as they are, and no stand-ins for those.
+        # `math.exp(rate)` fails on a stand-in. Try again with the floats and lists as constants.
         return Trace(Guard(self.function, guard.args, guard.options, arrays_only=True), result)
 
     def _refuse(self, guard: Guard, cause: str) -> None:
@@ -121,16 +122,16 @@ class Jitted:
         if self.native:
             self._misses = 0  # so that the next call raises too
             raise TraceError(f"{name} cannot be compiled to native code. {cause}")
-        if guard.conditions.cost <= CHEAP_GUARD:
-            self._refusals = [guard.check, *self._refusals[: MOST_PER_SIGNATURE - 1]]
-        else:  # even recognizing this call again would cost too much, so wait a long time
+        if guard.conditions.cost <= CHEAP_GUARD_BYTES:
+            self._eager_guards = [guard.check, *self._eager_guards[: MOST_PER_SIGNATURE - 1]]
+        else:  # even recognizing this call again would cost too much, so put off tracing
             self._misses += guard.conditions.cost // 256
-        if not self._cause:
+        if not self._why_eager:
             warnings.warn(f"{name} runs eagerly, uncompiled. {cause}", RuntimeWarning, stacklevel=4)
-        self._cause = cause
+        self._why_eager = cause
 
     def _finish(self, result: Any) -> Any:
-        """What a replay would have given, from the `result` of an eager call."""
+        """Turn the `result` of an eager call into what a replay would have returned."""
         return trees.apply(_as_plain, result)
 
     def _must_return_values(self, args: Any, options: Any, is_nested: bool) -> bool:
@@ -178,8 +179,8 @@ class Compiled(Jitted):
 class Program:
     """`replay(args, options)` gives a call's result in a tuple, or None if the guard fails.
 
-    For speed it is generated code: the guard's conditions, the call of the program, and for a loss,
-    the lines that add to each `.grad`. Of the trace's numbers, it keeps only the constants.
+    For speed, `replay` is generated code. It tests the guard's conditions, calls the program, and
+    for a loss, adds to each `.grad`. It holds on to none of the trace's arrays but the constants.
     """
 
     def __init__(self, trace: Trace, native: bool) -> None:
@@ -199,8 +200,9 @@ class Program:
             lines = [f"y = {name(lowered)}({inputs})", f"result = {result.code}"]
         else:
             function = source.function()
-            function = functools.partial(_without_nan, function) if trace.gradients else function
-            lines = [f"result = {name(QUIET)}.copy().run({name(function)}, {inputs})"]
+            if trace.gradients:
+                function = functools.partial(_raising_at_nan, function)
+            lines = [f"result = {name(NO_WARNINGS)}.copy().run({name(function)}, {inputs})"]
         if trace.gradients:
             lines += ["loss, grads = result"]
             for i, x in enumerate(trace.trained):  # read-only, since two leaves may share one array
@@ -212,7 +214,7 @@ class Program:
         self.replay = trace.guard.conditions.as_function([*lines, "return (result,)"])
 
 
-def _without_nan(function: Callable[..., Any], *inputs: Any) -> Any:
+def _raising_at_nan(function: Callable[..., Any], *inputs: Any) -> Any:
     loss, grads = result = function(*inputs)
     if any(map(has_nan, grads)) or not math.isfinite(loss.item()):
         raise FloatingPointError("An eager pass may mask this NaN, or will explain it.")
@@ -220,7 +222,7 @@ def _without_nan(function: Callable[..., Any], *inputs: Any) -> Any:
 
 
 def _is_inside_forward() -> bool:
-    """Whether a Module is calling. Given a plain array back, it could not train those weights."""
+    """Whether a Module's `forward` is the caller. It needs a Value back, to train through it."""
     frame: types.FrameType | None = sys._getframe()
     while frame:
         if frame.f_code.co_name == "forward" and hasattr(frame.f_locals.get("self"), "parameters"):

@@ -11,7 +11,7 @@ from ..ops import elementwise, indexing, joining, products, reductions, shape
 from ..ops.op import Op, Options
 from ..ops.patches import with_arrays
 
-# Python's operators, from those that bind least tightly.
+# Python's operators by precedence, or *binding*: from the loosest to the tightest.
 COMPARISON, OR, AND, SUM, PRODUCT, SIGN, POWER, ATOM = range(8)
 _SYMBOLS: dict[int, dict[Any, str]] = {
     COMPARISON: {np.equal: "==", np.less: "<", np.greater: ">"}

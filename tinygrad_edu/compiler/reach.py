@@ -1,7 +1,8 @@
 """Walks through all that a function can reach, and notes the present state of each thing.
 
 For `lambda x: rate * model(x)`, that is the variables `rate` and `model`, the `forward` of the
-model's class, the attributes that `forward` names, and so on.
+model's class, the attributes that `forward` names, and so on. Code *names* an attribute
+if that word occurs in it: `self.rate` names `rate`.
 """
 
 import builtins
@@ -44,7 +45,7 @@ class Reach:
         self.has_listener = False  # whether tg.watch, say, hears the calls of its Modules
         self.codes: dict[types.CodeType, str] = {}  # the user's code, with the name of its module
         self.names: set[str] = set()  # the attributes that the user's code names
-        self._library_names: set[str] = set()  # and those that trusted code names
+        self._trusted_names: set[str] = set()  # and those that trusted code names
         self._queue: deque[tuple[Any, str]] = deque()
         self._revisits: list[Callable[[], None]] = []  # code found later may name more attributes
 
@@ -66,10 +67,10 @@ class Reach:
         self.opaque += [f"`{name}`" for name in sorted(self.names & trust.OPAQUE_NAMES)]
         if "label" in self.names:
             for x in self.values:
-                self.conditions.holds(f"{self._name(x.given)}.label", x.given.label, x.path)
+                self.conditions.expect(f"{self._name(x.given)}.label", x.given.label, x.path)
 
     def _watch(self, place: str, x: Any, path: str) -> None:
-        self.conditions.holds(place, x, path)
+        self.conditions.expect(place, x, path)
         self.add(x, path)
 
     def _watch_key(self, space: Any, key: str, path: str) -> None:
@@ -81,11 +82,11 @@ class Reach:
     def _visit(self, x: Any, path: str) -> None:
         owner = x.__self__ if type(x) is types.BuiltinFunctionType else None
         if isinstance(x, Value):
-            self.values.append(Input(x, path, self.conditions.node_of(self._name(x), x, path)))
+            self.values.append(Input(x, path, self.conditions.expect_value(self._name(x), x, path)))
             if not is_ours(type(x)):  # a subclass may have attributes and methods of its own
                 self._instance(x, path)
         elif type(x) is np.ndarray and not x.dtype.hasobject:
-            self.conditions.has_numbers(x, path)
+            self.conditions.expect_numbers(x, path)
         elif type(x) is types.FunctionType:
             self._function(x, path)
         elif type(x) in trust.WRAPPERS:
@@ -117,17 +118,17 @@ class Reach:
                 self._watch(f"{name(cell)}.cell_contents", cell.cell_contents, variable)
         home = f.__globals__.get("__name__", "")  # functools.wraps overwrites `__module__`
         if trust.is_trusted(home) and f.__globals__ is vars(sys.modules.get(home, sys)):
-            self._library_names |= names.attributes
+            self._trusted_names |= names.attributes
             if not trust.is_pure(f) and trust.is_trusted(f.__module__):
                 self.opaque.append(path)
             if is_ours(f) and "current_listeners" in names.variables:  # as in Module.__call__
                 listeners = f.__globals__["current_listeners"]
                 self.has_listener = bool(listeners())
-                self.conditions.holds(f"(not {name(listeners)}())", not listeners(), path)
+                self.conditions.expect(f"(not {name(listeners)}())", not listeners(), path)
             return
         self.names |= names.attributes | names.variables & (trust.USES_TYPES | trust.MAKES_TEXT)
         self.codes |= dict.fromkeys(names.codes, home)
-        self.conditions.holds(f"{name(f)}.__code__", f.__code__, path)
+        self.conditions.expect(f"{name(f)}.__code__", f.__code__, path)
         for part in ("__defaults__", "__kwdefaults__"):
             self._watch(f"{name(f)}.{part}", getattr(f, part), f"{f.__name__}.{part}")
         self._attributes(vars(f), path, self._is_named)
@@ -157,8 +158,8 @@ class Reach:
         self._revisits.append(watch_named)
 
     def _class(self, cls: type, path: str, may_construct: bool) -> None:
-        """`may_construct` if the code has the class itself in hand, and not just an instance."""
-        has_hooks = not all(map(is_ours, trust.library_bases(cls)))  # a library may call any method
+        """With `may_construct`, the code has the class itself, and not only an instance of it."""
+        extends_library = not all(map(is_ours, trust.library_bases(cls)))  # so any method may run
 
         def is_used(key: str, x: Any) -> bool:
             is_function = type(x) is types.FunctionType
@@ -167,7 +168,8 @@ class Reach:
             if key.startswith("__") and key.endswith("__"):
                 is_method = is_function or type(x) in trust.WRAPPERS
                 return is_method and (may_construct or key not in trust.SELDOM_CALLED)
-            return has_hooks and is_function or key in self._library_names or self._is_named(key, x)
+            is_named = key in self._trusted_names or self._is_named(key, x)
+            return is_named or (extends_library and is_function)
 
         for base in (*cls.__mro__, *type.mro(type(cls))):  # a metaclass has attributes too
             if trust.is_written_in_c(base):
@@ -189,27 +191,27 @@ class Reach:
             self._items(x, path)
         if cls in trust.CONTAINERS:
             return
-        self.conditions.holds(f"type({name})", cls, path)
+        self.conditions.expect(f"type({name})", cls, path)
         self._class(cls, path, may_construct=False)
         for slot in _slots(cls) + (["default_factory"] if isinstance(x, defaultdict) else []):
             if not (isinstance(x, Value) and slot in _slots(Value)):
                 place = f"getattr({name}, {slot!r}, ...)"
                 self._watch(place, getattr(x, slot, ...), f"{path}.{slot}")
-        own = set().union(*map(trust.attributes_named_by, trust.library_bases(cls)))
+        inherited = set().union(*map(trust.attributes_named_by, trust.library_bases(cls)))
 
         def is_used(key: str, item: Any) -> bool:
-            """A vocabulary or a log that a Module merely holds is not used."""
+            """False for a vocabulary, say, that a Module holds but its `forward` never reads."""
             if key == "_roles":  # a Module's notes on its attributes, which change no number
                 return False
-            if key in own or own and callable(item):  # Sequential loops over its layers
+            if key in inherited or (inherited and callable(item)):  # as the layers of a Sequential
                 return True
             is_printed = cls is types.SimpleNamespace and self.names & trust.MAKES_TEXT
-            is_searched = trust.PARAMETER_SEARCHES & (self.names | self._library_names)
-            is_named = key in self._library_names or self._is_named(key, item)
+            is_searched = trust.PARAMETER_SEARCHES & (self.names | self._trusted_names)
+            is_named = key in self._trusted_names or self._is_named(key, item)
             return bool(is_printed or is_searched or is_named)
 
         if cls.__dictoffset__:
-            self.conditions.holds(f"{name}.__dict__", vars(x), path)
+            self.conditions.expect(f"{name}.__dict__", vars(x), path)
             self._attributes(vars(x), path, is_used)
 
     def _items(self, x: Any, path: str) -> None:
@@ -217,20 +219,21 @@ class Reach:
         refill = "extend" if isinstance(x, (list, deque)) else "update"
         undo = f"{name}.clear(); {name}.{refill}({self._name(dict(x) if is_dict else list(x))})"
         if not isinstance(x, (tuple, frozenset)):
-            self.conditions.has_items(name, x, path, undo)
+            self.conditions.expect_items(name, x, path, undo)
         if is_dict:
-            self.conditions.has_items(f"{name}.values()", x.values(), path, undo)
+            self.conditions.expect_items(f"{name}.values()", x.values(), path, undo)
         for key, item in x.items() if is_dict else enumerate(x):
             if type(key) not in trust.IMMUTABLE or type(item) not in trust.IMMUTABLE:
                 self.add(key, f"a key of {path}")
                 self.add(item, f"{path}[{key!r:.40}]")
 
     def _is_named(self, key: str, x: Any) -> bool:
-        return key in self.names or bool(self.names & trust.REFLECTION) and not key.startswith("__")
+        may_read_any = bool(self.names & trust.REFLECTION)  # as with getattr(x, some_string)
+        return key in self.names or (may_read_any and not key.startswith("__"))
 
     def _attributes(self, space: Any, path: str, is_used: Callable[[str, Any], bool]) -> None:
         """Watch the attributes in `space` that are used, and see that no new one appears."""
-        self.conditions.has_items(self._name(space), space, f"the attributes of {path}")
+        self.conditions.expect_items(self._name(space), space, f"the attributes of {path}")
         unwatched = dict(space)
 
         def watch_used() -> None:

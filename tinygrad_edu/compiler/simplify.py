@@ -2,7 +2,7 @@
 
 import operator
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import Any
 
 import numpy as np
@@ -15,41 +15,38 @@ from .notation import Text, is_flip, is_plain, literal
 _ARITHMETIC = (elementwise.add, elementwise.subtract, elementwise.multiply, elementwise.divide)
 
 
-def simplify(inputs: Iterable[Node], outputs: list[Node]) -> list[Node]:
-    """Simpler Nodes for `outputs`. Below them, a Node with no op is an input or a constant."""
-    simplified = Simplified(inputs, outputs)
-    return [simplified[y] for y in outputs]
+def nodes_between(inputs: Container[Node], outputs: Iterable[Node]) -> list[Node]:
+    """The Nodes that must be computed to get from `inputs` to `outputs`, in order."""
+    return ancestors(*(y for y in outputs if y not in inputs), keep=lambda x: x not in inputs)
 
 
 class Simplified(dict[Node, Node]):
-    """For each Node between `inputs` and `outputs`, the one that takes its place."""
+    """Maps each Node between `inputs` and `outputs` to the simpler one that takes its place."""
 
     def __init__(self, inputs: Iterable[Node], outputs: list[Node]) -> None:
         self.update((x, x) for x in inputs)
         self._inputs = set(self)
         self._known: dict[Any, Node] = {}  # each step and constant so far, so that none is repeated
-        order = self._unseen(*outputs)
+        order = nodes_between(self, outputs)
         self._uses = Counter([*outputs, *(x for node in order for x in node.inputs)])
         with np.errstate(all="ignore"), switched(recording=False):
             for node in order:
                 self[node] = self._simplified(node)
+        self.outputs = [self[y] for y in outputs]
 
     def is_constant(self, x: Node) -> bool:
         return x.op is None and x not in self._inputs
-
-    def _unseen(self, *roots: Node) -> list[Node]:
-        return ancestors(*(y for y in roots if y not in self), keep=lambda x: x not in self)
 
     def _simplified(self, node: Node) -> Node:
         op, inputs = node.op, [self[x] for x in node.inputs]
         if not node.traced:
             return self._constant(node.y)
-        is_idle_cast = op is shape.cast and node.y.dtype == inputs[0].y.dtype
-        if op in (shape.copied, shape.detach) or is_idle_cast:
+        is_needless_cast = op is shape.cast and node.y.dtype == inputs[0].y.dtype
+        if op in (shape.copied, shape.detach) or is_needless_cast:
             return inputs[0]
         if not is_plain(op) or op is elementwise.fixed_power:
             return self._expanded(node, inputs) or self._step(node.y, op, inputs, node.options)
-        if op in _ARITHMETIC:  # it broadcasts by itself, if one side has the full shape
+        if op in _ARITHMETIC:  # in a + broadcast_to(b, a.shape), the + can do the broadcasting
             for i in (0, 1):
                 if inputs[1 - i].y.shape == node.y.shape:
                     inputs[i] = self._before_broadcast(inputs[i])
@@ -81,7 +78,7 @@ class Simplified(dict[Node, Node]):
         if not isinstance(y, Value) or (y.shape, y.dtype) != (node.y.shape, node.y.dtype):
             return None
         self.update(zip(stand_ins, inputs))
-        steps = self._unseen(y.node)
+        steps = nodes_between(self, [y.node])
         if any(x.op is node.op for x in steps):
             return None
         for x in steps:

@@ -13,22 +13,23 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Node, ancestors, as_output, read_only
+from ..engine import Node, as_output, read_only
 from ..ops.op import Array, Op, TraceError, View, is_ours
 from ..ops.patches import scattered
 from ..ops.reductions import summed
 from ..ops.shape import SHORT_SUM, row_of_ones
 from .notation import ATOM, Text, is_flip, is_operator, is_plain, literal, spell
-from .simplify import Simplified
+from .simplify import Simplified, nodes_between
 from .trace import Trace
 
 LONGEST_EXPRESSION = 60  # characters; a longer one gets a line and a name of its own
-MOST_BYTES_KEPT = 8 * 2**20  # a program that names more deletes each array after its last use
+MOST_BYTES_KEPT = 8 * 2**20  # if its variables hold more, a program deletes each after its last use
 _NOUNS = {"add": "total", "subtract": "difference", "multiply": "product", "divide": "ratio"}
+_wrapped = textwrap.TextWrapper(92, subsequent_indent="    ", break_long_words=False).fill
 
-# Entering a ready context with NumPy's warnings off is ten times as quick as np.errstate.
-QUIET = Context()
-QUIET.run(np.seterr, all="ignore")
+# Like `with np.errstate(all="ignore")`, but made once, and so ten times as quick to enter.
+NO_WARNINGS = Context()
+NO_WARNINGS.run(np.seterr, all="ignore")
 
 
 class Source:
@@ -36,19 +37,18 @@ class Source:
 
     def __init__(self, trace: Trace) -> None:
         self.trace, self.graph = trace, Simplified(trace.inputs, trace.outputs)
-        self.outputs = [self.graph[y] for y in trace.outputs]
+        self.outputs = self.graph.outputs
         self.constants: dict[str, Any] = {}  # arrays and ops
         self._texts: dict[int, Text] = {}  # for each thing, by id: its name, or else its expression
         self._taken = Counter(["np", "backprop", "program", *keyword.kwlist])
-        computed = (y for y in self.outputs if y.op and y not in trace.inputs)
-        self._steps = ancestors(*computed, keep=lambda x: x.op and x not in trace.inputs)
+        self._steps = [x for x in nodes_between(trace.inputs, self.outputs) if x.op]
         self._uses = Counter([*self.outputs, *(x for step in self._steps for x in step.inputs)])
 
         parameters = []
         for i, (x, (_, path, _)) in enumerate(trace.inputs.items()):
             if i >= len(trace.guard.data):  # model.layers[0].weight needs no "model"
                 path = path.partition(".")[2] or path
-            parameters.append(self._named(x, path if path.endswith(x.label) else x.label))
+            parameters.append(self._give_name(x, path if path.endswith(x.label) else x.label))
         lines = [*self._statements(), *self._return()]
         named = {name: x for x in self._steps if (name := self._name_of(x))}
         if sum(x.y.nbytes for x in named.values()) > MOST_BYTES_KEPT:
@@ -59,7 +59,7 @@ class Source:
     def function(self) -> Callable[..., Any]:
         scope: dict[str, Any] = {"np": np}
         for name, x in self.constants.items():
-            scope[name] = _forward_of(x, self._steps) if isinstance(x, Op) else x
+            scope[name] = _checked_forward(x, self._steps) if isinstance(x, Op) else x
         exec(compile(self.code, "<compiled source>", "exec"), scope)
         return scope.get("backprop") or scope["program"]
 
@@ -75,7 +75,7 @@ class Source:
             yield "# Forward"
         titles |= {graph[x]: x.label for x in trace.order if x.label}
         gradients = [(graph[x], graph[g]) for x, g in trace.gradients.items() if g in graph]
-        owners = {g: x for x, g in gradients if x in titles or x in trace.inputs or uses[x] > 1}
+        primals = {g: x for x, g in gradients if x in titles or x in trace.inputs or uses[x] > 1}
 
         is_backward = False
         for x in self._steps:
@@ -83,11 +83,12 @@ class Source:
                 is_backward = True
                 yield from ("", "# Backward")
             text, title = self._expression(x), titles.get(x)
-            if is_backward and (owner := self._name_of(owners.get(x))):
-                title = f"d_{owner}"
+            if is_backward and (variable := self._name_of(primals.get(x))):
+                title = f"d_{variable}"
             is_short = is_flip(x.op, x.options) and self._name_of(x.inputs[0])  # W.T needs no name
-            if title or uses[x] > 1 and not is_short or len(text.code) > LONGEST_EXPRESSION:
-                yield f"{self._named(x, title or _NOUNS.get(x.op.name, x.op.name))} = {text.code}"
+            if title or (uses[x] > 1 and not is_short) or len(text.code) > LONGEST_EXPRESSION:
+                name = self._give_name(x, title or _NOUNS.get(x.op.name, x.op.name))
+                yield f"{name} = {text.code}"
             else:
                 self._texts[id(x)] = text
 
@@ -95,14 +96,14 @@ class Source:
         trace, graph = self.trace, self.graph
         if not trace.gradients:
             returned: set[Node] = set()
-            yield f"return {literal(trace.result, lambda x: self._unshared(x, returned)).code}"
+            yield "return " + literal(trace.result, lambda x: self._own_copy(x, returned)).code
             return
         names = {}
         for x, g in trace.gradients.items():  # in a + b, one array is both d_a and d_b
             is_wanted = x in trace.inputs or x.label and x is not trace.outputs[0]
             if is_wanted and g in graph and (self._uses[graph[g]] or graph.is_constant(graph[g])):
                 title = f"d_{self._name_of(graph[x]) or x.label}"
-                names[x] = code = self._unshared(g, set()).code
+                names[x] = code = self._own_copy(g, set()).code
                 if code != title:
                     names[x] = self._new_name(title)
                     yield f"{names[x]} = {code}"
@@ -130,17 +131,16 @@ class Source:
                     operands[i] = each.y.item()
         return spell(op, operands, x.options, self._text)
 
-    def _unshared(self, x: Any, returned: set[Node]) -> Text:
+    def _own_copy(self, x: Any, returned: set[Node]) -> Text:
         """A result, copied if it might share its memory with an input, a constant or another."""
         if not isinstance(x, Node):
             return self._text(x)
         y, text = self.graph[x], self._text(self.graph[x])
         is_new = y.op and y not in self.trace.inputs and y not in returned
         returned.add(y)
-        may_be_a_view = (
-            isinstance(y.op, View) or y.op and not is_plain(y.op) and y.op is not scattered
-        )
-        if not y.y.ndim or is_new and not may_be_a_view:
+        is_unknown_op = y.op and not is_plain(y.op) and y.op is not scattered
+        may_be_a_view = isinstance(y.op, View) or is_unknown_op
+        if not y.y.ndim or (is_new and not may_be_a_view):
             return text
         return Text(f"{text.at_least(ATOM)}.copy()")
 
@@ -149,19 +149,20 @@ class Source:
             return literal(x.y, self._text)
         if id(x) not in self._texts:
             title = x.name if isinstance(x, Op) else getattr(x, "__name__", title)
-            self.constants[self._named(x, title)] = x
+            self.constants[self._give_name(x, title)] = x
         return self._texts[id(x)]
 
     def _name_of(self, x: Any) -> str | None:
         text = self._texts.get(id(x))
         return text.code if text and text.code.isidentifier() else None
 
-    def _named(self, x: Any, title: str) -> str:
-        self._texts[id(x)] = Text(name := self._new_name(title))
+    def _give_name(self, x: Any, title: str) -> str:
+        name = self._new_name(title)
+        self._texts[id(x)] = Text(name)
         return name
 
     def _new_name(self, title: str) -> str:
-        """An unused identifier that looks like `title`. No label can become other code."""
+        """An unused identifier that looks like `title`, so that a label cannot inject code."""
         stem = re.sub(r"\W+", "_", unicodedata.normalize("NFKC", str(title))[:60]).strip("_")
         name = stem = stem if stem.isidentifier() else "v"
         while name in self._taken:
@@ -188,7 +189,7 @@ def _definition(name: str, x: Any) -> str:
             return f"{name} = np.full({x.shape}, {entry}, dtype=np.{x.dtype.name})"
         return f"{name} = np.array({literal(x.tolist(), Text).code}, dtype=np.{x.dtype.name})"
     function = x.forward if isinstance(x, Op) else x
-    is_ufunc = isinstance(function, np.ufunc)  # which has no __module__; NumPy's are `np.` already
+    is_ufunc = isinstance(function, np.ufunc)  # NumPy's own are written np.f, so this is SciPy's
     home = "scipy.special" if is_ufunc else getattr(function, "__module__", "")
     members = vars(sys.modules[home]) if home in sys.modules and home != "__main__" else {}
     for wanted in (function, x):  # an Op, called on arrays, runs its forward function
@@ -200,18 +201,14 @@ def _definition(name: str, x: Any) -> str:
 def _with_deletions(lines: list[str], names: Collection[str]) -> list[str]:
     """`lines`, with each of `names` deleted after its last use, unless it is returned."""
     last = {word: i for i, line in enumerate(lines) for word in re.findall(r"(?<![\w.])\w+", line)}
-    done: list[list[str]] = [[] for _ in lines]
+    dead_after: list[list[str]] = [[] for _ in lines]
     for name in names:
-        done[last[name]].append(name)
-    deletions = [f"\ndel {', '.join(some)}" if some else "" for some in done[:-1]]
+        dead_after[last[name]].append(name)
+    deletions = [f"\ndel {', '.join(dead)}" if dead else "" for dead in dead_after[:-1]]
     return [*map(operator.add, lines, deletions), lines[-1]]
 
 
-def _wrapped(line: str) -> str:
-    return textwrap.fill(line, 92, subsequent_indent="    ", break_long_words=False)
-
-
-def _forward_of(op: Op, steps: list[Node]) -> Callable[..., Any]:
+def _checked_forward(op: Op, steps: list[Node]) -> Callable[..., Any]:
     """A user's op gets read-only arrays, as in an eager call, and must give the traced shape."""
     if is_ours(op.forward):
         return op.forward

@@ -1,7 +1,8 @@
 """Runs a function with a Value standing in for each piece of data, to get its graph: a *trace*.
 
 A Value is not a float: `isinstance` tells them apart, and `1 / 0.0` raises where NumPy gives inf.
-A replay must do what the eager call does, so each such difference is guarded or refused.
+A replay must do what the eager call does. So for each such difference, we either add a condition
+to the guard, or raise a TraceError, and then the function runs eagerly.
 """
 
 import operator
@@ -20,11 +21,11 @@ from . import trust
 from .guard import Guard
 from .notation import Text, is_operator, spell
 
-CHEAP_GUARD = 2**20  # bytes compared; a guard may cost more only if the function works as hard
+CHEAP_GUARD_BYTES = 2**20  # a guard may compare more only if the function's work is as large
 
 
 class Trace:
-    """Make it after an eager call that gave `expected`, once `guard.refuse_changes` has passed.
+    """The graph of a call that has just run eagerly, gave `expected`, and had no side effect.
 
     `inputs` are the Nodes whose numbers a replay reads: first the arguments, then the Values that
     the function reached and used. `result` is what it returned, with a Node for each array.
@@ -49,16 +50,16 @@ class Trace:
                 "It gave other numbers when it was traced. Does it test the type of an argument, "
                 "or return something other than arrays in tuples, lists and dicts?"
             )
-        if guard.conditions.cost > CHEAP_GUARD + 8 * sum(x.y.nbytes for x in self.order):
+        if guard.conditions.cost > CHEAP_GUARD_BYTES + 8 * sum(x.y.nbytes for x in self.order):
             raise TraceError("It reads little of a large object. Pass that part as an argument.")
 
     def _run(self) -> Any:
-        guard, given = self.guard, self.guard.stand_ins
-        before = trees.leaves(given)
+        guard = self.guard
+        before = trees.leaves(guard.stand_ins)
         self.start = engine.clock()
         try:
             with switched(traced_before=self.start):
-                result, steps = _run_and_record(guard, *given)
+                result, steps = _run_and_record(guard, *guard.stand_ins)
                 result = trees.apply(_as_node, result)
         except TraceError:
             raise
@@ -66,7 +67,7 @@ class Trace:
             raise TraceError(f"It needs plain arrays: on Values it raised {error!r}") from error
         finally:  # a trace that stops midway, or runs `self.last = x`, must leave nothing behind
             guard.refuse_changes(restore=True)
-        if any(map(operator.is_not, trees.leaves(given), before)):
+        if any(map(operator.is_not, trees.leaves(guard.stand_ins), before)):
             raise TraceError("It writes to a list or dict among its arguments. Do that outside.")
         if unread := [code.co_name for code, _ in steps if code not in guard.reach.codes]:
             raise TraceError(f"It runs {unread[0]} of a class that it does not name. Name it.")
@@ -91,12 +92,12 @@ class Trace:
         return [*self.inputs, *order]
 
     def _guard_python_arithmetic(self) -> None:
-        """Look at each step that the eager call takes on Python's floats and lists, with no array.
+        """Where the eager call computes on plain floats and lists, a replay must act like Python.
 
         `1 / rate` becomes a condition, so at 0.0 the guard fails, and the eager call raises.
         `(t > 1) + (t > 2)` and `items * 2` mean something else to NumPy, so they are refused.
         """
-        inputs, steps = self.inputs, {}
+        inputs, conditions = self.inputs, {}
         # For each Node that Python computes, an expression for it in the guard.
         codes = {node: x.code for node, x in inputs.items() if type(x.given) in (float, list)}
         for node in (x for x in self.order if not codes.keys().isdisjoint(x.inputs)):
@@ -117,10 +118,10 @@ class Trace:
             else:
                 step = spell(node.op, operands, node.options, lambda x: Text(f"float({codes[x]})"))
                 codes[node] = f"f{node.time}"
-                steps[node] = f"type({codes[node]} := {step.code}) is float"  # and not complex
-        may_raise = (x for x in steps if x.op not in (add, subtract, multiply))
-        for node in ancestors(*may_raise, keep=steps.__contains__):
-            self.guard.conditions.require(steps[node], "a float")
+                conditions[node] = f"type({codes[node]} := {step.code}) is float"  # and not complex
+        may_raise = (x for x in conditions if x.op not in (add, subtract, multiply))
+        for node in ancestors(*may_raise, keep=conditions.__contains__):
+            self.guard.conditions.require(conditions[node], "a float")
 
     @np.errstate(all="ignore")
     def differentiate(self) -> None:
@@ -136,7 +137,7 @@ class Trace:
             x, share = node.inputs[i], engine.fit_to_input(node, i, share)
             if x not in self.inputs:
                 return share
-            total = totals[x] = totals[x] + share if x in totals else share
+            totals[x] = total = (totals[x] + share) if x in totals else share
             if total is not share and isinstance(total, Value) and total.traced:
                 for y in ancestors(total.node, keep=lambda y: _is_a_share(y, x, loss)):
                     y.y = np.broadcast_to(y.y.dtype.type(1), y.y.shape)[()]  # its shape is enough
@@ -195,12 +196,14 @@ def _as_node(x: Any) -> Any:
 
 
 def _agree(traced: Any, eager: Any) -> bool:
-    """Whether one item of the traced result is that of the eager one, but for rounding."""
+    """Whether one item of the traced result equals that of the eager one, up to rounding."""
     a = traced.y if isinstance(traced, Node) else traced
     if not isinstance(a, (np.ndarray, np.generic)):
         return type(a) in trust.IMMUTABLE and type(a) is type(eager) and repr(a) == repr(eager)
     b = np.asarray(eager.node.y if isinstance(eager, Value) else eager)
-    if (a.shape, a.dtype) != (b.shape, b.dtype) or a.dtype.kind not in "fiub":
-        return (a.shape, a.dtype) == (b.shape, b.dtype)
+    is_alike = (a.shape, a.dtype) == (b.shape, b.dtype)
+    if not is_alike or a.dtype.kind not in "fiub":
+        return is_alike
     scale = np.max(np.abs(a, dtype=float), initial=1, where=np.isfinite(a))
-    return np.allclose(a, b, 0, scale * (1e-3 if a.dtype == np.float32 else 1e-7), equal_nan=True)
+    tolerance = 1e-3 if a.dtype == np.float32 else 1e-7
+    return np.allclose(a, b, rtol=0, atol=scale * tolerance, equal_nan=True)

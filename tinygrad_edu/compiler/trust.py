@@ -28,18 +28,16 @@ _IMPURE = _words("""__import__ breakpoint eval exec globals id input open print 
     fromregex genfromtxt load loadtxt memmap save savetxt savez savez_compressed seterr
     set_printoptions bootstrap goodness_of_fit monte_carlo_test permutation_test""")
 
-# Code that uses one of these names may be...
-# doing what no guard could follow, such as drawing from a hidden generator, or resetting one:
+# Code that uses one of these names may do what no guard can follow, such as a hidden random draw.
 OPAQUE_NAMES = _words("""__closure__ __globals__ __subclasses__ bit_generator deepcopy rvs seed
     set_state tofile""")
-# reading an attribute that it does not name:
+# These can read an attribute whose name does not occur in the code.
 REFLECTION = _words("""__dict__ __getattribute__ asdict astuple attrgetter dir format format_map
     getattr hasattr methodcaller setattr vars""")
-# looking for parameters in every attribute of every object that a Module holds:
+# These look for parameters in every attribute of every object that a Module holds.
 PARAMETER_SEARCHES = _words("functional_call modules named_parameters parameters state_dict")
-# turning an object into text:
 MAKES_TEXT = _words("ascii format format_map repr str")
-# telling an array from the Value that stands in for it, or calling a constructor:
+# These can tell an array from the Value that stands in for it, or call a constructor.
 USES_TYPES = REFLECTION | _words("__class__ except is isinstance isscalar iterable replace type")
 
 # `len(x)` calls __len__ without naming it, so a guard reads all special methods, except these.
@@ -96,7 +94,7 @@ def is_written_in_c(cls: type) -> bool:
 
 
 def has_hidden_state(cls: type) -> bool:
-    """Whether its instances hold more than their attributes and their items."""
+    """Whether its instances have state besides their attributes and items, as an iterator does."""
     unknown = set(cls.__mro__) - {*_PLAIN, *CONTAINERS, *IMMUTABLE}
     return any(is_written_in_c(base) and base.__module__ != "typing" for base in unknown)
 

@@ -1,7 +1,7 @@
 """`fit(compile="native")`: many steps in a row as machine code, with ordinary steps in between.
 
 An ordinary step takes whatever the machine code cannot: the first batch, a short one, and one that
-meets a NaN or a bad label. So each check and each ending is that of any other run.
+meets a NaN or a bad label. So the run raises the same errors, and ends the same way, as any other.
 """
 
 import time
@@ -13,7 +13,7 @@ import numpy as np
 from .. import nn, trees
 from ..compiler.guard import Guard
 from ..compiler.native import Program, substituted
-from ..compiler.simplify import simplify
+from ..compiler.simplify import Simplified
 from ..compiler.trace import Trace
 from ..engine import Node, Value, assign, read_only
 from ..ops.op import Array, TraceError
@@ -32,7 +32,7 @@ class NativeRun(Run):
         self.loop: TrainingLoop | None = None
         self.traces, self.trace_at_step = 0, 1.0
         self.steps_per_call = 1
-        self.last_call: Any = None, None  # of machine code: the Snapshot before it, and its loop
+        self.last_call: Any = None, None  # the Snapshot before the last native call, and its loop
 
     def run_steps(self, x: Array, y: Array, order: Array, size: int, bar: Progress) -> float:
         size = min(size, len(x))
@@ -110,7 +110,7 @@ class Update:
         self.guard = Guard(self.function, self.arguments([]), {})
 
     def arguments(self, packs: list[packing.Pack]) -> tuple[Any, ...]:
-        """For `function`, as things stand now. The weights stand in for their gradients."""
+        """What `function` would be given now, with the weights in place of their gradients."""
         vars(self.settings).update(vars(self.optimizer), _lr=None, _states=None)
         weights = tuple(packing.joined([p.node.y for p in pack]) for pack in packs)
         states = trees.apply(_as_numpy, tuple(self.optimizer._states[pack] for pack in packs))
@@ -149,11 +149,11 @@ class TrainingLoop:
         self.guard, self.update, self.optimizer = loss.guard, update, update.optimizer
         trained = [node.leaf for node in loss.trained]
         self.packs = [pack for pack in self.optimizer._states if pack[0].node.leaf in trained]
-        equations = update.traced(self.packs)
+        update_trace = update.traced(self.packs)
         weights, states, _, lr = trees.apply(_stand_in, update.guard.args)
         x, y, batches, step, total = map(_stand_in, [*data, np.int64(0), np.float64(0)])
 
-        # Each parameter becomes a slice of its pack. Any other Value, if frozen say, is an input.
+        # Each parameter becomes a slice of its pack. Any other Value (a frozen one) is an input.
         slices = {
             p.node.leaf: part.node
             for pack, w in zip(self.packs, weights)
@@ -161,8 +161,8 @@ class TrainingLoop:
         }
         if len(loss.guard.data) != 2 or not slices.keys() <= set(trained):
             raise TraceError("The examples or the parameters are not all inputs of the trace.")
-        read = {node: x.given for node, x in (loss.inputs | equations.inputs).items()}
-        values = {node: x for node, x in read.items() if isinstance(x, Value)}
+        read = loss.inputs | update_trace.inputs
+        values = {node: x.given for node, x in read.items() if isinstance(x.given, Value)}
         self.others = {node: x for node, x in values.items() if node.leaf not in slices}
 
         def applied(trace: Trace, *arguments: Any) -> list[Value]:
@@ -171,19 +171,19 @@ class TrainingLoop:
             new |= zip(trace.inputs, (v.node for v in trees.leaves(arguments)))
             return list(map(Value.from_node, substituted(new, trace.outputs)))
 
-        batch_loss, *found = applied(loss, x[batches[step]], y[batches[step]])
-        gradient = dict(zip(trained, found))
+        batch_loss, *gradients = applied(loss, x[batches[step]], y[batches[step]])
+        gradient = dict(zip(trained, gradients))
         parts = [[gradient[p.node.leaf] for p in pack] for pack in self.packs]
         grads: list[Any] = [np.concatenate(g, axis=None) if len(g) > 1 else g[0] for g in parts]
         old = trees.leaves((weights, states))
-        new = applied(equations, weights, states, grads, lr)
+        new = applied(update_trace, weights, states, grads, lr)
         if [(v.shape, v.dtype.kind) for v in old] != [(v.shape, v.dtype.kind) for v in new]:
             raise TraceError("The optimizer's state changes its form from step to step.")
         new = [v.astype(like.dtype) for v, like in zip(new, old)]
         new += step + 1, total + batch_loss.reshape(())
 
         inputs = [*(v.node for v in (*old, step, total, x, y, batches, lr)), *self.others]
-        outputs = simplify(inputs, [v.node for v in (*new, *grads)])
+        outputs = Simplified(inputs, [v.node for v in (*new, *grads)]).outputs
         self.program = Program(inputs, outputs[: len(new)], checked=outputs, finite=True)
 
     def is_current(self) -> bool:
@@ -193,7 +193,7 @@ class TrainingLoop:
         return bool(is_same_loss and self.update.guard.check(self.arguments, {}))
 
     def run(self, data: list[Array], start: int, count: int) -> tuple[int, float]:
-        """Just after `is_current`. Returns how many steps were taken, and their summed loss."""
+        """Call `is_current` first. Returns how many steps were taken, and their summed loss."""
         weights, states, _, lr = self.arguments
         state = [*trees.leaves((weights, states)), np.int64(start), np.float64(0)]
         rest = [*data, lr, *(v.node.y for v in self.others.values())]

@@ -5,7 +5,7 @@ import pytest
 
 from tests.helpers import peer
 from tinygrad_edu import Value
-from tinygrad_edu.compiler.simplify import simplify
+from tinygrad_edu.compiler.simplify import Simplified
 from tinygrad_edu.engine import Node, read_only
 
 
@@ -23,7 +23,7 @@ def lowered(f, *arrays):
     from tinygrad_edu.compiler.native import Program
 
     inputs, outputs = traced(f, arrays)
-    return Program(inputs, simplify(inputs, outputs), checked=[])
+    return Program(inputs, Simplified(inputs, outputs).outputs, checked=[])
 
 
 def assert_native_is_eager(f, first, *others):

@@ -15,22 +15,23 @@ import numpy as np
 from ...engine import Node, Value
 from ...ops import joining
 from ...ops.op import Array, View
-from .lowering import between, lowering_of
+from ..simplify import nodes_between
+from .lowering import lowering_of
 from .program import Program as Program
 
 CALL_COST = 5  # to enter or leave machine code takes as long as this many small calls of NumPy
-ENTRIES_PER_CALL = 2000  # NumPy works through about so many in the time of one small call
+ENTRIES_PER_CALL = 2000  # NumPy works through about this many in the time of one small call
 FEW_SCALARS = 8
 
 
 def lower(inputs: list[Node], outputs: list[Node]) -> Callable[..., list[Array]] | None:
     """A function from the numbers of `inputs` to those of `outputs`, which raises at a NaN.
 
-    For a graph as short as `2 * x`, NumPy is quicker than any call of machine code, so it is None.
+    Returns None for a graph as short as `2 * x`, which NumPy finishes sooner than machine code.
     """
-    ops = [y for y in between(inputs, outputs) if y.op and not isinstance(y.op, View)]
+    ops = [y for y in nodes_between(set(inputs), outputs) if y.op and not isinstance(y.op, View)]
     costs = sorted(1 + y.y.size / ENTRIES_PER_CALL for y in ops if lowering_of(y.op))
-    saved = sum(costs[:-1])  # one loop must run either way
+    saved = sum(costs[:-1])  # in calls of NumPy; the costliest op needs a loop either way
     trips = 1 + len(ops) - len(costs)  # each op that has no lowering is a trip back to NumPy
     if saved < CALL_COST * trips:
         return None
@@ -44,7 +45,7 @@ def _is_scalar(x: Node) -> bool:
 
 
 def _with_scalars_in_a_vector(inputs: list[Node], outputs: list[Node]) -> Callable[..., Array]:
-    """To make an array for each of 300 scalar weights would cost more than all the arithmetic."""
+    """Passes 300 scalar weights as one array: 300 arrays would cost more than the arithmetic."""
     scalar_in = [_is_scalar(x) for x in inputs]
     scalar_out = [_is_scalar(y) for y in outputs]
     array_in = [not is_scalar for is_scalar in scalar_in]
@@ -68,6 +69,6 @@ def _with_scalars_in_a_vector(inputs: list[Node], outputs: list[Node]) -> Callab
 def substituted(replacements: dict[Node, Node], outputs: list[Node]) -> list[Node]:
     """A copy of the graph of `outputs`, with other Nodes as its inputs."""
     new = dict(replacements)
-    for y in between(list(new), outputs):
+    for y in nodes_between(replacements, outputs):
         new[y] = Node(y.y, y.op, tuple(new[x] for x in y.inputs), y.options, traced=y.traced)
     return [new[y] for y in outputs]

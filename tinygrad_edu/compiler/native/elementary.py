@@ -1,6 +1,6 @@
 """NumPy's elementwise functions, on Vectors. The processor has no exp or tanh: they are series.
 
-Each gives what NumPy does, to the last digit or two, and for infinities and NaN too.
+Each agrees with NumPy, infinities and NaN included, in all but the last digit or two.
 """
 
 import math
@@ -112,7 +112,7 @@ FUNCTIONS: dict[Any, tuple[Any, str]] = {
     np.tanh: (tanh, "f"),
 }
 # For these LLVM calls the C library, a number at a time. On a large array NumPy is quicker.
-ONE_BY_ONE: dict[Any, Any] = {
+ONE_AT_A_TIME: dict[Any, Any] = {
     **{f: operator.methodcaller("call", f.__name__) for f in (np.log, np.sin, np.cos)},
     np.log1p: log1p,
     np.logaddexp: logaddexp,

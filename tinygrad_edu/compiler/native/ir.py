@@ -31,7 +31,7 @@ TYPES |= {dtype: f"i{8 * dtype.itemsize}" for dtype in INTEGERS}
 
 
 def machine_code(text: str) -> Any:
-    """The functions of `text`, compiled. They last for as long as the object that is returned."""
+    """The functions of `text`, compiled. Keep the result: their code is freed along with it."""
     module = llvm.parse_assembly(text)
     module.verify()
     family = llvm.Target.from_triple(llvm.get_process_triple())
@@ -63,8 +63,8 @@ class Function:
         if count == 1:
             yield "0"
             return
-        # A name is assigned only once. So what changes from turn to turn is a `phi`, which takes
-        # one value if the jump came from the loop's start, and another if it came from its end.
+        # In LLVM a name is assigned only once. So a variable that changes is a `phi`, which takes
+        # one value on entering the loop, and another on coming round from the loop's end.
         i = f"i{len(self.lines)}"
         self.lines += [f"br label %{i}.start", f"{i}.start:", f"br label %{i}.body", f"{i}.body:"]
         self.lines.append(f"%{i} = phi i64 [0, %{i}.start], [%{i}.next, %{i}.end]")

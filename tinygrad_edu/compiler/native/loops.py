@@ -26,7 +26,7 @@ class Tensor(NumPyArray):  # type: ignore[misc]
     """
 
     is_constant = False
-    jumps: Any = None  # of x[indices]: a Tensor of how many bytes further on each entry lies
+    index_offsets: Any = None  # for x[indices]: a Tensor of bytes to add to each address
     __hash__, __eq__ = object.__hash__, object.__eq__  # so that it can be a key
 
     def __array_finalize__(self, source: Any) -> None:
@@ -35,6 +35,7 @@ class Tensor(NumPyArray):  # type: ignore[misc]
 
     @property
     def owner(self) -> "Tensor":
+        """The Tensor whose memory this one uses: itself, unless it is a view."""
         return self if self.parent is None else self.parent
 
     @property
@@ -88,21 +89,22 @@ class Loop:
     def reads(self) -> list[Tensor]:
         targets = {line.target for line in self.body}
         loaded = [x for line in self.body for x in line.inputs if x not in targets]
-        jumps = [x.jumps for x in loaded + self.writes if x.jumps is not None]
-        return list(dict.fromkeys(loaded + jumps))
+        offsets = [x.index_offsets for x in loaded + self.writes if x.index_offsets is not None]
+        return list(dict.fromkeys(loaded + offsets))
 
     def emit(self, code: Function, pointers: Pointers) -> None:
         (*outer, length), strides = _merged_axes(list(pointers))
-        steps = {x: strides[x][-1] for x in pointers}  # along the last axis
-        indexed = [x for x in pointers if x.jumps is not None]
-        if any(steps[x.jumps] for x in indexed):  # each entry has an index of its own
+        steps = {x: strides[x][-1] for x in pointers}  # in bytes, from one entry to the next
+        indexed = [x for x in pointers if x.index_offsets is not None]
+        if any(steps[x.index_offsets] for x in indexed):  # each entry has an index of its own
             outer, length = [*outer, length], 1
         # Two registers at a time, so that one can be worked on while the other waits for a result.
         widest = max(x.itemsize for x in [*pointers, *(line.target for line in self.body)])
         lanes = min(2 * ir.REGISTER_BYTES // widest, next_power_of_two(length))
         with nested_loops(code, outer, strides, pointers) as row:
             for x in indexed:
-                row[x] = code.offset(row[x], code.emit(f"load i64, ptr {row[x.jumps]}, align 1"))
+                distance = code.emit(f"load i64, ptr {row[x.index_offsets]}, align 1")
+                row[x] = code.offset(row[x], distance)
             # A sum along the row stays in a register, with a part of it in each lane.
             sums = [line for line in self.body if line.combine and steps.get(line.target) == 0]
             totals = {line: code.constant(line.neutral, line.target.dtype, lanes) for line in sums}
@@ -161,7 +163,7 @@ def nested_loops(
 
 
 def pieces(length: int, size: int) -> list[tuple[int, int, int]]:
-    """(start, count, size) of the whole pieces and of the rest: 19 is (0, 2, 8) and (16, 1, 3)."""
+    """19 in pieces of 8 is [(0, 2, 8), (16, 1, 3)]: from 0, two of 8; and from 16, one of 3."""
     count, rest = divmod(length, size)
     whole = [(0, count, size)] if count else []
     return [*whole, (count * size, 1, rest)] if rest else whole

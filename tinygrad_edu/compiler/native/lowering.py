@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import Node, ancestors
+from ...engine import Node
 from ...ops import elementwise, indexing, joining, patches, reductions, shape
 from ...ops.op import Array, Op, is_ours
 from . import elementary
@@ -22,20 +22,14 @@ from .loops import Tensor, broadcast, constant, empty
 from .products import matmul
 from .schedule import Call, Schedule
 
-FEW = 512  # entries, for which a call of NumPy costs more than calling C on each
-
-
-def between(inputs: list[Node], outputs: list[Node]) -> list[Node]:
-    """The Nodes that must be computed to get from `inputs` to `outputs`, in order."""
-    given = set(inputs)
-    return ancestors(*(y for y in outputs if y not in given), keep=lambda x: x not in given)
+FEW_ENTRIES = 512  # up to here, calling C's `log` on each entry is quicker than calling NumPy
 
 
 def lowering_of(op: Op) -> Any:
     return LOWERINGS.get(op.forward) or (CHECKS.get(op.name) if is_ours(op.forward) else None)
 
 
-def lowered(plan: Schedule, node: Node, inputs: list[Tensor]) -> Tensor:
+def lower_node(plan: Schedule, node: Node, inputs: list[Tensor]) -> Tensor:
     """Add the steps for one Node. What has no lowering is left to NumPy."""
     y, op, options = node.y, node.op, node.options
     if op is None:
@@ -43,11 +37,10 @@ def lowered(plan: Schedule, node: Node, inputs: list[Tensor]) -> Tensor:
     if lowering_of(op) and all(x.dtype in TYPES for x in (y, *inputs)):
         with suppress(NotImplementedError):
             return lowering_of(op)(plan, y, *inputs, **options)
-    is_users = not is_ours(op.forward)
 
     def call(*arrays: Array) -> None:
         *given, out = arrays
-        if is_users:  # it may keep its inputs, and this memory will be used again
+        if not is_ours(op.forward):  # a user's op may keep its inputs, and we reuse this memory
             given = [x.copy() for x in given]
         result = op.forward(*[x[()] for x in given], **options)  # x[()] turns 0-d into a scalar
         if np.shape(result) != out.shape:
@@ -60,9 +53,9 @@ def lowered(plan: Schedule, node: Node, inputs: list[Tensor]) -> Tensor:
 
 
 def _formula(f: Any, kinds: str, plan: Schedule, y: Array, *xs: Tensor, **options: Any) -> Tensor:
-    """For an elementwise `f` that takes these `kinds` of dtype."""
+    """The lowering of an elementwise `f`, for these `kinds` of dtype: "fi" is floats and ints."""
     dtype = np.result_type(*(x.dtype for x in xs)) if y.dtype == BOOL else y.dtype
-    is_slow = y.size > FEW and f in elementary.ONE_BY_ONE.values()
+    is_slow = y.size > FEW_ENTRIES and f in elementary.ONE_AT_A_TIME.values()
     if options or dtype.kind not in kinds or is_slow:
         raise NotImplementedError
     return plan.map(lambda *vectors: f(*(x.astype(dtype) for x in vectors)), y.dtype, *xs)
@@ -150,7 +143,7 @@ def _scatter(plan: Schedule, y: Array, *inputs: Tensor, at: Any, shape: Any) -> 
 
 
 def _indexed(plan: Schedule, x: Tensor, at: Any) -> Tensor:
-    """`table[ids]` is a view of row 0, from which each entry jumps to the row that it wants."""
+    """`table[ids]` is a view of row 0, plus an offset for each entry to the row that it wants."""
     arrays = [part for part in at if isinstance(part, Tensor)]
     slices = at[len(arrays) :]
     is_unusual = any(isinstance(part, Tensor | bool | np.bool) for part in slices)  # as x[:, ids]
@@ -160,17 +153,17 @@ def _indexed(plan: Schedule, x: Tensor, at: Any) -> Tensor:
     view = x[(0,) * len(arrays) + slices + ending]
     if not arrays:
         return view
-    along_axes = [_jumps(plan, *axis) for axis in zip(arrays, x.shape, x.strides)]
-    jumps = reduce(partial(plan.map, operator.add, INT64), along_axes)
+    along_axes = [_byte_offsets(plan, *axis) for axis in zip(arrays, x.shape, x.strides)]
+    offsets = reduce(partial(plan.map, operator.add, INT64), along_axes)
     new_axes = (None,) * view.ndim
-    view = broadcast(view, jumps.shape + view.shape)
-    view.jumps = broadcast(jumps[(..., *new_axes)], view.shape)
+    view = broadcast(view, offsets.shape + view.shape)
+    view.index_offsets = broadcast(offsets[(..., *new_axes)], view.shape)
     return view
 
 
-def _jumps(plan: Schedule, ids: Tensor, size: int, stride: int) -> Tensor:
-    """In bytes. A bad index fails the check, and meanwhile goes to entry 0, which is harmless."""
-    ids = plan.map(lambda i: i, INT64, ids)
+def _byte_offsets(plan: Schedule, ids: Tensor, size: int, stride: int) -> Tensor:
+    """`ids * stride`. A bad index fails the check, and gets the harmless offset 0 meanwhile."""
+    ids = plan.map(lambda i: i, INT64, ids)  # a cast
     ids = plan.map(lambda i: (i < 0).where(i + size, i), INT64, ids)
     is_inside = plan.map(lambda i: (i >= 0) & (i < size), BOOL, ids)
     plan.check(lambda inside: inside, is_inside)
@@ -188,7 +181,7 @@ def _check(
 # By an op's forward function.
 LOWERINGS: dict[Any, Any] = {
     **{f: partial(_formula, *row) for f, row in elementary.FUNCTIONS.items()},
-    **{f: partial(_formula, g, "f") for f, g in elementary.ONE_BY_ONE.items()},
+    **{f: partial(_formula, g, "f") for f, g in elementary.ONE_AT_A_TIME.items()},
     np.where: _where,
     shape.cast.forward: _cast,
     elementwise.fixed_power.forward: _fixed_power,
@@ -207,7 +200,7 @@ LOWERINGS: dict[Any, Any] = {
     patches.scattered.forward: _scatter,
     np.copy: lambda plan, y, x, order="K": x,
 }
-# The package's own checks of labels and ids, by name, since they live in the layers above.
+# Ops that check labels and ids. They go by name, since the compiler must not import `nn`.
 CHECKS = {
     "checked_indices": partial(_check, lambda x, n: (x >= 0) & (x < n)),
     "check_probabilities": partial(_check, lambda x: ((x < 0) | (x > 1)).equals(0)),

@@ -13,9 +13,9 @@ from .schedule import Call, Schedule
 
 # From this many multiplications on, BLAS is as quick, and it can use the other cores too.
 LARGE_PRODUCT = 2**22
-VECTOR_COST = 64  # a product with a vector counts this much more, since no loaded number is reused
+VECTOR_COST = 64  # a product with a vector counts this many times, as it reuses no loaded number
 TILE_ROWS = 4
-FEW_ROWS = 16  # of `a`: too few to pay for rearranging `b`
+FEW_ROWS = 16  # if `a` has fewer, it does not pay to rearrange `b`
 CACHE_BYTES = 2**15  # in the processor's fastest cache
 
 
@@ -71,7 +71,7 @@ def _blocks(x: Tensor, rows: Shape, columns: Shape) -> Tensor:
 
 
 def _emit_tiles(a: Tensor, b: Tensor, out: Tensor, code: ir.Function, pointers: Pointers) -> None:
-    """`out = a @ b` for a grid of tiles. One of 4 x 8 does 32 multiplications for each 12 loads."""
+    """`out = a @ b` for a grid of tiles. A 4 x 8 tile loads 12 numbers to multiply 32 times."""
     *grid, rows, columns = out.shape
     lanes = ir.next_power_of_two(columns)
     with nested_loops(code, grid, {x: x.strides for x in pointers}, pointers) as at:

@@ -1,8 +1,9 @@
-"""A graph, lowered, given memory and compiled: a function from arrays to arrays.
+"""A graph, lower_node, given memory and compiled: a function from arrays to arrays.
 
 Each loop becomes a *kernel*, a function of the addresses that it works on. Equal loops get one
-kernel, so the fifty steps of an LSTM share their code. A *stretch* calls one kernel after another.
-It gets a tuple of arrays: the inputs, the outputs, and scratch memory. A *slot* is an index in it.
+kernel, so the fifty steps of an LSTM share their code. A *segment* calls kernel after kernel, up to
+the next op that needs NumPy. It is given one tuple of arrays: the inputs, the outputs, and scratch
+memory. A Tensor's *slot* is its index in that tuple.
 """
 
 import ctypes
@@ -16,13 +17,15 @@ import numpy as np
 
 from ...engine import Node
 from ...ops.op import Array
-from ..source import QUIET
+from ..simplify import nodes_between
+from ..source import NO_WARNINGS
 from .ir import FLOAT32, FLOAT64, Function, machine_code
 from .loops import Tensor, constant, empty
-from .lowering import between, lowered
+from .lowering import lower_node
 from .schedule import Schedule
 
-STRETCH = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.py_object, ctypes.py_object, ctypes.c_int64)
+SEGMENT = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.py_object, ctypes.py_object, ctypes.c_int64)
+Slots = dict[Tensor, int]
 _layout = attrgetter("__class__", "shape", "dtype", "strides")
 
 
@@ -38,8 +41,8 @@ class Program:
         self._layouts = [_layout(np.asarray(x)) for x in tensors.values()]
 
         plan = Schedule()
-        for y in between(inputs, outputs + checked):
-            tensors[y] = lowered(plan, y, [tensors[x] for x in y.inputs])
+        for y in nodes_between(set(inputs), outputs + checked):
+            tensors[y] = lower_node(plan, y, [tensors[x] for x in y.inputs])
         self._outputs = [(tensors[y].shape, tensors[y].dtype) for y in outputs]
         is_good = (lambda x: x.call("fabs") < np.inf) if finite else (lambda x: x.equals(x))
         for y in sorted(checked, key=lambda y: y.y.shape):  # those of one shape can share a loop
@@ -47,22 +50,22 @@ class Program:
                 plan.check(is_good, tensors[y])
 
         # The caller may keep an output. So a view, a constant, an input or a repeat is copied.
-        slots: dict[Tensor, int] = {}
+        slots: Slots = {}
         for x in (tensors[node] for node in inputs + outputs):
             is_new = x.parent is None and not x.is_constant and x not in slots
             slots[x if is_new else plan.copy(x)] = len(slots)
         steps = plan.finished(list(slots))
         self._scratch = _allocate(steps, slots, plan.failed)
         self._spare: list[list[Array]] = []  # copies of the scratch memory that no thread is using
-        self._code, self._stretches = _compile(steps, slots, plan.failed)
+        self._code, self._segments = _compile(steps, slots, plan.failed)
         self.is_all_native = all(step.emit for step in steps)
 
     def __call__(self, *inputs: Array) -> list[Array]:
         scratch = self._borrow_scratch()
         outputs = [*starmap(np.empty, self._outputs)]
-        arrays = *self._checked(inputs), *outputs, *scratch
-        for stretch in self._stretches:
-            if not stretch(arrays, arrays, 1):
+        arrays = *self._as_compiled(inputs), *outputs, *scratch
+        for segment in self._segments:
+            if not segment(arrays, arrays, 1):
                 raise FloatingPointError("A check failed. An eager call will mend or explain it.")
         self._spare.append(scratch)
         return outputs
@@ -76,20 +79,20 @@ class Program:
         # A run reads one copy of the state and writes the other, so a failure spoils nothing.
         even = [np.array(x, order="C") for x in state]
         odd = [*starmap(np.empty, self._outputs)]
-        data = self._checked(even + data)[len(state) :]
+        data = self._as_compiled(even + data)[len(state) :]
         scratch = self._borrow_scratch()
         turns = (*even, *data, *odd, *scratch), (*odd, *data, *even, *scratch)
         done = 0
         if self.is_all_native and count > 0:
-            done = self._stretches[0](*turns, count)
+            done = self._segments[0](*turns, count)
         else:
-            while done < count and all(f(turns[done % 2], (), 1) for f in self._stretches):
+            while done < count and all(f(turns[done % 2], (), 1) for f in self._segments):
                 done += 1
         if done == count:
             self._spare.append(scratch)
         return done, odd if done % 2 else even
 
-    def _checked(self, inputs: Any) -> Any:
+    def _as_compiled(self, inputs: Any) -> Any:
         """Machine code checks nothing, so it must get exactly the arrays that it was made for."""
         try:
             if list(map(_layout, inputs)) == self._layouts:
@@ -104,17 +107,17 @@ class Program:
         return inputs
 
     def _borrow_scratch(self) -> list[Array]:
-        """After a failed check it is not given back, since its flag is still set."""
+        """Memory for one call. A call that fails does not give it back, since its flag is set."""
         try:
             return self._spare.pop()
         except IndexError:
             return list(map(constant, self._scratch))
 
 
-def _allocate(steps: list[Any], slots: dict[Tensor, int], failed: Tensor) -> list[Tensor]:
-    """Add each Tensor that the steps use to `slots`. Returns the first to use each new slot.
+def _allocate(steps: list[Any], slots: Slots, failed: Tensor) -> list[Tensor]:
+    """Add each Tensor that the steps use to `slots`. Returns one Tensor for each new slot.
 
-    After its last use, a Tensor's slot goes to the next one of its size, while it is in the cache.
+    After its last use, a Tensor's slot goes to the next of its size: that memory is still cached.
     """
     uses = [dict.fromkeys(x.owner for x in [failed, *step.reads, *step.writes]) for step in steps]
     last_use = {x: i for i, used in enumerate(uses) for x in used if x not in slots}
@@ -134,21 +137,19 @@ def _allocate(steps: list[Any], slots: dict[Tensor, int], failed: Tensor) -> lis
     return scratch
 
 
-def _compile(steps: list[Any], slots: dict[Tensor, int], failed: Tensor) -> tuple[Any, list[Any]]:
-    """The machine code, which must be kept alive, and a function for each stretch."""
+def _compile(steps: list[Any], slots: Slots, failed: Tensor) -> tuple[Any, list[Any]]:
+    """The machine code, which must be kept alive, and a function for each segment."""
     groups = [list(group) for _, group in groupby(steps, lambda step: step.emit is None)]
     kernels: dict[str, str] = {}
-    bodies = {i: _stretch(g, slots, failed, kernels) for i, g in enumerate(groups) if g[0].emit}
-    texts = [f"define i64 @stretch{i}{text}" for i, text in bodies.items()]
+    bodies = {i: _segment_ir(g, slots, failed, kernels) for i, g in enumerate(groups) if g[0].emit}
+    texts = [f"define i64 @segment{i}{text}" for i, text in bodies.items()]
     texts += [f"define void @{name}{text}" for text, name in kernels.items()]
     code = machine_code("\n".join(texts))
-    native = {i: STRETCH(code.get_function_address(f"stretch{i}")) for i in bodies}
-    return code, [native.get(i) or _in_numpy(group, slots) for i, group in enumerate(groups)]
+    native = {i: SEGMENT(code.get_function_address(f"segment{i}")) for i in bodies}
+    return code, [native.get(i) or _numpy_segment(group, slots) for i, group in enumerate(groups)]
 
 
-def _stretch(
-    steps: list[Any], slots: dict[Tensor, int], failed: Tensor, kernels: dict[str, str]
-) -> str:
+def _segment_ir(steps: list[Any], slots: Slots, failed: Tensor, kernels: dict[str, str]) -> str:
     """The function that Python calls. It adds the text and name of its kernels to `kernels`.
 
     for done in range(count):
@@ -172,7 +173,7 @@ def _stretch(
 
         for step in steps:
             operands = list(dict.fromkeys(step.reads + step.writes))
-            kernel = kernels.setdefault(_kernel(step, operands), f"kernel{len(kernels)}")
+            kernel = kernels.setdefault(_kernel_ir(step, operands), f"kernel{len(kernels)}")
             given = [f"ptr {code.offset(address(slots[x.owner]), x.offset)}" for x in operands]
             code.lines.append(f"call void @{kernel}({', '.join(given)})")
         flag = code.emit(f"load i1, ptr {address(slots[failed])}")
@@ -181,8 +182,8 @@ def _stretch(
     return "\n".join([head, *code.lines, "ret i64 %count }"])
 
 
-def _kernel(step: Any, operands: list[Tensor]) -> str:
-    """The text of a function of the operands' addresses, but for its name."""
+def _kernel_ir(step: Any, operands: list[Tensor]) -> str:
+    """The text of a function of the operands' addresses, without the function's name."""
     code = Function()
     pointers = {x: f"%address{i}" for i, x in enumerate(operands)}
     parameters = ", ".join(f"ptr {p}" for p in pointers.values())
@@ -190,8 +191,8 @@ def _kernel(step: Any, operands: list[Tensor]) -> str:
     return "\n".join([f"({parameters}) nounwind {{", *code.lines, "ret void }"])
 
 
-def _in_numpy(steps: list[Any], slots: dict[Tensor, int]) -> Any:
-    """A stretch of NumPy calls. It is called like one of machine code, with a count of 1."""
+def _numpy_segment(steps: list[Any], slots: Slots) -> Any:
+    """A segment of NumPy calls. It is called like one of machine code, with a count of 1."""
     places = [[(x, slots[x.owner], x.offset) for x in step.reads + step.writes] for step in steps]
 
     def run(arrays: tuple[Array, ...]) -> int:
@@ -203,4 +204,4 @@ def _in_numpy(steps: list[Any], slots: dict[Tensor, int]) -> Any:
             return 0
         return 1
 
-    return lambda even, odd, count: QUIET.copy().run(run, even)
+    return lambda even, odd, count: NO_WARNINGS.copy().run(run, even)

@@ -20,7 +20,7 @@ LONGEST_LOOP = 48  # assignments; a longer one runs out of registers, and is slo
 
 @dataclass
 class Call:
-    """A step that shares its loops with no other: tiles of a product, or a call of NumPy."""
+    """A step that is fused with no other: the tiles of a product, or a call of NumPy."""
 
     reads: list[Tensor]
     writes: list[Tensor]
@@ -80,7 +80,7 @@ class Schedule:
             self.steps.insert(place, new)
 
     def _open_loop(self, place: int, new: Loop) -> Loop | None:
-        """The loop before `place`; unless `new` must wait for its end, as in `x - x.sum()`."""
+        """The loop just before `place`, or None if `new` must wait for its end: `x - x.sum()`."""
         loop = self.steps[place - 1] if place else None
         if not isinstance(loop, Loop) or len(loop.body) == LONGEST_LOOP:
             return None
@@ -89,7 +89,7 @@ class Schedule:
         return loop if unfinished.isdisjoint(x.owner for x in in_memory) else None
 
     def finished(self, outputs: list[Tensor]) -> list[Loop | Call]:
-        """The steps that matter. A result is stored only if something later reads it."""
+        """The steps that `outputs` need. A result is stored only if something later reads it."""
         needed = {self.failed, *outputs}
         steps = []
         for step in reversed(self.steps):
