@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.helpers import peer
 from tinygrad_edu import Value
 
 ARITHMETIC = [
@@ -198,3 +199,16 @@ def test_a_leaf_is_copied_whole_and_only_a_pickle_detaches_an_inner_value(clone)
     assert (twin.grad.tolist(), leaf.grad.tolist(), leaf.data[0]) == ([9, 1], [1, 1], 1)
     assert numbers.data.tolist() == [2001, 2002]
     assert numbers.requires_grad == (clone is copy.deepcopy)
+
+
+def test_a_write_into_a_plain_array_names_the_buffer_that_works():
+    with pytest.raises(TypeError, match=r"np\.add\.at .*like=v"):
+        np.add.at(np.zeros(3), [0, 0], Value([1.0, 2.0]))
+    with pytest.raises(TypeError, match="like=v"):
+        np.zeros(3)[:2] = Value([1.0, 2.0])
+
+
+@pytest.mark.parametrize("op", [operator.matmul, operator.mul])
+def test_a_sparse_matrix_is_refused_by_name(op):
+    with pytest.raises(TypeError, match="sparse matrix. Pass matrix.toarray"):
+        op(Value([1.0, 2.0]), peer("scipy.sparse").eye(2))

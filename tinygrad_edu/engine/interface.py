@@ -221,7 +221,8 @@ class ArrayInterface(Writable):
         """The numbers for `float(v)` or `np.asarray(v)`, unless a gradient would be lost."""
         if self.requires_grad:
             leave = "To leave the graph, write v.data, v.item() or v.detach()."
-            raise TypeError(f"{scipy_advice()}{what} would lose the gradient. {instead} {leave}")
+            cause = scipy_advice() or f"{what} would lose the gradient. {instead}"
+            raise TypeError(f"{cause} {leave}")
         return numbers_of(self, what)
 
     def __float__(self) -> float:
@@ -238,7 +239,8 @@ class ArrayInterface(Writable):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         what = "Turning a Value into an array, as np.asarray(v) and np.mean([a, b]) do,"
         instead = "Write np.stack([a, b]), or `import tinygrad_edu.numpy as np`. For array.dot(v), "
-        instead += "or a Series or DataFrame @ v, write np.asarray(array) @ v."
+        instead += "or a Series or DataFrame @ v, write np.asarray(array) @ v. "
+        instead += "For array[i] = v, make the array with np.zeros(shape, like=v)."
         return np.array(self._as_plain(what, instead), dtype, copy=copy)
 
     @property

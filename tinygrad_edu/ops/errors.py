@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .op import Options, no_rule
+from .writing import WRITES
 
 _PYTORCH_KEYWORDS = {"dim": "axis", "keepdim": "keepdims", "unbiased": "ddof"}
 
@@ -27,6 +28,10 @@ def refusal(function: Any, ours: Any, args: Any, options: Options) -> TypeError:
         return TypeError(
             f"{name} with out=, or array += v, would write a Value into a plain array and lose the "
             "gradient. Write total = total + v, or make the array with np.zeros(shape, like=v)."
+        )
+    if function in WRITES:
+        return TypeError(
+            f"{name} cannot put a Value in a plain array. Use np.zeros(shape, like=v)."
         )
     for theirs, own in _PYTORCH_KEYWORDS.items():
         if theirs in options:
@@ -68,5 +73,5 @@ def scipy_advice() -> str:
     part = module.split(".")[1]
     advice = "Write it with NumPy's functions"
     if part in ("linalg", "special", "stats"):
-        advice = f"Write `from tinygrad_edu.scipy import {part}` if docs/numpy.md lists it"
-    return f"scipy.{part}: {name} does not take Values. {advice}, or give it a rule with tg.Op. "
+        advice = f"If docs/numpy.md lists it, write `from tinygrad_edu.scipy import {part}`"
+    return f"scipy.{part}: {name} does not take Values. {advice}; or give it a rule with tg.Op."

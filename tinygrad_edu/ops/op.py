@@ -198,6 +198,8 @@ def stacked(x: Any) -> Any:
 
 def only_numbers(x: Any) -> Any:
     """`x`, unless its arithmetic is not an array's: pandas aligns, and np.matrix redefines *."""
+    if hasattr(x, "toarray"):
+        raise TypeError("A Value cannot be used with a sparse matrix. Pass matrix.toarray().")
     if not (isinstance(x, np.matrix) or hasattr(x, "iloc")):
         return unmasked(x)
     if x.ndim == 1 and not x.hasnans and x.index.tolist() == list(range(len(x))):
