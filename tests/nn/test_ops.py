@@ -31,7 +31,7 @@ CASES = {
     activations.normal_cdf: ([(3,)], {}),
     activations.tanh_cdf: ([(3,)], {}),
     layers.linear: ([(2, 3), (4, 3), (4,)], {}),
-    layers.unbiased: ([(3,), (4, 3)], {}),
+    layers.linear_no_bias: ([(3,), (4, 3)], {}),
     losses.half_squared_error_op: ([(2, 3), (2, 3)], {}),
     losses.mse_op: ([(2, 3), (2, 3)], {}),
     losses.binary_cross_entropy_op: ([(2, 3), (2, 3)], {}),

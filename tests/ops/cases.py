@@ -13,7 +13,7 @@ from scipy import special
 
 from tests.ops.draw import call
 from tinygrad_edu import nn
-from tinygrad_edu.nn.layers import linear, unbiased
+from tinygrad_edu.nn.layers import linear, linear_no_bias
 from tinygrad_edu.ops.linalg import cofactors
 from tinygrad_edu.ops.reductions import product_of_others, recurrence
 from tinygrad_edu.ops.special import polygamma
@@ -784,7 +784,7 @@ def layer(d):
     return call(d.numbers(*d.shape(ndim=(1, 0)), n), d.numbers(m, n), d.numbers(m))
 
 
-@row(unbiased=(unbiased, lambda x, weight: np.einsum("...i,oi", x, weight)))
+@row(linear_no_bias=(linear_no_bias, lambda x, weight: np.einsum("...i,oi", x, weight)))
 def layer_without_bias(d):
     n = d.size(1)
     return call(d.numbers(*d.shape(ndim=(1, 0)), n), d.numbers(d.size(1), n))

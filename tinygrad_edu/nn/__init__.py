@@ -23,42 +23,12 @@ from .module import Module, functional_call
 from .normalization import BatchNorm1d, BatchNorm2d, LayerNorm
 from .recurrent import GRUCell, LSTMCell
 
-__all__ = [
-    "MLP",
-    "AvgPool2d",
-    "BatchNorm1d",
-    "BatchNorm2d",
-    "Conv2d",
-    "Dropout",
-    "Embedding",
-    "Flatten",
-    "GRUCell",
-    "Gaussian",
-    "LSTMCell",
-    "LayerNorm",
-    "Linear",
-    "MaxPool2d",
-    "Module",
-    "ReLU",
-    "Sequential",
-    "Sigmoid",
-    "Tanh",
-    "binary_cross_entropy_with_logits",
-    "cross_entropy",
-    "functional_call",
-    "gelu",
-    "half_squared_error",
-    "identity",
-    "leaky_relu",
-    "log_softmax",
-    "logsumexp",
-    "mse",
-    "relu",
-    "scaled_dot_product_attention",
-    "sigmoid",
-    "silu",
-    "softmax",
-    "softplus",
-    "tanh",
-    "threshold",
-]
+__all__ = ["MLP", "Module", "Sequential", "functional_call"]
+__all__ += ["Dropout", "Embedding", "Flatten", "Linear"]
+__all__ += ["AvgPool2d", "Conv2d", "MaxPool2d"]
+__all__ += ["GRUCell", "LSTMCell", "scaled_dot_product_attention"]
+__all__ += ["BatchNorm1d", "BatchNorm2d", "LayerNorm"]
+__all__ += ["Gaussian", "ReLU", "Sigmoid", "Tanh", "identity", "sigmoid", "tanh", "threshold"]
+__all__ += ["gelu", "leaky_relu", "relu", "silu", "softplus"]
+__all__ += ["log_softmax", "logsumexp", "softmax"]
+__all__ += ["binary_cross_entropy_with_logits", "cross_entropy", "half_squared_error", "mse"]

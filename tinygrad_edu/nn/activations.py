@@ -102,7 +102,8 @@ def _normal_cdf(x: Array) -> Array:
     polynomial = _tail_polynomial(9 if x.dtype == np.float32 else 20)  # right to the last digits
     t = 4 / (np.abs(x) + 4)
     tail = np.polyval(polynomial.astype(x.dtype), t) * np.exp(_square(x) / -2)
-    return (x >= 0) - np.copysign(tail, x + 0)  # 1 - tail, or tail. Adding 0 turns -0 into 0.
+    # This is 1 - tail for x >= 0, and tail for x < 0. Adding 0 turns -0.0 into 0.0.
+    return (x >= 0) - np.copysign(tail, x + 0)
 
 
 def _square(x: Array) -> Array:
@@ -112,11 +113,12 @@ def _square(x: Array) -> Array:
 normal_cdf = Op(
     "normal_cdf", _normal_cdf, lambda g, y, x: np.exp(_square(x) / -2) / math.sqrt(2 * math.pi) * g
 )
+# GPT-2's approximation of P(Z < x) equals sigmoid(A * x + B * x**3).
 A = 2 * math.sqrt(2 / math.pi)
 B = 0.044715 * A
 tanh_cdf = Op(
     "tanh_cdf",
-    lambda x: sigmoid((_square(x) * B + A) * x),  # the usual (1 + tanh(u)) / 2 is sigmoid(2u)
+    lambda x: sigmoid((_square(x) * B + A) * x),
     lambda g, y, x: (_square(x) * (3 * B) + A) * (1 - y) * y * g,
 )
 
@@ -162,10 +164,6 @@ def _log_softmax(x: Array, axis: Axis) -> Array:
     return shifted - np.log(np.exp(shifted).sum(axis=axis, keepdims=True))
 
 
-def _log_softmax_rule(g: Array, y: Array, x: Array, axis: Axis) -> Array:
-    return g - np.exp(y) * g.sum(axis=axis, keepdims=True)
-
-
 @np.errstate(divide="ignore")  # if every entry is -inf, log(0) is rightly -inf
 def _logsumexp(x: Array, axis: Axis, keepdims: bool) -> Array:
     top = x.max(axis=axis, keepdims=keepdims)
@@ -180,5 +178,9 @@ def _logsumexp_rule(g: Array, y: Array, x: Array, axis: Axis, keepdims: bool) ->
 
 softmax_op = Op("softmax", _softmax, _softmax_rule)
 masked_softmax = Op("masked_softmax", _masked_softmax, _softmax_rule, None)
-log_softmax_op = Op("log_softmax", _log_softmax, _log_softmax_rule)
+log_softmax_op = Op(
+    "log_softmax",
+    _log_softmax,
+    lambda g, y, x, axis: g - np.exp(y) * g.sum(axis=axis, keepdims=True),
+)
 logsumexp_op = Op("logsumexp", _logsumexp, _logsumexp_rule)

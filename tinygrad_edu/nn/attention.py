@@ -41,7 +41,8 @@ def scaled_dot_product_attention(
            [3.]])
     """
     check_fraction(_WHO, "dropout_p", dropout_p)
-    like = next((x for x in (query, key, value) if isinstance(x, Value) and x.requires_grad), None)
+    trained = [x for x in (query, key, value) if isinstance(x, Value) and x.requires_grad]
+    like = trained[0] if trained else None  # plain data takes its dtype
     q, k, v = (as_input(x, _WHO, like) for x in (query, key, value))
     if min(q.ndim, k.ndim, v.ndim) < 2 or q.shape[-1] != k.shape[-1] or k.shape[-2] != v.shape[-2]:
         raise ValueError(

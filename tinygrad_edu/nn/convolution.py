@@ -1,7 +1,7 @@
 """Convolution and pooling. Both slide a window over an image, and cut out a patch at each stop.
 
-A `window` is a kernel size, a stride and a padding. Inside the ops, images are (channels, height,
-width, batch): with the batch last, each slice is made of long runs, which NumPy copies fast.
+`window` stands for the options `kernel`, `stride` and `padding`. Inside the ops, images are
+(channels, height, width, batch): with the batch last, NumPy copies long contiguous runs.
 """
 
 import math
@@ -31,14 +31,14 @@ def _unfold(x: Array, kernel: Shape, stride: Shape, padding: Shape, fill: float 
 
 
 def _bands(patches: Array) -> list[Any]:
-    """Indices of a few rows each, since a copy of all 7 by 7 patches would fill 49 images."""
+    """Cut the rows into bands. To copy all 7 by 7 patches at once takes 49 times the memory."""
     rows = patches.shape[3]
     step = max(2**20 * rows // max(patches.size, 1), 1)
     return [np.s_[..., i : i + step, :, :] for i in range(0, rows, step)]
 
 
-def _add_up(patches_in: Callable[[Any], Array], shape: Shape, dtype: Any, **window: Any) -> Array:
-    """Images of `shape`, in which `patches_in(band)` are added where `unfold` would cut them."""
+def _scatter(patches_in: Callable[[Any], Array], shape: Shape, dtype: Any, **window: Any) -> Array:
+    """The reverse of `unfold`: add each patch back into its place, in images of `shape`."""
     channels, height, width, batch = shape
     top, left = window["padding"]
     images = np.zeros((channels, height + 2 * top, width + 2 * left, batch), dtype)
@@ -46,19 +46,19 @@ def _add_up(patches_in: Callable[[Any], Array], shape: Shape, dtype: Any, **wind
     places = _unfold(images, window["kernel"], (down, across), padding=(0, 0))  # a view of `images`
     for band in _bands(places):
         patches = patches_in(band)
-        # If patches overlap, one += would lose terms. So add parts that are no wider than a stride.
+        # One += would lose terms where patches overlap. Parts one stride wide never overlap.
         for i, j in product(range(0, places.shape[1], down), range(0, places.shape[2], across)):
             part = np.s_[:, i : i + down, j : j + across]
             places[band][part] += patches[part]
     return images[:, top : top + height, left : left + width]
 
 
-# One cuts images into patches, and the other adds them back: each is the other's derivative.
-unfold: Op = Op("unfold", _unfold, lambda g, y, x, fill=0, **how: fold(g, shape=x.shape, **how))
+# unfold cuts images into patches, and fold adds them back. Each is the other's gradient rule.
+unfold: Op = Op("unfold", _unfold, lambda g, y, x, fill=0, **kw: fold(g, shape=x.shape, **kw))
 fold: Op = Op(
     "fold",
-    lambda patches, shape, **how: _add_up(lambda band: patches[band], shape, patches.dtype, **how),
-    lambda g, y, patches, shape, **how: unfold(g, **how),
+    lambda patches, shape, **kw: _scatter(lambda band: patches[band], shape, patches.dtype, **kw),
+    lambda g, y, patches, shape, **kw: unfold(g, **kw),
 )
 
 
@@ -70,11 +70,11 @@ def _convolve(x: Array, weight: Array, **window: Any) -> Array:
 def _image_gradient(g: Array, weight: Array, shape: Shape, **window: Any) -> Array:
     border = tuple(k - 1 - p for k, p in zip(window["kernel"], window["padding"]))
     if window["stride"] == (1, 1) and min(border) >= 0 and len(g) <= 2 * shape[0]:
-        # This is a convolution with the weights flipped, and copying patches beats adding them.
+        # The gradient is then a convolution with flipped weights, which is quicker than `fold`.
         flipped = weight[..., ::-1, ::-1].swapaxes(0, 1).copy()
         return _convolve(g, flipped, **window | {"padding": border})
     dtype = np.result_type(g, weight)
-    return _add_up(lambda band: np.tensordot(weight, g[band], (0, 0)), shape, dtype, **window)
+    return _scatter(lambda band: np.tensordot(weight, g[band], (0, 0)), shape, dtype, **window)
 
 
 def _weight_gradient(g: Array, x: Array, **window: Any) -> Array:
@@ -84,8 +84,9 @@ def _weight_gradient(g: Array, x: Array, **window: Any) -> Array:
     return np.transpose(sum(parts)).reshape(len(g), *patches.shape[:3])
 
 
-# sum(g * convolve(x, w)) is linear in each of g, x and w. These three ops are its three
-# gradients, so the rules of each are the other two.
+# sum(g * convolve(x, w)) is linear in each of g, x and w, and these three ops are its gradients by
+# g, x and w. So the rules of each op are the other two. A rule's first argument, the incoming
+# gradient, is named for the variable whose shape it has.
 convolve: Op = Op(
     "convolve",
     _convolve,
@@ -119,7 +120,7 @@ def first_maximum(patches: Array, top: Array) -> Array:
 
 max_pool = Selection(
     "max_pool",
-    lambda patches: patches.copy().max(axis=(1, 2)),  # the copy has longer runs
+    lambda patches: patches.copy().max(axis=(1, 2)),  # max is quicker on contiguous memory
     lambda g, y, patches: g[:, None, None] * first_maximum(patches, y),
 )
 
@@ -132,11 +133,13 @@ def winning_pixels(planes: Array, kernel: Shape, stride: Shape, padding: Shape) 
     best = np.hstack([p.reshape(*p.shape[:3], math.prod(kernel)).argmax(-1) for p in parts])
     plane, row, column = np.ix_(*map(range, best.shape))
     i, j = np.divmod(best, kernel[1])
-    place = plane, row * stride[0] - padding[0] + i, column * stride[1] - padding[1] + j
-    return np.ravel_multi_index(place, planes.shape[:3], mode="clip")  # if a padded -inf has won
+    y = row * stride[0] - padding[0] + i
+    x = column * stride[1] - padding[1] + j
+    # In a patch that is all -inf the padding can win, so clip to a real pixel.
+    return np.ravel_multi_index((plane, y, x), planes.shape[:3], mode="clip")
 
 
-class _Sliding(Module):
+class _SlidingWindow(Module):
     """What convolution and pooling share: a window, and how it moves."""
 
     def __init__(self, kernel_size: Size, stride: Size, padding: Size) -> None:
@@ -178,7 +181,7 @@ def _batch_first(x: Array, y: Array) -> Array:
     return y[..., 0] if x.ndim == 3 else y.transpose(3, 0, 1, 2)
 
 
-class Conv2d(_Sliding):
+class Conv2d(_SlidingWindow):
     """Slides `weight` (out, in, *kernel_size) over images (batch, in, height, width).
 
     >>> Conv2d(3, 8, 5, stride=2, padding=2, rng=0)(np.ones((10, 3, 28, 28))).shape
@@ -210,10 +213,12 @@ class Conv2d(_Sliding):
             fix = "Pass x[:, None] for grey images, or x.transpose(0, 3, 1, 2) if colour is last."
             raise shape_error("Conv2d", x, f"(batch, {channels}, height, width)", fix)
         y = convolve(_batch_last(x), self.weight, **self._window())
-        return _batch_first(x, y if self.bias is None else y + self.bias[:, None, None, None])
+        if self.bias is not None:
+            y = y + self.bias[:, None, None, None]
+        return _batch_first(x, y)
 
 
-class _Pool(_Sliding):
+class _Pool(_SlidingWindow):
     def __init__(self, kernel_size: Size, stride: Size | None = None, padding: Size = 0) -> None:
         super().__init__(kernel_size, kernel_size if stride is None else stride, padding)
         if any(2 * p > k for p, k in zip(self.padding, self.kernel_size)):

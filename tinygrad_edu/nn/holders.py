@@ -18,7 +18,6 @@ from ..optim import Optimizer
 
 _TOOLS = {"logging", "matplotlib", "tqdm", "tinygrad_edu"}
 _LIBRARIES = {*sys.stdlib_module_names, *_TOOLS, "numpy", "scipy", "pandas", "sklearn", "torch"}
-_FUNCTION_PARTS = ("__self__", "__defaults__", "__kwdefaults__")
 
 
 def children(x: Any) -> Iterable[tuple[Any, Any]]:
@@ -69,13 +68,13 @@ def put(holder: Any, key: Any, x: Any) -> Any:
     return holder
 
 
-def named_by(x: Any, is_module: bool = False) -> list[tuple[str, Any]]:
+def code_references(x: Any, is_module: bool = False) -> list[tuple[str, Any]]:
     """The globals that a user's function reads, or the class attributes of a user's object."""
     if isinstance(x, MethodType):
         return [("__func__", x.__func__)]
     if isfunction(x):
         return [] if is_library(x.__globals__.get("__name__")) else list(globals_of(x).items())
-    bases, unused = _users_classes(x.__class__, is_module)
+    bases, unused = _user_classes(x.__class__, is_module)
     found = {key: y for base in bases for key, y in vars(base).items() if key not in unused}
     return [(k, _unwrapped(y)) for k, y in found.items() if k not in getattr(x, "__dict__", ())]
 
@@ -85,25 +84,25 @@ def globals_of(function: FunctionType) -> dict[str, Any]:
     return {name: function.__globals__.get(name) for name in names}
 
 
-def attributes_named(space: Any, function: Any) -> list[tuple[str, Any]]:
-    """Those attributes of a class or a Python module that `function` names."""
-    if not isfunction(function) or ismodule(space) and is_library(space.__name__):
+def attributes_named(namespace: Any, function: Any) -> list[tuple[str, Any]]:
+    """Those attributes of a class or a Python module that `function` mentions."""
+    if not isfunction(function) or (ismodule(namespace) and is_library(namespace.__name__)):
         return []
     names = names_in(function.__code__).attributes
-    return [(key, _unwrapped(y)) for key, y in vars(space).items() if key in names]
+    return [(key, _unwrapped(y)) for key, y in vars(namespace).items() if key in names]
 
 
 @lru_cache(256)
-def _users_classes(cls: Any, is_module: bool) -> tuple[list[Any], set[str]]:
-    """The user's classes among its bases, and their attributes that cannot affect its output.
+def _user_classes(cls: Any, is_module: bool) -> tuple[list[Any], set[str]]:
+    """The bases of `cls` that the user wrote, and the names in them that cannot affect a call.
 
-    Those are `__init__` and its kin, and a Module's methods that `forward` does not lead to.
+    Those are special methods such as `__init__`, and a Module's methods that `forward` never calls.
     """
     bases = [base for base in reversed(cls.__mro__) if not is_library(base.__module__)]
     found = [(key, _unwrapped(y)) for base in bases for key, y in vars(base).items()]
-    unused = {key for key, y in found if key.startswith("__") or is_module and isfunction(y)}
+    unused = {key for key, y in found if key.startswith("__") or (is_module and isfunction(y))}
     called = {"forward", "__call__"}
-    while called & unused:
+    while called & unused:  # follow the calls from method to method
         unused -= called
         methods = [y for key, y in found if isfunction(y) and key not in unused]
         called = {name for method in methods for name in names_in(method.__code__).attributes}
@@ -119,26 +118,27 @@ def _unwrapped(x: Any) -> Any:
 
 @lru_cache(256)
 def _slots(cls: Any) -> list[str]:
-    """The attributes that its objects keep outside their `__dict__`."""
+    """The attributes that objects of `cls` keep outside their `__dict__`."""
     slots = getmembers(cls, lambda item: isinstance(item, MemberDescriptorType))
     names = [name for name, _ in slots if not name.startswith("__")]
-    return names + [name for name in _FUNCTION_PARTS if hasattr(cls, name)]
+    of_functions = "__self__", "__defaults__", "__kwdefaults__"
+    return names + [name for name in of_functions if hasattr(cls, name)]
 
 
 @lru_cache(256)
 def is_unordered(cls: Any) -> bool:
-    """Whether its contents have no lasting names. An iterator written in Python has attributes."""
-    is_bare_iterator = issubclass(cls, Iterator) and not cls.__dictoffset__
+    """Whether `cls` is like a set or a generator, whose items have no index or key to go by."""
+    is_bare_iterator = issubclass(cls, Iterator) and not cls.__dictoffset__  # it has no attributes
     return is_bare_iterator or issubclass(cls, (set, frozenset, MappingView, MappingProxyType))
 
 
 @lru_cache(256)
 def _is_tool(cls: Any) -> bool:
-    """Whether its objects, such as a logger or an optimizer, are no part of a model."""
-    is_layer = cls.__module__.startswith("tinygrad_edu.nn")
-    return issubclass(cls, Optimizer) or cls.__module__.partition(".")[0] in _TOOLS and not is_layer
+    """Whether `cls` is a logger, a figure, an optimizer or the like: no part of a model."""
+    if cls.__module__.startswith("tinygrad_edu.nn"):
+        return False
+    return issubclass(cls, Optimizer) or cls.__module__.partition(".")[0] in _TOOLS
 
 
-@lru_cache(256)
 def is_library(module: str | None) -> bool:
     return str(module).partition(".")[0] in _LIBRARIES

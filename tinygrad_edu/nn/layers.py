@@ -14,11 +14,11 @@ from ..engine import Value, refuse_if_tracing
 from ..ops.op import Array, Op, Rule, Shape
 from ..ops.products import as_rows
 from ..ops.shape import sum_to
+from . import inputs
 from .activations import Gaussian, identity, relu, sigmoid, tanh, threshold
 from .inputs import as_array, as_input, check_fraction, check_sizes, checked_indices, shape_error
 from .module import Module
-from .roles import wrapped
-from .tables import in_column_order
+from .roles import tracks_roles
 
 Layer = Callable[[Any], Any]  # a Module, or a plain function such as np.sin
 Rng = int | np.random.Generator | None
@@ -26,7 +26,7 @@ Init = Callable[[np.random.Generator, Shape], Any]
 
 
 def glorot(rng: np.random.Generator, shape: Shape) -> Any:
-    """Uniform weights (out, in, ...) that keep the variance level both forwards and backwards."""
+    """Uniform weights (out, in, ...) that keep activations and gradients at a steady scale."""
     limit = np.sqrt(6 / ((shape[0] + shape[1]) * np.prod(shape[2:])))
     return rng.uniform(-limit, limit, shape)
 
@@ -51,13 +51,13 @@ _LINEAR_RULES: tuple[Rule, ...] = (
     lambda g, y, x, weight, bias: sum_to(g, bias.shape),
 )
 linear = Op("linear", lambda x, weight, bias: x.dot(weight.T) + bias, *_LINEAR_RULES)
-unbiased = Op("linear", lambda x, weight: x.dot(weight.T), *_LINEAR_RULES[:2])
+linear_no_bias = Op("linear", lambda x, weight: x.dot(weight.T), *_LINEAR_RULES[:2])
 
 
 def affine(x: Array, weight: Value, bias: Value | None) -> Value:
     if x.ndim > 2:
         return affine(as_rows(x), weight, bias).reshape(*x.shape[:-1], len(weight))
-    return unbiased(x, weight) if bias is None else linear(x, weight, bias)
+    return linear_no_bias(x, weight) if bias is None else linear(x, weight, bias)
 
 
 class Linear(Module):
@@ -82,7 +82,7 @@ class Linear(Module):
         self.bias = parameter("bias", np.zeros(out_features), dtype) if bias else None
 
     def forward(self, x: Any) -> Value:
-        x = in_column_order(x, self.input_columns, "Linear") if self.input_columns else x
+        x = inputs.in_column_order(x, self.input_columns, "Linear") if self.input_columns else x
         x, width = as_input(x, "Linear", self.weight), self.weight.shape[1]
         if x.shape[-1:] != (width,):
             fix = "Pass np.array(x)[:, None]." if width == x.ndim == 1 else "Put the features last."
@@ -117,8 +117,8 @@ class MLP(Module):
         check_sizes("MLP", *sizes)
         rng = np.random.default_rng(rng)
         self.layers = [
-            Linear(inputs, outputs, bias, init=init, dtype=dtype, rng=rng)
-            for inputs, outputs in pairwise(sizes)
+            Linear(n_in, n_out, bias, init=init, dtype=dtype, rng=rng)
+            for n_in, n_out in pairwise(sizes)
         ]
         self.activation, self.output = _activation(activation), _activation(output)
 
@@ -128,7 +128,7 @@ class MLP(Module):
         return [self.activation] * (len(self.layers) - 1) + [self.output]
 
     def forward(self, x: Any) -> Value:
-        x = in_column_order(x, self.input_columns, "MLP") if self.input_columns else x
+        x = inputs.in_column_order(x, self.input_columns, "MLP") if self.input_columns else x
         for layer, activation in zip(self.layers, self.activations):
             x = activation(layer(x))
         return x
@@ -172,7 +172,8 @@ class Embedding(Module):
         self.weight = random_parameter("weight", (num_embeddings, embedding_dim), init, rng, dtype)
 
     def forward(self, ids: Any) -> Value:
-        ids, fix = as_array(ids, "Embedding"), "Renumber the ids, or add rows."
+        ids = as_array(ids, "Embedding")
+        fix = "Renumber the ids, or add rows."
         rows = checked_indices(ids, len(self.weight), what="Embedding: the id", fix=fix)
         return self.weight[rows]
 
@@ -205,11 +206,11 @@ class Sequential(Module):
         if not isinstance(index, slice):
             return layers[index]
         part = Sequential(*layers[index])
-        if self.input_columns and layers[index][:1] == layers[:1]:  # so it takes the same tables
+        if self.input_columns and layers[index][:1] == layers[:1]:  # it has our first layer
             part.input_columns = self.input_columns
         return part
 
-    @wrapped  # since a user's function among the layers may keep activations
+    @tracks_roles  # since a user's function among the layers may keep activations
     def forward(self, x: Any) -> Any:
         for layer in self:
             x = layer(x)
@@ -266,7 +267,7 @@ class Dropout(Module):
         self._unseeded = self.rng if rng is None else None
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Dropout":
-        """If no seed was given, a copy gets a new generator, or both would drop alike."""
+        """If no seed was given, a copy gets a new generator, so that it draws different masks."""
         if getattr(self, "_unseeded", None) is self.rng:
             memo.setdefault(id(self.rng), np.random.default_rng())
         twin = memo[id(self)] = copy.copy(self)
@@ -282,4 +283,5 @@ def dropout(x: Array, p: float, rng: Rng) -> Array:
         return x
     refuse_if_tracing("Dropout in training")
     kept = np.random.default_rng(rng).random(x.shape) >= p
-    return x * (kept * x.dtype.type(1 / (1 - p) if p < 1 else 0))
+    scale = 1 / (1 - p) if p < 1 else 0
+    return x * (kept * x.dtype.type(scale))

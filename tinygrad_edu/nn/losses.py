@@ -10,7 +10,8 @@ from .inputs import as_array, as_input, checked_indices
 
 
 def _sum_of_squares(x: Array) -> Array:
-    return np.vdot(x, x) if x.size <= SHORT_SUM else (x**2).sum()  # quicker, or more exact
+    """`vdot` is quicker, but on a long array `sum` has less rounding error."""
+    return np.vdot(x, x) if x.size <= SHORT_SUM else (x**2).sum()
 
 
 def _one_hot(labels: Array, classes: int) -> Array:
@@ -50,7 +51,7 @@ def half_squared_error(predictions: Array, targets: Array) -> Array:
     >>> print(half_squared_error([1.0, 3.0], [0.0, 0.0]))
     5.0
     """
-    return half_squared_error_op(*_same_shape("half_squared_error", predictions, targets))
+    return half_squared_error_op(*_checked_pair("half_squared_error", predictions, targets))
 
 
 def mse(predictions: Array, targets: Array) -> Array:
@@ -59,7 +60,7 @@ def mse(predictions: Array, targets: Array) -> Array:
     >>> print(mse([1.0, 3.0], 0))
     5.0
     """
-    return mse_op(*_same_shape("mse", predictions, targets))
+    return mse_op(*_checked_pair("mse", predictions, targets))
 
 
 def binary_cross_entropy_with_logits(logits: Array, targets: Array) -> Array:
@@ -68,7 +69,7 @@ def binary_cross_entropy_with_logits(logits: Array, targets: Array) -> Array:
     >>> print(binary_cross_entropy_with_logits([-1000.0], [1]))
     1000.0
     """
-    logits, targets = _same_shape("binary_cross_entropy_with_logits", logits, targets)
+    logits, targets = _checked_pair("binary_cross_entropy_with_logits", logits, targets)
     return binary_cross_entropy_op(logits, probabilities_op(targets))
 
 
@@ -78,7 +79,8 @@ def cross_entropy(logits: Array, labels: Array) -> Array:
     >>> print(cross_entropy([[0.0, 0.0]], [1]).round(3))
     0.693
     """
-    logits, labels = _predictions("cross_entropy", logits), as_array(labels, "cross_entropy")
+    logits = _checked_predictions("cross_entropy", logits)
+    labels = as_array(labels, "cross_entropy")
     if not logits.ndim or labels.shape != logits.shape[:-1]:
         fix = "Put the classes on the last axis, and pass one integer per example."
         if labels.shape == logits.shape:
@@ -109,16 +111,16 @@ def _check_probabilities(targets: Array) -> Array:
 probabilities_op = Op("check_probabilities", _check_probabilities, lambda g, y, targets: g)
 
 
-def _predictions(loss: str, predictions: Array) -> Array:
+def _checked_predictions(loss: str, predictions: Array) -> Array:
     predictions = as_input(predictions, loss)
     if not predictions.size:
         raise ValueError(f"{loss}: there are no examples. Pass at least one.")
     return predictions
 
 
-def _same_shape(loss: str, predictions: Array, targets: Array) -> tuple[Array, Array]:
+def _checked_pair(loss: str, predictions: Array, targets: Array) -> tuple[Array, Array]:
     """Both as arrays or Values. Shapes (32, 1) and (32,) would broadcast, so they are refused."""
-    a = _predictions(loss, predictions)
+    a = _checked_predictions(loss, predictions)
     t = as_input(targets, loss, like=a)
     if t.ndim and t.shape != a.shape:
         fix = "Give the model one output per target; for class labels, use nn.cross_entropy."

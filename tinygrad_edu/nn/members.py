@@ -1,4 +1,4 @@
-"""Finding a model's members, its Modules, Values and arrays, by walking all that it holds."""
+"""Finding a model's members: the Modules, Values and arrays that it holds, at any depth."""
 
 from __future__ import annotations
 
@@ -14,17 +14,17 @@ import numpy as np
 
 from ..engine import Value, is_leaf
 from ..ops.op import is_ours
-from .holders import attributes_named, children, named_by, put
+from .holders import attributes_named, children, code_references, put
 
-PLAIN = frozenset({int, float, complex, bool, str, bytes, type(None)})
+PLAIN = frozenset({int, float, complex, bool, str, bytes, type(None)})  # these hold no members
 Keys = tuple[Any, ...]  # the way from a Module to a thing that it holds: ("layers", 0)
 stand_ins = ContextVar("stand_ins", default=frozenset[int]())  # ids of functional_call's weights
 
 
 class ModuleBase:
-    """Lets the files that module.py imports recognize a Module."""
+    """The base of Module, for `isinstance` in files that cannot import module.py."""
 
-    _roles: dict[str, dict[Keys, str]] = {}  # for each attribute; see roles.py
+    _roles: dict[str, dict[Keys, str]] = {}  # by attribute name and then by keys; see roles.py
 
 
 def is_parameter(x: Any) -> bool:
@@ -36,7 +36,10 @@ def is_member(x: Any) -> bool:
     """Whether `x` is a Module, a Value, or NumPy's or another library's numbers."""
     if isinstance(x, (ModuleBase, Value)):
         return True
-    return hasattr(type(x), "__array__") and getattr(getattr(x, "dtype", 0), "kind", "f") in "biufc"
+    if not hasattr(type(x), "__array__"):
+        return False
+    dtype = getattr(x, "dtype", None)  # a DataFrame has none
+    return getattr(dtype, "kind", "f") in "biufc"
 
 
 @dataclass(slots=True)
@@ -47,14 +50,16 @@ class Place:
     parent: Place | None = None  # the place of the list, dict or object that `x` is in
     owner: Any = None  # the nearest Module above
     keys: Keys = ()
-    role: str | None = None  # its own, or else that of the list or dict that it is in
+    role: str | None = None  # see roles.py; an item inherits the role of its list or dict
     direct: bool = True  # whether the way here leads through Modules, lists, tuples and dicts alone
 
-    def below(self, key: Any, x: Any, in_code: bool = False) -> Place:
+    def child(self, key: Any, x: Any, in_code: bool = False) -> Place:
+        """The place of `x`, which `self.x` holds at `key`, or which its code names."""
+        is_container = isinstance(self.x, (ModuleBase, list, tuple, dict))
+        direct = self.direct and is_container and not in_code
         if isinstance(self.x, ModuleBase):
-            place = Place(x, self, self.x, (key,), None, self.direct and not in_code)
+            place = Place(x, self, self.x, (key,), None, direct)
         else:
-            direct = self.direct and not in_code and isinstance(self.x, (list, tuple, dict))
             place = Place(x, self, self.owner, (*self.keys, key), self.role, direct)
         if place.owner is not None and (roles := place.owner._roles.get(place.keys[0])):
             place.role = roles.get(place.keys, place.role)
@@ -76,37 +81,41 @@ class Place:
         self.x, parent = x, self.parent
         if parent and isinstance(parent.x, ModuleBase) and self.keys[0] in vars(parent.x):
             vars(parent.x)[self.keys[0]] = x  # even in a frozen dataclass
-        elif parent and (holder := put(parent.x, self.keys[-1], x)) is not parent.x:
-            parent.put(holder)
+        elif parent:
+            holder = put(parent.x, self.keys[-1], x)
+            if holder is not parent.x:
+                parent.put(holder)
 
 
-def places(root: Any, every_name: bool = False, own: bool = False) -> list[Place]:
-    """Where each member of `root` stands, direct places first. `root` may itself be a Place.
+def places(root: Any, every_name: bool = False, shallow: bool = False) -> list[Place]:
+    """The place of each member of `root`, direct places first. `root` may itself be a Place.
 
     A Module or list that is held twice is entered once, unless `every_name` is asked for.
-    With `own`, the Modules below `root` are listed but not entered.
+    With `shallow`, the Modules below `root` are listed but not entered.
     """
     found, entered = list[Place](), dict[int, Any]()
     stack, later = [root if type(root) is Place else Place(root)], deque[Place]()
     while stack or later:
         place = stack.pop() if stack else later.popleft()
-        if is_member(x := place.x):
+        x = place.x
+        if is_member(x):
             found.append(place)
-            if not isinstance(x, ModuleBase) or (own and place.parent):
+            if not isinstance(x, ModuleBase) or (shallow and place.parent):
                 continue
-        is_repeat = id(x) in entered and not isinstance(x, tuple)  # `put` rebuilds each use of one
+        # A tuple is entered each time, because `put` must rebuild it wherever it is held.
+        is_repeat = id(x) in entered and not isinstance(x, tuple)
         if is_repeat and every_name and place.direct:  # stop only where a child holds its parent
             is_repeat = sum(above.x is x for above in place.path()) > 1
         if not is_repeat:
             entered[id(x)] = x
-            inner = within(place)
+            inner = child_places(place)
             stack += [child for child in reversed(inner) if child.direct]
             later += [child for child in inner if not child.direct]
     return found
 
 
-def first_places(root: Any) -> list[Place]:
-    """Each member of `root` once."""
+def unique_places(root: Any) -> list[Place]:
+    """Like `places`, but with only the first place of a member that is held twice."""
     first: dict[int, Place] = {}
     for place in places(root):
         first.setdefault(id(place.x), place)
@@ -122,33 +131,33 @@ def leaves_within(root: ModuleBase) -> list[Value]:
             if isinstance(x, ModuleBase) and not x._roles and is_ours(type(x)):
                 queue += vars(x).values()
             elif isinstance(x, ModuleBase) or not is_member(x):
-                queue += [place.x for place in within(Place(x))]
+                queue += [place.x for place in child_places(Place(x))]
     return [x for x in seen.values() if is_leaf(x)]
 
 
-def within(place: Place) -> list[Place]:
-    """What `place.x` holds, except activations, and the members that its code names."""
+def child_places(place: Place) -> list[Place]:
+    """One level down: what `place.x` holds (but not activations), then what its code names."""
     x = place.x
     if type(x) is list and len(x) > 1000 and all(map(_is_plain, x)):
         return []  # a quick way past a tokenizer's 50,000 pairs of words
     inner = [
-        place.below(key, y)
+        place.child(key, y)
         for key, y in children(x)
         if type(y) not in PLAIN and not isinstance(y, (type, ModuleType, FrameType))
     ]
     inner = [p for p in inner if p.role != "activation" and p.keys != ("_roles",)]
-    code = named_by(x, isinstance(x, ModuleBase))
-    return inner + _named_in_code(place, code) if code else inner
+    code = code_references(x, isinstance(x, ModuleBase))
+    return inner + _members_named_in_code(place, code) if code else inner
 
 
 def _is_plain(x: Any) -> bool:
     return PLAIN.issuperset(map(type, x if type(x) in (list, tuple) else [x]))
 
 
-def _named_in_code(start: Place, code: list[tuple[str, Any]]) -> list[Place]:
-    """The layers and parameters that globals and class attributes lead to, and a class's arrays.
+def _members_named_in_code(start: Place, code: list[tuple[str, Any]]) -> list[Place]:
+    """Find the global `encoder` in `lambda x: encoder(x)`, and the class attributes of a model.
 
-    All else there counts as part of the program: a global array, or a long list of examples.
+    Global arrays and long lists count as part of the program, not of the model, and are skipped.
     """
     found, seen, queue = [], dict[int, Any](), [(start, code)]
     for above, items in queue:
@@ -156,14 +165,14 @@ def _named_in_code(start: Place, code: list[tuple[str, Any]]) -> list[Place]:
         for key, x in items:
             if type(x) in PLAIN or id(x) in seen:
                 continue
-            place = above.below(key, x, in_code=True)
+            place = above.child(key, x, in_code=True)
             if is_member(x):
-                is_table = is_class and type(x) is np.ndarray
-                if isinstance(x, ModuleBase) or is_parameter(x) or is_table:
+                is_class_array = is_class and type(x) is np.ndarray
+                if isinstance(x, ModuleBase) or is_parameter(x) or is_class_array:
                     found.append(place)
             elif isinstance(x, (type, ModuleType)):  # as in `helpers.encode(x)`
                 queue.append((place, attributes_named(x, above.x)))
             elif not isinstance(x, (list, tuple, dict, set)) or len(x) <= 1000:
                 seen[id(x)] = x
-                queue.append((place, [*children(x), *named_by(x)]))
+                queue.append((place, [*children(x), *code_references(x)]))
     return found

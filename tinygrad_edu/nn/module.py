@@ -1,5 +1,6 @@
 """A Module is a function with parameters, which it finds among its attributes by itself."""
 
+import reprlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
@@ -12,23 +13,23 @@ import numpy as np
 from .. import trees
 from ..engine import Value, clear_gradients, clock
 from ..ops.op import is_ours
-from .members import ModuleBase, first_places, is_parameter, leaves_within, places
-from .outline import outline
-from .roles import check_roles, mark_parameters, set_attribute, watched, wrapped
-from .state import load, state_of, swap_in
-from .tables import with_ordered_columns
+from . import members
+from .inputs import with_ordered_columns
+from .members import ModuleBase, Place, is_member, is_parameter, places, unique_places
+from .roles import check_roles, current_call, mark_parameters, set_attribute, tracks_roles
+from .state import by_name, copy_to_save, load, swap_in
 
 Self = TypeVar("Self", bound="Module")
 _listeners = ContextVar[tuple[Any, ...]]("listeners", default=())
 current_listeners = _listeners.get
-_swapping = RLock()  # or one thread would take another's stand-in weights for the model's own
+_swapping = RLock()  # without it, a thread could restore the weights that another swapped in
 
 
 class Module(ModuleBase):
     """Subclass this and define `forward`.
 
-    Leaf Values and Modules are found wherever it holds them, with no registration. Arrays are saved
-    with the parameters, but not trained.
+    Parameters and layers need no registering: they are found among the attributes, also inside
+    lists and other objects. Arrays are saved with the parameters, but not trained.
 
     >>> class Scale(Module):
     ...     def __init__(self):
@@ -45,10 +46,10 @@ class Module(ModuleBase):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        # The `forward` of our own layers stores no activations, so it is spared the wrapper's time.
+        # Our own layers store nothing in `forward`, so there the wrapper would only cost time.
         for name in ["__init__"] if is_ours(cls) else ["__init__", "forward", "__call__"]:
             if isinstance(method := vars(cls).get(name), FunctionType):
-                setattr(cls, name, wrapped(method, is_init=name == "__init__"))
+                setattr(cls, name, tracks_roles(method, is_init=name == "__init__"))
 
     def forward(self, *args: Any, **options: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} needs a method forward(self, x).")
@@ -60,7 +61,7 @@ class Module(ModuleBase):
         result = self.forward(*args, **options)
         for listener in current_listeners():
             listener(self, result)
-        # This mark is how a picture knows which ops to fold into one box.
+        # Note which call made the result, so that a picture can fold its ops into one box.
         for y in (result,) if isinstance(result, Value) else trees.leaves(result):
             if isinstance(y, Value) and y.node.inputs and y.node.time > start:
                 y.node.notes += ((self, start),)
@@ -69,21 +70,22 @@ class Module(ModuleBase):
     __setattr__ = set_attribute
 
     def __setstate__(self, state: Any) -> None:
-        """As pickle and copy do by default, but a copy shares no roles with its original."""
+        """Set the attributes as pickle and copy would, and give the copy its own `_roles`."""
         attributes, slots = state if isinstance(state, tuple) else (state, {})
         for name, x in {**(attributes or {}), **slots}.items():
             object.__setattr__(self, name, x)
         if self._roles:
             vars(self)["_roles"] = {name: dict(roles) for name, roles in self._roles.items()}
-        mark_parameters(places(self, own=True))
+        mark_parameters(places(self, shallow=True))
 
     def __repr__(self) -> str:
-        return outline(self)
+        """A tree of its parts, with their shapes and counts of parameters."""
+        return "\n".join([_heading(self), *_lines(Place(self), "  ", {id(self): "the model"})])
 
     def named_parameters(self) -> list[tuple[str, Value]]:
         """Each parameter once, frozen ones too, with a name such as "layers.0.weight"."""
-        found = first_places(self)
-        if watched.get() is None:  # within forward, activations have not been given their role yet
+        found = unique_places(self)
+        if current_call.get() is None:  # within forward, activations have no role yet
             check_roles(found)
             mark_parameters(found)
         return [(place.name, place.x) for place in found if is_parameter(place.x)]
@@ -93,10 +95,10 @@ class Module(ModuleBase):
 
     def modules(self) -> list["Module"]:
         """This Module and all those within it."""
-        return [place.x for place in first_places(self) if isinstance(place.x, Module)]
+        return [place.x for place in unique_places(self) if isinstance(place.x, Module)]
 
     def zero_grad(self) -> None:
-        clear_gradients(leaves_within(self))
+        clear_gradients(members.leaves_within(self))
 
     def train(self: Self, mode: bool = True) -> Self:
         """Switch layers such as Dropout to their behaviour in training."""
@@ -110,10 +112,11 @@ class Module(ModuleBase):
 
     def state_dict(self) -> dict[str, Any]:
         """A copy of every parameter, array, detached Value and NumPy scalar, by name."""
-        return state_of(self)
+        check_roles(places(self))
+        return {name: copy_to_save(name, tied[0]) for name, tied in by_name(self).items()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Take the numbers in `state`, keeping this Module's dtypes. It loads all, or nothing."""
+        """Load all of `state`, keeping this Module's dtypes; or raise, and load none of it."""
         # A state from PyTorch has no NumPy scalars.
         load(self, state, may_lack=lambda place: isinstance(place.x, np.generic))
 
@@ -143,3 +146,44 @@ def listening(listener: Callable[[Module, Any], object]) -> Iterator[None]:
         yield
     finally:
         _listeners.set(tuple(x for x in current_listeners() if x is not listener))
+
+
+def _lines(owner: Place, indent: str, seen: dict[int, str], prefix: str = "") -> Iterator[str]:
+    """The repr's lines for what `owner` holds. `seen` has the first name of each thing."""
+    for place in members.child_places(owner):
+        x, name = place.x, f"{prefix}{place.keys[-1]}"
+        if isinstance(x, np.generic) or (id(x) in seen and not is_member(x)):
+            continue
+        if id(x) in seen:
+            yield f"{indent}{name}: same as {seen[id(x)]}"
+        elif is_member(x):
+            seen[id(x)] = place.name
+            yield f"{indent}{name}: {_heading(x)}"
+            if isinstance(x, Module):
+                yield from _lines(place, indent + "  ", seen)
+        elif callable(x):
+            yield f"{indent}{name}: {getattr(x, '__name__', type(x).__name__)}"
+        elif isinstance(x, (list, tuple, dict)) or unique_places(x):
+            seen[id(x)] = ""
+            yield from _lines(place, indent, seen, f"{name}.")
+
+
+def _heading(x: Any) -> str:
+    if is_parameter(x):
+        return f"{x.shape} {x.dtype}" + ("" if x.requires_grad else ", frozen")
+    if not isinstance(x, Module):
+        return f"{np.shape(x)} {getattr(x, 'dtype', type(x).__name__)}, not trained"
+    settings = [f"{k}={reprlib.repr(v)}" for k, v in vars(x).items() if _is_setting(k, v)]
+    heading = type(x).__name__ + (f"({', '.join(settings)})" if settings else "")
+    parameters = [place.x for place in unique_places(x) if is_parameter(place.x)]
+    if total := sum(p.size for p in parameters):
+        heading += ", 1 parameter" if total == 1 else f", {total:,} parameters"
+    if frozen := sum(p.size for p in parameters if not p.requires_grad):
+        heading += f" ({frozen:,} frozen)"
+    return heading
+
+
+def _is_setting(name: str, x: Any) -> bool:
+    items = x if isinstance(x, tuple) else (x,)
+    is_plain = all(isinstance(item, (int, float, str, np.number)) for item in items)
+    return is_plain and name not in ("training", "input_columns") and not name.startswith("_")

@@ -15,7 +15,7 @@ from .module import Module
 
 
 def _mean(x: Array, axis: Shape) -> Array:
-    # A float32 total of millions of numbers has no digits left for the next one.
+    # Add long runs in float64. A large float32 total would round each new term away.
     wide = np.float64 if count(x, axis) > SHORT_SUM else None
     return x.mean(axis, wide, keepdims=True).astype(x.dtype, copy=False)
 
@@ -28,7 +28,8 @@ def _standardize(x: Array, axis: Shape, eps: float) -> Array:
 def _standardize_rule(g: Array, y: Array, x: Array, axis: Shape, eps: float) -> Array:
     # Shifting or stretching x leaves y as it is, so those two directions are taken out of g.
     shift, stretch = _mean(g, axis), _mean(g * y, axis)
-    return (y * -stretch + g - shift) / np.sqrt(_mean((x - _mean(x, axis)) ** 2, axis) + eps)
+    deviation = np.sqrt(_mean((x - _mean(x, axis)) ** 2, axis) + eps)
+    return (y * -stretch + g - shift) / deviation
 
 
 standardize = Op("standardize", _standardize, _standardize_rule)
@@ -119,7 +120,7 @@ class _BatchNorm(Module):
             )
         mean, variance = x.mean(axis, np.float64), x.var(axis, np.float64, ddof=1)
         if not np.isfinite(variance.astype(self.running_var.dtype)).all():
-            return  # this batch's output shows its NaN; an average would keep it for ever
+            return  # one bad batch must not spoil the averages for ever; its output shows the NaN
         self.num_batches_tracked[...] += 1
         rate = 1 / self.num_batches_tracked if self.momentum is None else self.momentum
         for running, new in (self.running_mean, mean), (self.running_var, variance):

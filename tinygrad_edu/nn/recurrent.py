@@ -45,7 +45,8 @@ class _Cell(Module):
         elif parts == 1 or not isinstance(state, (tuple, list)):
             state = [state]
         state = [as_input(part, name, self.weight_hh) for part in state]
-        if (shapes := [part.shape for part in state]) != [shape] * parts:
+        shapes = [part.shape for part in state]
+        if shapes != [shape] * parts:
             raise ValueError(
                 f"{name}: the state has shapes {shapes}, but an input of shape {x.shape} needs "
                 f"{wanted} {shape}. Pass what the last step returned, or None."

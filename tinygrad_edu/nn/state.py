@@ -1,4 +1,4 @@
-"""A model's numbers by name: the names that they are saved under, and putting others in."""
+"""A model's numbers by name: the work behind state_dict, load_state_dict and functional_call."""
 
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
@@ -11,20 +11,19 @@ from ..engine import Value, as_value, assign, read_only
 from ..ops.op import Array, numbers_of
 from .holders import children, is_unordered
 from .inputs import as_array
-from .members import PLAIN, ModuleBase, Place, first_places, is_parameter, places, stand_ins
-from .roles import check_roles
+from .members import PLAIN, ModuleBase, Place, is_parameter, places, stand_ins, unique_places
 
 Tied = list[Place]  # the places that hold one and the same array or Value
 
 
 def by_name(model: ModuleBase) -> dict[str, Tied]:
-    """As in PyTorch, a tied weight has each of its names. A closure over it adds none."""
+    """The places of each array and Value. As in PyTorch, a tied weight has all of its names."""
     named, groups = dict[str, Tied](), dict[int, Tied]()
     for place in places(model, every_name=True):
         if not isinstance(place.x, ModuleBase):
             # Equal scalars may be one object, as np.True_ is, but that does not tie them.
             tied = [] if isinstance(place.x, np.generic) else groups.setdefault(id(place.x), [])
-            adds_name = place.direct or not tied
+            adds_name = place.direct or not tied  # a closure over a named weight adds no name
             if adds_name and named.setdefault(place.name, tied) is not tied:
                 raise ValueError(
                     f"Two parts of this {type(model).__name__} have the name {place.name!r}, so "
@@ -34,12 +33,7 @@ def by_name(model: ModuleBase) -> dict[str, Tied]:
     return named
 
 
-def state_of(model: ModuleBase) -> dict[str, Array]:
-    check_roles(places(model))
-    return {name: _savable(name, tied[0]) for name, tied in by_name(model).items()}
-
-
-def _savable(name: str, place: Place) -> Array:
+def copy_to_save(name: str, place: Place) -> Array:
     x = numbers_of(place.x)
     if any(is_unordered(above.x.__class__) for above in place.path()):
         fault = "is in a set or an iterator, where it has no lasting name. Use a list or a dict"
@@ -61,7 +55,9 @@ def load(
     """Put all of `state` in `model`, or raise and put none."""
     named = by_name(model)
     scalars = [name for name in state if name not in named and isinstance(state[name], np.generic)]
-    named |= {name: [place] for name in scalars if (place := _scalar_place(model, name))}
+    for name in scalars:
+        if place := _scalar_place(model, name):
+            named[name] = [place]
     given = {id(named[name]) for name in state if name in named}
     missing = [name for name, tied in named.items() if not (id(tied) in given or may_lack(tied[0]))]
     extra = [name for name in state if name not in named]
@@ -71,30 +67,34 @@ def load(
             f"Unexpected: {extra}. Build the model that they came from, or rename the keys. An "
             "array or NumPy scalar that a model merely caches is saved too: delete it first."
         )
-    arrays = _one_name_each(named, {name: as_numbers(x, name) for name, x in state.items()})
+    arrays = _drop_tied_names(named, {name: as_numbers(x, name) for name, x in state.items()})
     arrays = {name: _converted(name, x, named[name][0].x, copy) for name, x in arrays.items()}
     for name, numbers in arrays.items():
-        if is_parameter(old := named[name][0].x):
+        old = named[name][0].x
+        if is_parameter(old):
             assign([old], [read_only(numbers)])
-        else:  # in the old array's place, not into it: the user may hold that array too
+        else:  # replace the array instead of writing into it, since the user may hold it too
             new = as_value(numbers) if isinstance(old, Value) else numbers
             for place in named[name]:
                 place.put(new)
 
 
 def _scalar_place(model: ModuleBase, name: str) -> Place | None:
-    """A saved `self.scale = x.std()` goes where a new model has a Python number, or nothing yet."""
+    """Where to load a saved `self.scale = x.std()`, if a new model has a float or None there."""
     place = Place(model)
     for key in name.split("."):
         held = {str(k): (k, x) for k, x in children(place.x)}
-        if key not in held and not isinstance(place.x, ModuleBase):
+        if key in held:
+            place = place.child(*held[key])
+        elif isinstance(place.x, ModuleBase):
+            place = place.child(key, getattr(place.x, key, None))
+        else:
             return None
-        place = place.below(*held.get(key) or (key, getattr(place.x, key, None)))
     return place if type(place.x) in PLAIN else None
 
 
-def _one_name_each(named: dict[str, Tied], given: Mapping[str, Any]) -> dict[str, Any]:
-    """`given` without the further names of a tied weight, which must agree with the first."""
+def _drop_tied_names(named: dict[str, Tied], given: Mapping[str, Any]) -> dict[str, Any]:
+    """`given`, with only the first name of each tied weight. Its other entries must be equal."""
     first: dict[int, str] = {}
     for name, x in given.items():
         other = first.setdefault(id(named[name]), name)
@@ -113,14 +113,14 @@ def _converted(name: str, numbers: Array, old: Any, copy: bool) -> Array:
         new = numbers.astype(old.dtype, order="C", copy=copy)
         if numbers.shape != old.shape:
             fault = f"has shape {numbers.shape}, but the model's has {old.shape}"
-        elif new.dtype != numbers.dtype and not _are_same(numbers, new):
+        elif new.dtype != numbers.dtype and not _is_lossless(numbers, new):
             fault = f"holds numbers that do not fit the model's {old.dtype}"
         else:
             return new[()] if isinstance(old, np.generic) else new
     raise ValueError(f"{name!r} {fault}. Build the model that these weights came from.")
 
 
-def _are_same(numbers: Array, new: Array) -> bool:
+def _is_lossless(numbers: Array, new: Array) -> bool:
     if numbers.dtype.kind == new.dtype.kind == "f":
         return np.array_equal(np.isfinite(numbers), np.isfinite(new))
     # Convert back as well, since == itself rounds large integers.
@@ -128,17 +128,17 @@ def _are_same(numbers: Array, new: Array) -> bool:
 
 
 def swap_in(model: ModuleBase, params: Mapping[str, Any], undo: ExitStack) -> None:
-    """Put `params` in the model, and on `undo` all that it takes to restore it after a call."""
+    """Put `params` in the model. When `undo` closes, the model is restored."""
     named = by_name(model)
     if unknown := [name for name in params if name not in named]:
         raise ValueError(f"functional_call: the model has no {unknown}. See model.state_dict().")
-    for place in first_places(model):
+    for place in unique_places(model):
         if isinstance(place.x, ModuleBase):
             undo.callback(_restore, place.x, dict(vars(place.x)))
     # Arrays are swapped for copies, since forward may write to them.
     arrays = [tied for tied in named.values() if isinstance(tied[0].x, np.ndarray)]
     swaps = [(tied, tied[0].x.copy()) for tied in arrays if tied[0].x.flags.writeable]
-    for name, x in _one_name_each(named, params).items():
+    for name, x in _drop_tied_names(named, params).items():
         swaps.append((named[name], _stand_in(name, x, named[name][0].x)))
     weights = {id(x) for tied, x in swaps if is_parameter(tied[0].x)}
     undo.callback(stand_ins.reset, stand_ins.set(stand_ins.get() | weights))

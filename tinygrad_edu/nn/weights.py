@@ -10,11 +10,13 @@ import numpy as np
 
 from ..files import FilePath, write_whole
 from ..ops.op import Array
-from .members import Place, first_places, is_parameter
+from .members import Place, is_parameter, unique_places
 from .module import Module
 from .state import load
 
-_VERSION, _CHECKSUM, _EXTRAS = (f"tinygrad_edu.{x}" for x in ("version", "checksum", "extras"))
+_VERSION = "tinygrad_edu.version"
+_CHECKSUM = "tinygrad_edu.checksum"
+_EXTRAS = "tinygrad_edu.extras"
 _DTYPES = {
     "BOOL": "?",
     "BF16": "<u2",
@@ -30,14 +32,14 @@ def save_weights(model: Module, path: FilePath) -> None:
     _check_arguments("save_weights", model, path)
     state = model.state_dict()
     arrays = {name: x for name, x in state.items() if isinstance(x, np.ndarray)}
-    # What PyTorch would not expect among the tensors goes in the metadata.
+    # Scalars and column names go in the metadata, since PyTorch would refuse extra tensors.
     scalars = {name: [x.dtype.name, x.item()] for name, x in state.items() if name not in arrays}
     modules = _modules(model)
     columns = {name: x.input_columns for name, x in modules if x.input_columns}
     targets = {name: x._target_columns for name, x in modules if x._target_columns}
     extras = json.dumps({"scalars": scalars, "columns": columns, "targets": targets})
     metadata = {_VERSION: "1", _EXTRAS: extras, _CHECKSUM: _checksum(arrays, extras)}
-    # The layouts are PyTorch's, and Hugging Face's loaders ask to be told so.
+    # Hugging Face's loaders need "pt", which says that the layouts are PyTorch's.
     write_whole(path, save(arrays, metadata={"format": "pt", **metadata}))
 
 
@@ -61,9 +63,10 @@ def load_weights(model: Module, path: FilePath) -> None:
 
 
 def _load(model: Module, arrays: dict[str, Array], metadata: dict[str, str]) -> None:
-    if _VERSION not in metadata and _CHECKSUM not in metadata:
-        return load(model, arrays, may_lack=_is_left_out_by_others, copy=False)
-    if (version := metadata.get(_VERSION)) != "1":
+    if _VERSION not in metadata and _CHECKSUM not in metadata:  # from PyTorch, or from 0.1.1
+        return load(model, arrays, may_lack=_is_optional, copy=False)
+    version = metadata.get(_VERSION)
+    if version != "1":
         raise ValueError(f"The file has format {version}, and not 1. Upgrade tinygrad_edu.")
     if metadata.get(_CHECKSUM) != _checksum(arrays, metadata.get(_EXTRAS, "")):
         raise ValueError("The file is damaged: its checksum does not match. Copy it again.")
@@ -77,15 +80,15 @@ def _load(model: Module, arrays: dict[str, Array], metadata: dict[str, str]) -> 
                 vars(module)[attribute] = columns
 
 
-def _is_left_out_by_others(place: Place) -> bool:
-    """PyTorch, and our releases up to 0.1.1, save only parameters and arrays in direct places."""
+def _is_optional(place: Place) -> bool:
+    """Whether PyTorch or 0.1.1 would not have saved this, as with an array in a closure."""
     x = place.x
     is_kept = isinstance(x, np.ndarray) or (is_parameter(x) and not x.node.leaf.thawed)
     return not (place.direct and is_kept)
 
 
 def _modules(model: Module) -> list[tuple[str, Module]]:
-    return [(place.name, place.x) for place in first_places(model) if isinstance(place.x, Module)]
+    return [(place.name, place.x) for place in unique_places(model) if isinstance(place.x, Module)]
 
 
 def _checksum(arrays: dict[str, Array], extras: str) -> str:
@@ -111,7 +114,8 @@ def _read(path: FilePath) -> tuple[dict[str, Array], dict[str, str]]:
         with layout:  # which has the file mapped into memory until it is closed
             names, metadata = layout.offset_keys(), layout.metadata() or {}
             entries = [(x.get_dtype(), x.get_shape()) for x in map(layout.get_slice, names)]
-        file.seek(8 + int.from_bytes(file.read(8), "little"))  # the arrays follow, with no gaps
+        header_size = int.from_bytes(file.read(8), "little")
+        file.seek(8 + header_size)  # the arrays follow, with no gaps
         arrays = {}
         for name, (dtype, shape) in zip(names, entries):
             if dtype not in _DTYPES:

@@ -11,7 +11,7 @@ from .. import nn
 from ..conversion import as_floats
 from ..engine import gradient_of, no_grad
 from ..extras import axes, extra
-from ..nn.tables import columns_of, in_column_order
+from ..nn.inputs import columns_of, in_column_order
 from ..ops.op import Array, numbers_of
 
 if TYPE_CHECKING:

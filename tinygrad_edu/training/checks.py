@@ -1,4 +1,4 @@
-"""The slips that `fit` names: in its arguments, the data, and the graph of the first batch."""
+"""The mistakes that `fit` looks for: in its arguments, the data, and the first batch's graph."""
 
 import warnings
 from typing import Any
@@ -9,7 +9,7 @@ from .. import trees
 from ..conversion import as_numbers
 from ..engine import Node, Value, ancestors
 from ..nn import Module
-from ..nn.tables import columns_of, in_column_order
+from ..nn.inputs import columns_of, in_column_order
 from ..ops.op import Array, numbers_of
 from ..optim import Optimizer
 
@@ -36,7 +36,7 @@ def check_settings(
 
 
 def column_names(model: Module, x: Any, y: Any) -> tuple[Columns, Columns]:
-    """Of `x` and `y`, in the order of an earlier `fit`. The targets may be new ones, though."""
+    """The column names of `x` and `y`. An earlier `fit` fixes the order, unless `y`'s are new."""
     earlier, targets = model._target_columns, columns_of(y)
     if earlier and targets and sorted(earlier) == sorted(targets):
         targets = earlier
@@ -169,9 +169,10 @@ def saturated(name: str, y: Array) -> Array:
 
 def _check_saturation(x: Array, forward: list[Node]) -> None:
     first = next((node for node in forward if op_name(node) in ("tanh", "sigmoid")), None)
-    if first is None or (largest := np.abs(x, dtype=float).max()) < 10:
+    if first is None:
         return
-    if (share := saturated(op_name(first), first.y).mean()) > 0.5:
+    largest, share = np.abs(x, dtype=float).max(), saturated(op_name(first), first.y).mean()
+    if largest >= 10 and share > 0.5:
         warnings.warn(
             f"fit: the features reach {largest:.3g}, and {share:.0%} of the first "
             f"{op_name(first)} layer's outputs start saturated, with almost no slope to learn "

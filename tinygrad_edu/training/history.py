@@ -1,7 +1,5 @@
 """What a training run reports."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -25,7 +23,7 @@ class History:
         """The index of the lowest validation loss, or with no validation, of the lowest loss."""
         return int(np.nanargmin(self.val_loss or self.loss))
 
-    def plot(self, ax: Axes | None = None) -> Axes:
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
         """The loss by epoch, on a log scale if it is positive and spans a factor of ten."""
         ax = axes(ax, "History.plot")
         for name, losses in (("training", self.loss), ("validation", self.val_loss)):

@@ -26,7 +26,7 @@ from .snapshot import Checkpoints
 Loss = Callable[[Any, Any], Any]
 VALIDATION_BATCH = 1024
 BY_EXAMPLE = (nn.mse, nn.half_squared_error, nn.cross_entropy, nn.binary_cross_entropy_with_logits)
-MAX_GROWTH, HARMLESS_LOSS = 1e10, 1e6  # a finite loss has diverged if it is beyond both
+MAX_GROWTH, HARMLESS_LOSS = 1e10, 1e6  # a loss that passes both limits has diverged
 
 
 def fit(
@@ -70,7 +70,15 @@ def fit(
     held_out = None if validation is None else checked_data(validation, columns, "validation ")
     count = len(data[0])
     size = batch_size or count
-    run = _new_run(model, loss, optimizer or Adam(model.parameters(), lr=0.01), compile)
+    optimizer = optimizer or Adam(model.parameters(), lr=0.01)
+    if current_listeners():  # tg.watch would not see the layers of a compiled step
+        compile = False
+    if compile == "native":
+        from .native import NativeRun  # only now, since it needs llvmlite
+
+        run: Run = NativeRun(model, loss, optimizer)
+    else:
+        run = Run(model, loss, optimizer, bool(compile))
 
     def train(bar: Progress) -> None:
         for name, names in zip(("input_columns", "_target_columns"), columns):
@@ -82,7 +90,7 @@ def fit(
         for epoch in range(epochs):
             order = generator.permutation(count) if shuffle and size < count else np.arange(count)
             run.epoch(data, order, size, held_out, bar)
-            if patience and run.history.val_loss[-1] < lowest:  # which NaN never is
+            if patience and run.history.val_loss[-1] < lowest:  # False for NaN
                 lowest, best_epoch = run.history.val_loss[-1], epoch
                 run.checkpoints.keep_as_best()
             if callback:
@@ -103,7 +111,7 @@ def fit(
     try:
         try:
             with closing(Progress(epochs * math.ceil(count / size), progress)) as bar:
-                # Ctrl-C can skip the end of `with no_grad()`. In a copied context, that is safe.
+                # Ctrl-C can skip the exit of `with no_grad()`. That then affects only this copy.
                 copy_context().run(train, bar)
         except Exception:
             # Bad input shows itself in the first epoch, when each example is first used.
@@ -117,16 +125,6 @@ def fit(
     return run.history
 
 
-def _new_run(model: nn.Module, loss: Loss, optimizer: Optimizer, compile: bool | str) -> "Run":
-    if current_listeners():  # tg.watch would not see the layers of a compiled step
-        compile = False
-    if compile == "native":
-        from .native import NativeRun  # only now, since it needs llvmlite
-
-        return NativeRun(model, loss, optimizer)
-    return Run(model, loss, optimizer, bool(compile))
-
-
 class CompiledStep(compiler.Compiled):
     def _finish(self, result: Any) -> float:
         """As in an eager step, a loss that is not finite gets no backward pass, and no warning."""
@@ -138,7 +136,7 @@ class Run:
 
     def __init__(self, model: nn.Module, loss: Loss, optimizer: Optimizer, compile: bool) -> None:
         self.model, self.loss, self.optimizer = model, loss, optimizer
-        self.objective: Loss = lambda x, y: loss(model(x), y)  # all that a compiled step watches
+        self.objective: Loss = lambda x, y: loss(model(x), y)  # the function to compile
         self.backprop = CompiledStep(self.objective) if compile else self.eager
         self.history, self.steps, self.first_loss = History(), 0, 0.0
         self.has_bad_input = self.has_diverged = False
@@ -165,7 +163,7 @@ class Run:
         self, data: Data, order: Array, size: int, held_out: Data | None, bar: Progress
     ) -> None:
         """Train once on each example, in `order`, and add the losses to the history."""
-        with np.errstate(over="ignore", invalid="ignore"):  # our own error says it better
+        with np.errstate(over="ignore", invalid="ignore"):  # `diverged` reports these
             self.set_training(True)
             loss = self.run_steps(*data, order, size, bar)
             self.set_training(False)
@@ -206,7 +204,8 @@ class Run:
         if not self.steps:
             check_first_batch(self.model, self.optimizer, x, predictions, loss, began)
             self.first_loss = abs(loss.item())
-        if math.isfinite(number := loss.item()):
+        number = loss.item()
+        if math.isfinite(number):
             loss.backward()
         return number
 

@@ -8,13 +8,13 @@ import numpy as np
 
 from ..engine import Value, assign
 from ..nn import Module
-from ..nn.members import Place, is_member, within
+from ..nn.members import Place, child_places, is_member
 from ..ops.op import Array
 from ..optim import Optimizer
 
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
-LARGE_ARRAY, LONG_LIST = 10_000, 100  # too many entries to copy at every step for nothing
-COMPARED_PER_STEP = 4000  # entries, on average, in looking for changes to large arrays
+LARGE_ARRAY, LONG_LIST = 10_000, 100  # larger ones are too costly to copy at every step
+COMPARED_PER_STEP = 4000  # large arrays are checked for changes at this many entries a step
 
 
 class Snapshot:
@@ -41,7 +41,8 @@ def can_change(x: Any) -> bool:
 
 def _contents(x: Any) -> Any:
     if isinstance(x, Value):  # no copy: a step gives it a new array, and leaves the old one intact
-        leaf = (node := x.node).leaf
+        node = x.node
+        leaf = node.leaf
         return node.y, leaf and (leaf.grad, leaf.cleared, leaf.reached)
     if isinstance(x, dict):
         return dict(x)
@@ -78,7 +79,7 @@ def parts_of(*things: Any, longest: float = math.inf) -> list[Any]:
             continue
         seen[id(x)] = x
         is_numbers = is_member(x) and not isinstance(x, Module)
-        held = [] if is_numbers else [place.x for place in within(Place(x))]
+        held = [] if is_numbers else [place.x for place in child_places(Place(x))]
         queue += held
         if can_change(x):
             parts.append(x)
@@ -90,8 +91,9 @@ def parts_of(*things: Any, longest: float = math.inf) -> list[Any]:
 class Checkpoints:
     """The states that a training run may end on. Each is a Snapshot taken between two steps.
 
-    Copying a large table at every step would take longer than the step. So only `start` has every
-    array. The others leave out a large one until a comparison, made now and then, shows a change.
+    Suppose that a model holds a large table. Copying it at every step would take longer than the
+    step, so only `start` has it. Now and then we compare it with that copy, and once it has changed
+    it is saved at every step.
     """
 
     def __init__(self, layers: list[Module], params: list[Value], optimizer: Optimizer) -> None:
@@ -99,8 +101,8 @@ class Checkpoints:
         self.start = Snapshot([*parts_of(*layers, *params), vars(optimizer)])
         self.latest = self.start
         self.last_finite = self.start  # the last that is known to give a finite loss
-        self.verified = self.start  # the last that is known to lack no array that had changed
-        self.best: Snapshot | None = None  # the one to end on, once that is known
+        self.verified = self.start  # the last that is known to have every changed array
+        self.best: Snapshot | None = None  # the one to end on
         self.originals = list(zip(self.start.parts, self.start.saved))
         entries = sum(x.size for x in self.start.parts if isinstance(x, np.ndarray))
         self.next_comparison, self.interval = 0, 10 + entries // COMPARED_PER_STEP
@@ -113,8 +115,10 @@ class Checkpoints:
             self.next_comparison = step + self.interval
 
     def save_all_changes(self) -> Snapshot:
+        """Save the present state, first adding each large array that has changed."""
         parts = self.small_parts() if self.latest is self.start else self.latest.parts
-        if changed := self.missed_changes(parts):
+        changed = self.missed_changes(parts)
+        if changed:
             parts = parts + [x for x, _ in changed]
         elif self.last_finite.parts is parts:
             self.verified = self.last_finite
@@ -125,7 +129,7 @@ class Checkpoints:
         self.best = self.save_all_changes()
 
     def small_parts(self) -> list[Any]:
-        """What to save at every step. A list that grew in the first step is a log: leave it."""
+        """What to save at every step. A list that grew in the first step is a log: skip it."""
         logs = {id(x) for x, first in self.originals if isinstance(x, list) and len(x) > len(first)}
         parts = parts_of(*self.layers, *self.params, longest=LONG_LIST)
         parts = [x for x in parts if _is_worth_saving(x) and id(x) not in logs]
@@ -139,7 +143,7 @@ class Checkpoints:
 
     def go_back(self) -> None:
         """Restore the best state, or else the latest. If this is interrupted, call it again."""
-        if not self.best:  # if `latest` lacks a changed array, we cannot tell which step wrote it
+        if not self.best:  # if `latest` missed a write, we cannot tell which step made it
             self.best = self.verified if self.missed_changes(self.latest.parts) else self.latest
         for x, first in self.missed_changes(self.best.parts):
             x[...] = first
@@ -147,7 +151,7 @@ class Checkpoints:
 
 
 def _is_worth_saving(x: Any) -> bool:
-    if isinstance(x, (list, dict)):  # a list of running means is, and one of words is not
+    if isinstance(x, (list, dict)):  # yes for a list of running means, no for one of words
         items = x.values() if isinstance(x, dict) else x
         return any(isinstance(item, (np.ndarray, np.generic)) for item in items)
     return not isinstance(x, np.ndarray) or x.size <= LARGE_ARRAY
