@@ -168,7 +168,6 @@ def test_a_point_that_is_also_a_constant_of_f_still_gets_its_verdict():
         ((lambda x: (x, x), W), {"backward": lambda dh, dc: dh + dc}, "does not fit"),
         ((lambda x: (x, x, V), W), {"backward": lambda dout, x, v: dout}, "does not fit"),
         ((lambda x: ((x,), x**2), W), {"backward": lambda d, c: 2 * d * c[0]}, "cache, out"),
-        ((lambda x: ((x, x**2), x), W), {"backward": lambda d, x: d[0]}, r"\(h, c, cache\)"),
         ((loss, W), {"backward": np.exp, "grad": gradient}, "in place of grad="),
         ((lambda: 0,), {"wrt": [np.arange(3)], "grad": lambda: 0}, "hold floats"),
         ((lambda: 0,), {"wrt": [W, W.T], "grad": lambda: 0}, "share memory"),
@@ -278,9 +277,22 @@ def test_only_a_long_check_shows_progress(monkeypatch, capsys):
 @pytest.mark.parametrize("factor, verdict", [(2, "right"), (3, "wrong")])
 def test_a_tuple_of_outputs_before_the_cache_is_not_taken_for_the_cache(factor, verdict):
     def backward(grads, cache):
-        return grads[0] + factor * cache[0] * grads[1]
+        return grads[0] + factor * cache * grads[1]
 
-    assert check(lambda x: ((x, x**2), (x,)), W, backward=backward).verdict == verdict
+    assert check(lambda x: ((x, x**2), x), W, backward=backward).verdict == verdict
+
+
+@pytest.mark.parametrize("factor, fault", [(1, None), (-1, "sign")])
+def test_the_first_call_of_f_may_set_something_up(factor, fault):
+    state = {}
+
+    def f(w):
+        result = loss(w) - state.get("baseline", 0)
+        state.setdefault("baseline", result)
+        return result
+
+    report = check(f, W, grad=lambda w: factor * gradient(w))
+    assert (report.verdict, report.fault) == ("wrong" if fault else "right", fault)
 
 
 def test_a_check_that_fails_inside_f_is_not_taken_for_the_verdict_on_f():

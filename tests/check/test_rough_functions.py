@@ -60,3 +60,30 @@ def test_a_large_gradient_that_is_wrong_throughout_takes_few_calls():
 
     assert check(f, np.sin, np.random.default_rng(0).normal(size=1000)).fault == "other"
     assert 0 < next(calls) < 2500  # a full sample of 32 entries takes over 3000
+
+
+@pytest.mark.parametrize(
+    ("dtype", "logits"),
+    [
+        (np.float64, [1040.8, 948.9, 1008.3]),
+        (np.float64, [32.5, 0, -9]),
+        (np.float64, [100_026, 100_000, 99_990]),
+        (np.float32, [15.5, 0, -9]),
+        (np.float32, [112.9, 100, 90]),
+    ],
+)
+def test_a_confident_softmax_whose_loss_rounds_to_zero_raises_no_alarm(dtype, logits):
+    def loss(x):
+        return np.logaddexp.reduce(x.astype(dtype)) - dtype(x[0])
+
+    def grad(x):
+        odds = np.exp(x - x.max())
+        return odds / odds.sum() - [1, 0, 0]
+
+    x = np.array(logits, dtype)
+    assert check(loss, grad, x).verdict != "wrong"
+    assert check(loss, lambda x: grad(x) + [1, 0, 0], x).verdict == "wrong"  # the label is left out
+
+
+def test_a_real_jump_on_one_side_is_not_taken_for_rounding():
+    assert check(lambda x: float(x > 0), lambda x: 1, -0.3).verdict == "wrong"

@@ -43,6 +43,10 @@ class HandWritten(Problem):
             self.notes.append("A layer's own weights are not checked. For those, use wrt=.")
 
     def check(self) -> Report:
+        outputs, rest = self.forward(self.x)
+        is_container = [isinstance(x, (tuple, list, dict)) for x in (*outputs, *rest)]
+        if self.backward and is_container == [True, False] and self._is_right_reversed():
+            raise TypeError("gradcheck: forward returns (cache, out). Return (out, cache).")
         grads = self.gradients(self.x, *self.forward(self.x))
         self.tolerance = max(self.tolerance, tolerance_for(grads))
         if misfits := [i for i, part in enumerate(self.parts) if grads[i].shape != part.shape]:
@@ -51,6 +55,18 @@ class HandWritten(Problem):
         if report.verdict == "wrong" and not self.in_place and self._may_be_right_in_place():
             return self.report("undecided", OWN_ARRAY)
         return report
+
+    def _is_right_reversed(self) -> bool:
+        """`((x, w), out)` looks just like `((h, c), x)`. Only trying it tells them apart."""
+
+        def reversed_f(*args: Any) -> Any:
+            return self.f(*args)[::-1]
+
+        try:
+            other = HandWritten(reversed_f, self.args, None, self.backward, self.context)
+            return bool(other.check())
+        except Exception:  # backward cannot take them that way round
+            return False
 
     def _wrong_shapes(self, shapes: dict[int, Shape]) -> Report:
         parts, first = self.parts, min(shapes)
@@ -96,11 +112,6 @@ class HandWritten(Problem):
             raise ValueError(
                 "gradcheck: f returned a tuple. If that is (loss, gradient), write grad=True. "
                 "Otherwise pass lambda x: f(x)[0], for the loss."
-            )
-        if self.backward and [isinstance(x, (tuple, list, dict)) for x in items] == [True, False]:
-            raise TypeError(
-                "gradcheck: forward seems to return (cache, out). Return (out, cache), or "
-                "(h, c, cache) for several outputs."
             )
         count = max(len(items) - 1, 1) if self.backward else 1
         return items[:count], items[count:]

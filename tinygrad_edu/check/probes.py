@@ -11,7 +11,7 @@ import numpy as np
 
 from ..ops.op import Array
 from .problem import TOLERANCE, Part, Problem, norm
-from .slopes import POINTS, TINY, Slope, off_cubic, slope_of, stair_height
+from .slopes import POINTS, TINY, Slope, first_jump, off_cubic, slope_of, stair_height
 
 FEW = 256  # up to this many entries in all, each is probed alone
 SINGLES, GROUPS = 8, 12  # otherwise, for each argument or parameter
@@ -93,6 +93,12 @@ class Probe:
         slope, reach = self.slope.value, max(self.smallest / TINY, 1) / 50
         noise, line = self.problem.noise, self.line
         height = stair_height(lambda t: line(t) - slope * t, noise, self.smallest, reach)
+        if not height and slope == 0:
+            # A confident softmax's loss may be 1000 - 1000: it has rounded to 0, and has stairs on
+            # one side only. A jump counts as a stair if float32's rounding of x could explain it.
+            size = max(self.problem.bending_scale.max(), 1)
+            jumps = [first_jump(line, side * 100 * size) for side in (-1, 1)]
+            height = max((x for x in jumps if 3 * noise < x < 1e-6 * size), default=0)
         self.problem.noise = max(noise, height)
         return height > 0
 

@@ -61,6 +61,7 @@ class Problem:
         self.x = joined([x for _, x in named])
         self.tolerance = tolerance_for([x for _, x in named])
 
+        self.outputs(self.x)  # the first call may differ from the rest, if it sets something up
         self.y = self.outputs(self.x).astype(float)
         self.weights, self.notes = np.ones(1), list[str]()
         self.is_finite, sizes = np.isfinite(self.y), np.abs(finite(self.y))

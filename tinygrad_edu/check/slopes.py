@@ -139,6 +139,15 @@ def noise_of_gradient(line: Callable[[float], Array], largest_entry: float) -> A
     return fine + np.minimum(float32, 1e-5 * largest_entry) + np.minimum(near_one, 2e-16)
 
 
+def first_jump(line: Line, reach: float) -> float:
+    """For a line that is level around 0: how far it jumps, where it first moves at all."""
+    level, moved = 0.0, reach
+    for _ in range(60):
+        middle = (level + moved) / 2
+        level, moved = (middle, moved) if line(middle) == 0 else (level, middle)
+    return abs(line(moved))
+
+
 def stair_height(line: Line, noise: float, smallest: float, reach: float) -> float:
     """The height of the jumps within `reach` on both sides of 0, or 0 if there are none."""
     line = cache(line)
