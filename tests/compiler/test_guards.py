@@ -1,6 +1,7 @@
 """Whatever changes between two calls, the compiled call gives what the eager call would."""
 
 import collections
+import copy
 import dataclasses
 import enum
 import functools
@@ -593,6 +594,92 @@ def test_a_test_of_type_that_does_not_concern_the_data_is_replayed():
     backprop = tg.compile(loss)
     backprop(X)
     assert is_replayed(backprop, X + 1) and sys.gettrace() is debugger
+
+
+def kept_in_a_variable(x):
+    is_array = isinstance(x, np.ndarray)
+    return x * is_array
+
+
+def is_an_array(x):
+    return isinstance(x, np.ndarray)
+
+
+@pytest.mark.parametrize("first, second", [(0.0, 3.0), (0 * X, X)])
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: x * isinstance(x, (float, np.ndarray)),
+        lambda x: isinstance(2 * x, Value) * x,
+        lambda x: isinstance(x, Value) * (x if X.ndim else -x),
+        lambda x: np.multiply(x, hasattr(x, "backward")),
+        lambda x: x * [1, 2][np.isscalar(np.sum(x))],
+        lambda x: x * (type(x) in (float, np.ndarray)),
+        lambda x: x * (x.__class__ in (float, np.ndarray)),
+        lambda x: (lambda *xs: x * (type(xs[0]) is np.ndarray))(x),
+        lambda x: x * sum(isinstance(each, Value) for each in (x, x)),
+        lambda x: x * is_an_array(x),
+        kept_in_a_variable,
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*runs eagerly")
+def test_a_test_of_type_that_is_used_as_a_number_is_not_frozen(f, first, second):
+    jitted = tg.jit(f)
+    for x in (first, second, first, second):  # at zero, both answers give the same numbers
+        np.testing.assert_array_equal(jitted(x), f(x))
+
+
+def test_a_test_of_identity_that_is_used_as_a_number_is_not_frozen():
+    jitted, zeros = tg.jit(lambda a, b: a * (a is b)), 0 * X
+    with pytest.warns(RuntimeWarning, match="test of its data's type"):
+        jitted(zeros, zeros)
+    assert jitted(X, X).tolist() == X.tolist()
+
+
+def is_a_sequence(x):
+    return isinstance(x, (list, tuple))
+
+
+class Careful(nn.Linear):
+    rate, type = 0.5, "plain"
+
+    def forward(self, x, mask=None):
+        is_pair = isinstance(x, tuple)
+        if is_pair or is_a_sequence(x) or not hasattr(x, "shape") or type(x) is str:
+            raise TypeError(f"Pass an array, not a {type(x)}.")
+        if any(isinstance(each, str) for each in (x, x)):
+            raise TypeError("Pass numbers.")
+        pair = (x, -x)
+        x, _ = type(pair)(2 * each for each in pair)
+        x = x * self.__class__.rate * type(self).rate * isinstance(self.bias, Value)
+        return {"plain": np.add}.get(self.type, x)(super().forward(x), mask is None)
+
+
+def test_ordinary_tests_of_type_are_replayed():
+    model = Careful(2, 1)
+    backprop = tg.compile(lambda x: model(x).sum())
+    backprop(X)
+    assert is_replayed(backprop, X + 1)
+    assert_eager(backprop, model.parameters(), X + 2)
+
+
+def test_a_seed_is_an_ordinary_attribute_where_there_is_no_generator():
+    config = types.SimpleNamespace(seed=3)
+    backprop = tg.compile(lambda: WEIGHT * copy.deepcopy(config).seed)
+    backprop()
+    assert is_replayed(backprop)
+    config.seed = 4
+    assert backprop() == 2
+
+
+@pytest.mark.parametrize("peek", [lambda r: r.get_state()[2], lambda r: copy.deepcopy(r).rand()])
+def test_a_look_at_a_generator_that_draws_nothing_is_not_frozen(peek):
+    rng = np.random.RandomState(0)
+    backprop = tg.compile(lambda: WEIGHT * peek(rng))
+    with pytest.warns(RuntimeWarning, match="get_state|deepcopy"):
+        backprop()
+    rng.rand()
+    assert_eager(backprop, [WEIGHT])
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 jit                                 when to replay, when to trace, and when to run eagerly
 guard, reach, trust, conditions     would this call do what the traced one did?
-trace, simplify                     from a function to a graph, and to a smaller graph
+trace, type_tests, simplify         from a function to a graph, and to a smaller graph
 source, notation                    that graph as Python; native/ makes it machine code instead
 """
 

@@ -64,7 +64,8 @@ class Reach:
             if not self._queue:
                 for revisit in self._revisits:
                     revisit()
-        self.opaque += [f"`{name}`" for name in sorted(self.names & trust.OPAQUE_NAMES)]
+        unsafe = trust.OPAQUE_NAMES | trust.RESEEDING if self.generators else trust.OPAQUE_NAMES
+        self.opaque += [f"`{name}`" for name in sorted(self.names & unsafe)]
         if "label" in self.names:
             for x in self.values:
                 self.conditions.expect(f"{self._name(x.given)}.label", x.given.label, x.path)
@@ -101,7 +102,7 @@ class Reach:
         elif isinstance(x, type):
             self._class(x, path, may_construct=True)
         elif hasattr(type(x), "iloc"):
-            self.opaque.append(f"the table {path}, and not {path}.to_numpy()")
+            self.opaque.append(f"the table {path}, and not {path}.to_numpy(float)")
         elif not trust.has_hidden_state(type(x)):
             self._instance(x, path)
         elif trust.is_generator(x):

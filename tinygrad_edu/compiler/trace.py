@@ -6,8 +6,6 @@ to the guard, or raise a TraceError, and then the function runs eagerly.
 """
 
 import operator
-import sys
-from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -20,6 +18,7 @@ from ..ops.op import Array, TraceError
 from . import trust
 from .guard import Guard
 from .notation import Text, is_operator, spell
+from .type_tests import Record
 
 CHEAP_GUARD_BYTES = 2**20  # a guard may compare more only if the function's work is as large
 
@@ -40,7 +39,7 @@ class Trace:
         self._reached = {x.given.node: x for x in guard.reach.values}
         if len(self._reached) < len(guard.reach.values):
             raise TraceError("It reaches two Values that share one Node. Use .copy() for one.")
-        self.result = self._run()
+        self.result, record = self._run()
         self.outputs = [x for x in trees.leaves(self.result) if isinstance(x, Node)]
         self.order = self._find_inputs()
         self._guard_python_arithmetic()
@@ -50,17 +49,19 @@ class Trace:
                 "It gave other numbers when it was traced. Does it test the type of an argument, "
                 "or return something other than arrays in tuples, lists and dicts?"
             )
+        if record.has_hidden_answer:
+            raise TraceError("It computes with a test of its data's type. Test types outside it.")
         if guard.conditions.cost > CHEAP_GUARD_BYTES + 8 * sum(x.y.nbytes for x in self.order):
             raise TraceError("It reads little of a large object. Pass that part as an argument.")
 
-    def _run(self) -> Any:
+    def _run(self) -> tuple[Any, Record]:
         guard = self.guard
         before = trees.leaves(guard.stand_ins)
         self.start = engine.clock()
         try:
             with switched(traced_before=self.start):
-                result, steps = _run_and_record(guard, *guard.stand_ins)
-                result = trees.apply(_as_node, result)
+                record = Record(guard, *guard.stand_ins)
+                result = trees.apply(_as_node, record.result)
         except TraceError:
             raise
         except Exception as error:  # the eager call worked, so the stand-ins are the cause
@@ -69,12 +70,15 @@ class Trace:
             guard.refuse_changes(restore=True)
         if any(map(operator.is_not, trees.leaves(guard.stand_ins), before)):
             raise TraceError("It writes to a list or dict among its arguments. Do that outside.")
-        if unread := [code.co_name for code, _ in steps if code not in guard.reach.codes]:
-            raise TraceError(f"It runs {unread[0]} of a class that it does not name. Name it.")
+        if unread := [code.co_name for code, _ in record.steps if code not in guard.reach.codes]:
+            raise TraceError(f"It runs {unread[0]} of a class that it does not call by its name.")
         with switched(traced_before=1):  # this traces no Value, but still stops a side effect
-            if steps and steps != _run_and_record(guard, guard.args, guard.options)[1]:
-                raise TraceError("It takes another branch when traced. Test types outside it.")
-        return result
+            if record.steps and record.steps != Record(guard, guard.args, guard.options).steps:
+                raise TraceError(
+                    "It takes another branch when its data are Values, as they are in a trace. "
+                    "Test their type outside the function."
+                )
+        return result, record
 
     def _find_inputs(self) -> list[Node]:
         """Add the older Nodes that the outputs use to `inputs`. Returns all Nodes, in order."""
@@ -156,31 +160,6 @@ class Trace:
         self.outputs += [self.gradients[x] for x in self.trained]
         self.result = loss, self.outputs[1:]
         self._find_inputs()  # a user's rule may read more Values
-
-
-def _run_and_record(guard: Guard, args: Any, options: Any) -> tuple[Any, list[Any]]:
-    """The function's result, and if it may test a type, each instruction of the user's that ran.
-
-    Two calls that ran the same bytecode instructions took the same side of every branch.
-    """
-    steps: list[Any] = []
-    modules, debugger = set(guard.reach.codes.values()), sys.gettrace()
-    if not guard.reach.names & (trust.USES_TYPES | trust.MAKES_TEXT):
-        return guard.function(*args, **options), steps
-
-    def note(frame: FrameType, event: str, _: Any) -> Any:
-        if frame.f_globals.get("__name__", "") in modules or frame.f_code.co_name == "__repr__":
-            frame.f_trace, frame.f_trace_opcodes = note, True
-            if event == "opcode":
-                steps.append((frame.f_code, frame.f_lasti))
-        return frame.f_trace
-
-    sys._getframe().f_trace_opcodes = True  # without this, Python 3.12 reports no instructions
-    sys.settrace(note)
-    try:
-        return guard.function(*args, **options), steps
-    finally:
-        sys.settrace(debugger)
 
 
 def _is_a_share(y: Node, weight: Node, loss: Node) -> bool:

@@ -29,8 +29,9 @@ _IMPURE = _words("""__import__ breakpoint eval exec globals id input open print 
     set_printoptions bootstrap goodness_of_fit monte_carlo_test permutation_test""")
 
 # Code that uses one of these names may do what no guard can follow, such as a hidden random draw.
-OPAQUE_NAMES = _words("""__closure__ __globals__ __subclasses__ bit_generator deepcopy rvs seed
-    set_state tofile""")
+OPAQUE_NAMES = _words("__closure__ __globals__ __subclasses__ rvs tofile")
+# These can use a random generator and yet leave its state as it was.
+RESEEDING = _words("bit_generator deepcopy get_state seed set_state")
 # These can read an attribute whose name does not occur in the code.
 REFLECTION = _words("""__dict__ __getattribute__ asdict astuple attrgetter dir format format_map
     getattr hasattr methodcaller setattr vars""")
@@ -38,7 +39,8 @@ REFLECTION = _words("""__dict__ __getattribute__ asdict astuple attrgetter dir f
 PARAMETER_SEARCHES = _words("functional_call modules named_parameters parameters state_dict")
 MAKES_TEXT = _words("ascii format format_map repr str")
 # These can tell an array from the Value that stands in for it, or call a constructor.
-USES_TYPES = REFLECTION | _words("__class__ except is isinstance isscalar iterable replace type")
+TYPE_TESTS = _words("hasattr isinstance isscalar iterable type")
+USES_TYPES = REFLECTION | TYPE_TESTS | _words("__class__ except is replace")
 
 # `len(x)` calls __len__ without naming it, so a guard reads all special methods, except these.
 SELDOM_CALLED = _words("""__init__ __new__ __post_init__ __init_subclass__ __repr__ __replace__
