@@ -152,3 +152,9 @@ def test_an_array_taken_before_the_forward_pass_writes_to_the_leaf_and_not_to_th
     held[0] = 100
     square.sum().backward()
     assert (w.grad[0], w.data[0]) == (6, 100)
+
+
+def test_a_large_constant_is_not_mistaken_for_its_bits_in_another_dtype():
+    w, floats = Value(1.0), np.full(5000, 1.0)
+    recorded = w * floats
+    assert (w * floats.view(np.int64)).data[0] == floats.view(np.int64)[0] != recorded.data[0]

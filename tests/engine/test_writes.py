@@ -312,3 +312,22 @@ def test_a_scalar_is_rebound_unless_it_is_a_parameter_in_training():
         alias = p
         alias -= 2 * p.grad
     assert (alias is p, p.data, total.data) == (True, 4, 7)
+
+
+def test_a_buffers_gradient_is_never_given_without_the_use_of_one_row():
+    w = Value(np.ones(3))
+    buffer = np.zeros((1000, 3), like=w)
+    buffer[1] = w * 2
+    assert buffer.requires_grad
+    (buffer[1].sum() + buffer.sum()).backward()
+    assert w.grad.tolist() == [4, 4, 4]
+    with pytest.raises(ValueError, match="not kept"):
+        assert buffer.grad[1].tolist() == [2, 2, 2]
+
+
+@pytest.mark.parametrize("rows", [4, 1000])
+def test_a_write_keeps_an_earlier_change_to_data(rows):
+    v = Value(np.zeros(rows)).detach()
+    v.data[0] = 7
+    v[1] = 8
+    assert v.data[:3].tolist() == [7, 8, 0]

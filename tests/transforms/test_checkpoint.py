@@ -77,3 +77,18 @@ def test_it_keeps_edits_of_data_and_aliases():
     h = Value([1.0, 2.0]) * 1
     tg.checkpoint(lambda h: h[:1])(h)[0] = 5
     assert h.data.tolist() == [5, 2]
+
+
+def test_a_pass_that_skips_an_input_leaves_nothing_for_the_next_pass():
+    a, b = Value([1.0, 2.0]), Value([3.0, 4.0])
+    kept = []
+
+    def f(x):
+        kept.append(y := tg.checkpoint(lambda a, b, x: np.sin(a * b * x))(a, b, x))
+        return y
+
+    with tg.no_grad():
+        _, pullback = tg.vjp(f, np.ones(2))
+        pullback(np.ones(2))  # which asks for the gradient of x alone
+    (10 * kept[0]).sum().backward()
+    assert_allclose(a.grad, 10 * np.cos([3, 8]) * [3, 4])

@@ -193,3 +193,18 @@ def test_a_shared_input_of_an_op_with_no_rule_of_its_own_gets_the_sum_of_its_gra
     targets, predictions = Value([1.0, 2.0]), np.array([[0.0, 0.0], [3.0, 5.0]])
     tg.vmap(lambda a: nn.half_squared_error(a, targets))(predictions).sum().backward()
     assert targets.grad.tolist() == [1 - 2, 2 - 3]
+
+
+def test_a_batch_axis_at_the_end_keeps_the_other_axes_in_order():
+    x = rng.normal(size=(2, 3, 4))
+    assert_allclose(tg.vmap(np.sin, in_axes=2)(x), [np.sin(x[:, :, k]) for k in range(4)])
+
+
+def test_each_batched_array_is_freed_after_its_last_use():
+    def f(x):
+        for _ in range(50):
+            x = np.sin(x)
+        return x
+
+    x = rng.normal(size=(2000, 50))
+    assert peak_memory(lambda: tg.vmap(f)(x)) < 10 * x.nbytes
