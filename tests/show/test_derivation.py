@@ -324,6 +324,23 @@ def test_a_parameter_is_one_value_while_its_data_is_held():
     assert held == 3
 
 
+def test_a_parameter_that_was_assigned_its_own_numbers_gets_every_share():
+    w = Value(3.0, "w")
+    first = 2 * w
+    w.data = 3.0
+    assert str(tg.explain(first + 5 * w)).endswith("Gradients\n  df/dw = 7")
+
+
+def test_a_part_of_a_formula_never_takes_a_users_name():
+    op = tg.Op("scale", lambda x: x, lambda g, y, x: g * np.arange(7.0))
+    assert "where t1_ = " in str(tg.explain(op(Value(np.ones(7), "t1")).sum()))
+
+
+@pytest.mark.parametrize("shape", [(11, 1), (11,), (9, 8)])
+def test_an_array_just_past_a_limit_is_summarized(shape):
+    assert "numbers, all 1]" in str(tg.explain(Value(np.ones(shape)).sum()))
+
+
 def final_gradients(text):
     lines = re.findall(r"df/d\(?([\w.]+)\)? = ([^=]*?)(?:, shape|$)", text.split("Gradients")[1])
     return {name: eval(numbers) for name, numbers in lines}
@@ -342,6 +359,7 @@ def test_a_convolution_and_a_pooling_are_one_step_each(pool, kind):
     assert len(re.findall(r"Through \w+ = Conv2d\(\w+, 0.weight, 0.bias\)", text)) == 1
     assert len(re.findall(rf"Through \w+ = {pool.__name__}\(\w+\)", text)) == 1
     assert f"shape {image.shape}" in text and "transpose" not in text
+    assert re.search(r"0\.bias\) = .*\n +A bias gets the sum", text)
     f.backward()
     for name, parameter in model.named_parameters():
         np.testing.assert_allclose(final_gradients(text)[name], parameter.grad, rtol=1e-3)

@@ -129,6 +129,11 @@ def test_fold_counts_levels_from_the_innermost_and_keeps_the_numbers():
     ]
 
 
+def test_an_open_module_has_a_frame_with_its_name():
+    y = nn.MLP([2, 3, 1], rng=0)([1.0, 2.0])
+    assert ">MLP</text>" in tg.draw(y, fold=1).svg and ">MLP</text>" not in tg.draw(y, fold=2).svg
+
+
 def test_parameters_that_calls_share_have_one_box():
     model = nn.MLP([2, 3, 1], rng=0)
     found = boxes(tg.draw(model([0, 1]) + model([1, 0]), fold=2))

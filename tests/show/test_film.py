@@ -92,6 +92,13 @@ def test_saving_a_film_leaves_the_array_from_data_attached(tmp_path):
     assert model.bias.data.tolist() == [2, 2]
 
 
+def test_a_film_keeps_both_losses_and_examples_of_every_class():
+    film = tg.animate(nn.Linear(2, 4, rng=0), np.ones((2000, 2)), np.arange(2000) // 500)
+    film(tg.History([3.0], [4.0]))
+    assert film._all_frames()[-1].losses == (3, 4)
+    assert np.unique(film._y, return_counts=True)[1].tolist() == [125] * 4
+
+
 def test_a_film_with_no_epochs_or_with_nan_can_be_saved(tmp_path):
     model = nn.Linear(2, 2, rng=0)
     film = tg.animate(model, X, LABELS)

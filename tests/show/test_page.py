@@ -180,3 +180,11 @@ def test_the_page_of_a_large_array_stays_small_and_says_what_it_left_out(tmp_pat
     tg.explain(Value(np.ones((1000, 1000))).sum()).save(tmp_path / "steps.html")
     source = (tmp_path / "steps.html").read_text(encoding="utf-8")
     assert len(source) < 200_000 and "the first 10,000 numbers" in source
+
+
+def test_each_large_array_opens_with_its_own_whole_rows(visit):
+    page = visit((Value(np.full((4000, 3), 7.0), "a") + Value(np.full((4000, 3), 8.0), "b")).sum())
+    for n in (7, 8):
+        page.get_by_text(f"all {n}]").last.click()
+    rows = [text.split("\n") for text in page.locator(".matrix").all_inner_texts()]
+    assert rows == [["7 7 7"] * 3333, ["8 8 8"] * 3333]

@@ -96,6 +96,8 @@ HEALTHY = {
     "tanh": lambda: watched(mlp()),
     "sigmoid": lambda: watched(mlp("sigmoid")),
     "relu": lambda: watched(mlp("relu", 4), lr=0.001),
+    "deep relu": lambda: watched(nn.MLP([8, *[16] * 10, 2], "relu", rng=3), epochs=40),
+    "deeper relu": lambda: watched(nn.MLP([8, *[16] * 16, 1], "relu", rng=1), y=Y, epochs=40),
     "deep tanh": lambda: watched(mlp(depth=12), optimizer="SGD", lr=0.05, epochs=3),
     "gelu": lambda: watched(mlp(nn.gelu, outputs=1), y=Y, optimizer="SGD"),
     "online": lambda: watched(mlp("relu"), epochs=1, batch_size=1, lr=0.001),
@@ -144,6 +146,67 @@ def test_an_illness_is_named_and_no_other(name):
 def test_a_finding_names_three_layers_and_counts_the_rest():
     finding = watched(mlp(depth=5, std=2), epochs=1).findings[0]
     assert "layers.0, layers.1, layers.2 and 2 more start" in finding
+
+
+@pytest.mark.parametrize("activation", ["sigmoid", "tanh"])
+def test_only_a_sigmoid_net_is_told_to_drop_its_sigmoids(activation):
+    (finding,) = watched(mlp(activation, 6, 0.01), epochs=2).findings
+    assert finding.startswith("Vanishing") and ("sigmoid" in finding) == (activation == "sigmoid")
+
+
+def test_a_net_that_learns_only_the_mean_is_still_told_why():
+    deep = watched(mlp("sigmoid", 5, outputs=1), y=Y + 10, optimizer="SGD")
+    assert deep.findings[0].startswith("Vanishing")
+    dead = watched(with_bias(mlp("relu", outputs=1), -10), y=Y + 10, optimizer="SGD")
+    assert dead.findings[0].startswith("Dead") and "Scale the inputs" in dead.findings[0]
+
+
+@pytest.mark.parametrize(
+    ("fault", "stuck"),
+    [("no step", "layers.0, layers.1"), ("cut", "layers.0"), ("left out", "layers.0")]
+    + [("frozen", None), ("no backward", None)],
+)
+def test_weights_that_should_train_but_never_change_are_named(fault, stuck):
+    model = mlp(depth=1)
+    first, second = model.layers
+    first.weight.requires_grad = fault != "frozen"
+    if fault == "cut":
+        model.forward = lambda x: second(np.tanh(first(x)).data)
+    optimizer = optim.SGD((second if fault == "left out" else model).parameters(), 0.1)
+    with tg.watch(model) as record:
+        for _ in range(10):
+            optimizer.zero_grad()
+            loss = nn.cross_entropy(model(X), LABELS)
+            if fault != "no backward":
+                loss.backward()
+                if fault != "no step":
+                    optimizer.step()
+    expected = [f"Stuck weights: those of {stuck}"] if stuck else []
+    assert [x.partition(" never")[0] for x in record.findings] == expected
+
+
+def test_large_steps_are_no_fault_if_the_net_learns():
+    model = nn.Linear(8, 1, init=lambda rng, shape: np.full(shape, 0.001))
+    assert watched(model, y=X[:, :1], optimizer="SGD", lr=0.1).findings == []
+
+
+def test_a_relu_is_alive_if_it_fired_in_an_earlier_batch():
+    model = nn.MLP([1, 2, 1], "relu", rng=0)
+    model.layers[0].weight.data = [[1], [-1]]
+    with tg.watch(model) as record:
+        for sign in (1, -1):
+            model(np.full((16, 1), sign)).sum().backward()
+            model.layers[1].weight.data *= 1.001
+    assert str(record).splitlines()[1].split()[5] == "0%"
+
+
+def test_the_units_of_a_convolution_are_its_channels():
+    model = convolutional()
+    model[0].bias.data = [-100] * 6 + [100] * 2
+    with tg.watch(model) as record:
+        model(X.reshape(64, 1, 4, 4))
+    assert record.findings[0].startswith("Dead units: ")
+    assert str(record).splitlines()[1].split()[5] == "75%"
 
 
 def test_a_run_that_diverges_still_has_its_record():

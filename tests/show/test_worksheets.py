@@ -91,6 +91,16 @@ def test_formulas_are_typeset_as_a_textbook_would(saved, f, tex):
     assert tex in saved(y, ".md") and tex in saved(y, ".tex")
 
 
+def test_a_worksheet_does_not_give_away_a_nan(saved):
+    y = np.sqrt(Value(0.0, "x")) ** 2
+    assert "NaN" in saved(y, ".txt") and "NaN" not in saved(y, ".txt", blank=True)
+
+
+def test_a_matrix_product_beside_another_product_keeps_its_sign(saved):
+    op = tg.Op("double", lambda x: 2 * x, lambda g, y, x: g * (x @ x))
+    assert r"\odot \left(x \mathbin{@} x\right)" in saved(op(Value(np.eye(2), "x")).sum(), ".md")
+
+
 def test_two_names_are_never_typeset_alike(saved):
     lines = saved(Value(1.0, "w1") * Value(2.0, "w_1"), ".md").split("\n\n")
     assert lines[1].split("=")[0] != lines[2].split("=")[0]

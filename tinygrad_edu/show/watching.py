@@ -26,13 +26,14 @@ SATURATION = (
     "gets through. Scale the inputs to about 1, or start with smaller weights."
 )
 DEAD = (
-    "Dead units: {} of the ReLUs in {} are 0 for every example, so they get no gradient. Lower the "
-    "learning rate, start with random weights and biases of 0, or use nn.leaky_relu."
+    "Dead units: {} of the ReLUs in {} are 0 for every example, so they get no gradient. Scale the "
+    "inputs to about 1, lower the learning rate, start with biases of 0, or use nn.leaky_relu."
 )
-VANISHING = (
-    "Vanishing gradients: {}. Use tanh or ReLU in place of sigmoid, larger random starting "
-    "weights, normalization or skip connections."
+STUCK = (
+    "Stuck weights: those of {} never changed. Call optimizer.step(), give the optimizer every "
+    "parameter, and do not cut the graph with .data or .detach(). If you meant it, freeze them."
 )
+VANISHING = "Vanishing gradients: {}. Use {} starting weights, normalization or skip connections."
 EXPLODING = (
     "Exploding gradients: {}. Start with smaller weights, add normalization, or use "
     "optim.clip_grad_norm."
@@ -94,6 +95,7 @@ class Record:
         named = model.named_parameters()
         matrices = [(name, p) for name, p in named if p.ndim > 1] or named
         self._model, self._names = model, {p: x.removesuffix(".weight") for x, p in matrices}
+        self._unmoved = [p for p in self._names if p.requires_grad]  # by any step seen so far
         self._count = 0  # of passes so far
         self._due, self._spacing = 0.0, 0.04  # the next pass to measure: 4% after the last one
         self._layers: dict[str, list[Reading]] = {}
@@ -121,6 +123,7 @@ class Record:
             return
         number, _, output, old_nodes = self._pending
         self._pending = None
+        self._unmoved = [p for p in self._unmoved if p.node.y is old_nodes[p].y]
         order = ancestors(output)
         layers = _outputs_of_layers(order, {node: p for p, node in old_nodes.items()})
         wanted, grads = {*layers.values(), *old_nodes.values()}, {}
@@ -150,7 +153,8 @@ class Record:
     @property
     def findings(self) -> list[str]:
         """A sentence for each problem, with its cure. It is empty for a healthy net."""
-        return list(_findings(self._layers)) if self._layers else [NO_PASS]
+        stuck = [self._names[p] for p in self._unmoved] if self._count >= 10 else []
+        return list(_findings(self._layers, stuck)) if self._layers else [NO_PASS]
 
     def __repr__(self) -> str:
         rows = [list(COLUMNS)]
@@ -229,37 +233,48 @@ def _median(numbers: Iterable[float]) -> float:
     return float(np.median(measured)) if measured else np.nan
 
 
-def _findings(layers: dict[str, list[Reading]]) -> Iterator[str]:
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+
+
+def _findings(layers: dict[str, list[Reading]], stuck: list[str]) -> Iterator[str]:
     """A sentence for each problem. The limits are wide, so that a healthy net gets none."""
     *hidden, output = layers
+    errors = [x.gradient for x in layers[output]]  # we never see the loss, but these follow it
+    remaining = _median(errors[-3:]) / (errors[0] or np.nan)
+    learns = remaining < 2 / 3 and len(errors) >= 10
+    if stuck and errors[0] > 0:  # with no backward() there was no attempt to train
+        yield STUCK.format(_listed(stuck))
     # Saturation counts only at the start: a net that has learned its task may rightly saturate.
     flat = {name: x for name in hidden if (x := layers[name][0].saturated) > 1 / 3}
-    dead = {name: x for name in layers if (x := _dead_share(layers[name])) > 1 / 2}
+    most_dead = 0.9 if learns else 0.5  # a deep net can learn well with most of its ReLUs off
+    dead = {name: x for name in layers if (x := _dead_share(layers[name])) > most_dead}
     for sentence, shares in (SATURATION, flat), (DEAD, dead):
         if shares:
-            more = f" and {len(shares) - 3} more" if len(shares) > 3 else ""
-            names = ", ".join(list(shares)[:3]) + more
-            yield sentence.format(f"{np.mean([*shares.values()]):.0%}", names)
+            yield sentence.format(f"{np.mean([*shares.values()]):.0%}", _listed([*shares]))
 
-    reached = [name for name in hidden if layers[name][0].gradient > 0] or [output]
+    # A net that learns may have outgrown a bad start. The very last pass may lack a backward().
+    when = -2 if learns else 0
+    reached = [name for name in hidden if layers[name][when].gradient > 0] or [output]
     first, last = reached[0], reached[-1]
-    ratio = layers[first][0].gradient / (layers[last][0].gradient or np.nan)
+    ratio = layers[first][when].gradient / (layers[last][when].gradient or np.nan)
     cut_off = [name for name in hidden if all(x.gradient == 0 for x in layers[name])]
     updates = [_median(x.update for x in one_pass) for one_pass in zip(*layers.values())]
     largest = np.fmax.reduce(updates)
-    errors = [x.gradient for x in layers[output]]  # we never see the loss, but these follow it
-    learns = _median(errors[-3:]) < errors[0] * (0.5 if len(errors) >= 10 else 1)
+    has_sigmoid = any(layers[name][0].activation == "sigmoid" for name in hidden)
+    cure = "tanh or ReLU in place of sigmoid, larger random" if has_sigmoid else "larger random"
+    steps_help = remaining < (0.5 if len(errors) >= 10 else 1)
     # Small steps at an ordinary rate mean only that the net has converged.
     has_small_rate = any(_median(x.rate for x in passes) < 9e-4 for passes in layers.values())
     if ratio < 1e-2 or ratio > 1e2:
         symptom = f"the gradient at {first} is {ratio:.2g} times that at {last}"
-        yield (VANISHING if ratio < 1 else EXPLODING).format(symptom)
-    elif largest > 1 and not learns:
+        yield VANISHING.format(symptom, cure) if ratio < 1 else EXPLODING.format(symptom)
+    elif largest > 1 and not steps_help:
         yield RATE.format("high", largest, "Lower")
     elif flat or dead:
         return  # they would explain each of the symptoms below
     elif cut_off and len(errors) > 2 and errors[-1] > 0:
-        yield VANISHING.format(f"the gradient at {cut_off[-1]} is always 0")
+        yield VANISHING.format(f"the gradient at {cut_off[-1]} is always 0", cure)
     elif largest < 1e-4 and has_small_rate:
         yield RATE.format("low", largest, "Raise")
     elif broken := [name for name in layers if not np.isfinite(layers[name][-1].mean)]:
