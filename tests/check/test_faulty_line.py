@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import tinygrad_edu as tg
+import tinygrad_edu.numpy as tnp
 from tests.check.staged import LAYERS, SLIPS
 
 rng = np.random.default_rng(0)
@@ -204,3 +205,42 @@ def test_the_slip_is_found_in_code_as_students_write_it(f, step, line):
     report = check(f, W, grad=True)
     assert report.first_wrong == step and line in str(report)
     assert np is sys.modules["numpy"]
+
+
+@pytest.mark.parametrize(("slip", "line"), [("p", "dp[t] = "), ("alpha", "dalpha[t - 1] += ")])
+def test_an_array_that_is_read_while_it_is_filled_is_not_marked(slip, line):
+    def forward(x):
+        p = np.exp(x)
+        alpha = np.zeros(3)
+        alpha[0] = p[0]
+        for t in (1, 2):
+            alpha[t] = alpha[t - 1] * p[t]
+        return -np.log(alpha[2]), (p, alpha)
+
+    def backward(dout, cache):
+        p, alpha = cache
+        dalpha, dp = np.array([0, 0, -dout / alpha[2]]), np.zeros(3)
+        for t in (2, 1):
+            dp[t] = dalpha[t] * alpha[t - 1] * (2 if slip == "p" else 1)
+            dalpha[t - 1] += dalpha[t] * p[t] * (2 if slip == "alpha" else 1)
+        dp[0] = dalpha[0]
+        return dp * p
+
+    report = check(forward, [0.1, 0.2, 0.3], backward=backward)
+    assert report.steps == {"p": "wrong", "x": "follows"} and line in str(report)
+
+
+def test_a_slip_in_a_loop_has_its_line_quoted_and_the_reason_that_no_step_is_named():
+    text = str(check(in_a_loop, W, grad=True))
+    assert "dh cannot be marked" in text and "dz = dh * (1 + " in text
+
+
+def test_zeros_from_the_numpy_of_this_package_can_be_filled_too():
+    def f(w):
+        z = tnp.zeros((5, 3))
+        z[:] = X @ w
+        dz = np.sin(z)
+        return np.sum(np.sin(z)), X.T @ dz
+
+    assert check(f, W, grad=True).first_wrong == "z"
+    assert check(lambda w: f(w)[0], W, order=2).verdict == "right"

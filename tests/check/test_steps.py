@@ -210,3 +210,21 @@ def test_a_sigmoid_that_is_spelled_out_costs_no_mark(keeps_digits, slip, a, b):
     answers = {out: written(dout), net: written(dnet), w: written(dnet * 0.7)}
     marks = [*mark(out * b / 7, answers, digits=3).steps.values()]
     assert marks == (["right"] * 3 if slip == 1 else ["wrong", "follows", "follows"])
+
+
+def test_a_key_may_be_written_as_on_a_worksheet_but_not_as_a_local_derivative():
+    square = X * X
+    loss = 5 * square
+    tg.label({"square": square, "L": loss})
+    assert "dL/dx" in str(tg.explain(loss))
+    assert mark(loss, {"dL/dsquare": 5, "dL/dx": 4}).steps == {"square": "right", "x": "wrong"}
+    with pytest.raises(ValueError, match="must name one Value"):
+        mark(loss, {"dsquare/dx": 4})
+
+
+@pytest.mark.parametrize(
+    ("answer", "digits", "hints"),
+    [(0.333, None, 1), (0.335, 3, 0), (0.5, None, 0), (1 / 3.01, None, 0)],
+)
+def test_a_rounded_answer_gets_a_hint_about_digits(answer, digits, hints):
+    assert str(mark(X / 3, {"x": answer}, digits=digits)).count("digits=3") == hints

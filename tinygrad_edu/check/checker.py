@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import trees
-from ..engine import Value, switched
+from ..engine import Value, current_mode, switched
 from ..nn import Module
 from ..training.progress import Progress
 from .arguments import Arguments
@@ -87,7 +87,9 @@ def _check(f: Any, args: Arguments, grad: Any, backward: Any, order: int, contex
 
     def call() -> Any:
         given = [leaf.copy() for _, leaf in named]  # f may write to its arguments
-        result = f(*args.filled(given))
+        # Run f(x) as `tg.grad` does, so that it can write Values into tinygrad_edu.numpy's zeros.
+        with switched(escapes=current_mode().escapes if args.in_place else []):
+            result = f(*args.filled(given))
         if grad is None and isinstance(result, (tuple, list, dict)):
             _refuse_gradient_or_cache(result, given)
         return result

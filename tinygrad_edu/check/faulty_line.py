@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import trees
-from ..engine import Node, Value, ancestors, as_value
+from ..engine import Node, Value, ancestors, as_value, switched
 from ..nn.holders import children, globals_of, is_library, put
 from .graphs import as_one_value
 from .hand_written import HandWritten, gradient_name
@@ -41,7 +41,9 @@ def with_faulty_line(report: Report, problem: HandWritten) -> Report:
 
     assigned = {name for s in backward.statements for name in s.sets} or set(backward.variables)
     nodes = {name: v.node for name, v in forward.variables.items() if isinstance(v, Value)}
-    partners = {gradient_name(name, assigned & set(backward.variables)): name for name in nodes}
+    # After `a[1] = 2 * a[0]`, `da` mixes the gradients at two versions of `a`. Leave it unpaired.
+    whole = [name for name in nodes if name not in forward.read_while_filled]
+    partners = {gradient_name(name, assigned & set(backward.variables)): name for name in whole}
     # In a loop, `h` and `dh` end up holding different turns, so they cannot be compared.
     in_loops = {name for s in backward.statements if s.rebinds_in_loop for name in s.sets}
     for d, name in partners.items():
@@ -65,14 +67,16 @@ def with_faulty_line(report: Report, problem: HandWritten) -> Report:
     for s in reversed(backward.statements):
         if s.sets & suspects:
             suspects |= s.reads - checked
-    if suspects & in_loops & set(partners):
-        return report
     lines = [f"  {s.text}" for s in backward.statements if s.sets & suspects]
     marks = {names[x]: mark for x, mark in marker.marks().items()}
     slip = marker.describe(node, *marker.carry(marker.claims)[node])
     if len(lines) > 1:
         slip += " The slip is in one of these lines:"
-    headline = f"{variables[node] or names[node]} is the first wrong step. {slip}"
+    step = variables[node] or names[node]
+    if unmarked := sorted(suspects & in_loops & set(partners)):  # one of those may be the first
+        headline = f"{step} is wrong, and {unmarked[0]} cannot be marked, as a loop resets it."
+        return replace(report, findings=(*report.findings, f"{headline} {slip}", *lines))
+    headline = f"{step} is the first wrong step. {slip}"
     findings = (*report.findings, headline, *lines, *summary(marks))
     return replace(report, findings=findings, steps=marks, first_wrong=names[node])
 
@@ -93,7 +97,7 @@ def _on_values(problem: HandWritten, leaves: list[Value]) -> Any:
     stand_ins: Any = {id(np): SimpleNamespace(**vars(np) | {"zeros": zeros, "empty": zeros})}
     if problem.in_place:
         stand_ins |= {id(x): leaf for (_, x), leaf in zip(problem.args.named, leaves)}
-    with restoring(problem.f) as reachable:
+    with restoring(problem.f) as reachable, switched(escapes=[]):
         for holder in (x for x in reachable if isinstance(x, (dict, list, FunctionType))):
             if isinstance(holder, FunctionType) and is_library(holder.__module__):
                 continue
@@ -165,6 +169,7 @@ class Statement(NamedTuple):
     text: str
     sets: set[str]  # {"dx"}, for `dx = ...`, `self.dx[i] += ...` and `np.add.at(dx, ...)`
     reads: set[str]
+    has_index: bool  # as `dx[i] = ...` has
     rebinds_in_loop: bool  # as `dh = ...` does, and `dw += ...` does not
 
 
@@ -177,6 +182,7 @@ class Run:
 
     def __init__(self, work: Callable[[], Any]) -> None:
         self._calls = defaultdict[CodeType, list[Any]](list)
+        self.read_while_filled = set[str]()  # arrays that were read, and then written into
         self._statements_in, debugger = cache(_statements_in), sys.gettrace()
         sys.settrace(self._enter)
         try:
@@ -192,6 +198,7 @@ class Run:
         if is_library(frame.f_globals.get("__name__")) or frame.f_code.co_name.startswith("<"):
             return None
         variables, ran, just_set = dict[str, Any](), dict[int, Statement](), set[str]()
+        read = set[str]()
         self._calls[frame.f_code].append((variables, ran))
 
         def before_line(frame: FrameType, *_: Any) -> Any:
@@ -203,6 +210,9 @@ class Run:
             if statement := self._statements_in(frame.f_code.co_filename).get(frame.f_lineno):
                 ran[frame.f_lineno] = statement
                 just_set.update(statement.sets)
+                read.update(statement.reads)
+                if statement.has_index:
+                    self.read_while_filled |= statement.sets & read
             return before_line
 
         return before_line
@@ -224,8 +234,13 @@ def _statements_in(filename: str) -> dict[int, Statement]:
         sets |= {f"d{key.removeprefix('d')}" for key in keys}  # grads["W"] counts as dW
         text = " ".join([f"line {x.lineno}:", *map(str.strip, lines[x.lineno - 1 : x.end_lineno])])
         rebinds = x in looped and isinstance(x, ast.Assign) and not indices
-        found[x.lineno] = Statement(text, sets, set(map(_name, ast.walk(x))) - sets, rebinds)
+        reads = (_names(x) - sets) | _names(getattr(x, "value", None) or x)
+        found[x.lineno] = Statement(text, sets, reads, bool(indices), rebinds)
     return found
+
+
+def _names(tree: ast.AST) -> set[str]:
+    return set(map(_name, ast.walk(tree)))
 
 
 def _name(node: ast.AST) -> str:

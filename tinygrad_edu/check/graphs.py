@@ -33,6 +33,9 @@ KINKS = (
     "Each op's rule is right, but f sits on several kinks at once, where the chain rule need not "
     "hold. Check at a point nearby."
 )
+SECOND_ORDER = (
+    "For order=2, the gradient of g * f was checked in turn, as a function of the arguments and g."
+)
 Named = Sequence[tuple[str, Value]]
 
 
@@ -101,7 +104,7 @@ class Graph(Problem):
         self._output(self.x)  # which puts the leaves back
         second = Graph(gradient, [*self.named, ("g", seed)], self.context)
         second.tolerance, second.subject = self.tolerance, "engine's second derivative"
-        second.notes = ["The numbers are slopes of the gradient. Its seed g counts as an argument."]
+        second.notes = [SECOND_ORDER]
         return second
 
     def each_op(self) -> Iterator[tuple[Op, "Graph"]]:

@@ -82,6 +82,8 @@ def check_steps(
         + marker.describe(x, *carried[x])
         for i, x in enumerate(wrong)
     ]
+    if wrong and not digits and _looks_rounded(marker.claims[wrong[0]], carried[wrong[0]][0]):
+        findings.append("If your answers are rounded, say to how many digits, as in digits=3.")
     steps = {names[x]: marks[x] for x in marks}
     report = Report(
         "wrong" if wrong else "right",
@@ -94,6 +96,11 @@ def check_steps(
     if raise_exception and not report:
         raise GradientError(report)
     return report
+
+
+def _looks_rounded(claim: Array, expected: Array) -> bool:
+    is_short = np.array_equal(claim, claim.round(8))
+    return is_short and claim.shape == expected.shape and np.allclose(claim, expected, rtol=0.05)
 
 
 class Marker:
@@ -258,7 +265,8 @@ def _add_claims(marker: Marker, y: Value, claimed: Mapping[Any, Any]) -> None:
         if isinstance(key, Value):
             node = in_graph.get(key.node.leaf or key.node)
         else:
-            node = by_name.get(key, by_name.get(str(key).removeprefix("d").removeprefix("_")))
+            name = str(key).removeprefix(f"d{names[y.node]}/")  # dL/dx, dx and d_x all mean x
+            node = by_name.get(key, by_name.get(name.removeprefix("d").removeprefix("_")))
         if node is None or node in marker.claims:
             raise ValueError(
                 f"check_steps: {key!r:.60} must name one Value that y has a gradient for, once. "
