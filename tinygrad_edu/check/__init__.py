@@ -19,13 +19,13 @@ The other files each add something that this loop lacks:
 
     a step and a tolerance that suit f        slopes
     fewer than two calls for each entry       probes
-    a word on what kind of bug it is          verdict, patterns, report
+    the kind of bug                           verdict, patterns, report
     the line or the op that is at fault       faulty_line, graphs
-    any f, and not only one of a vector       checker, arguments, problem, hand_written
+    any arguments, and not only one vector    checker, arguments, problem, hand_written
     leaving the user's model as it was        user_state
 
-Two checks need no finite differences. `steps` marks a backward pass that was worked by hand, and
-takes its names from `names`. `delta` sets the lectures' formulas beside the engine's numbers.
+Two checks need no finite differences. steps.py marks a backward pass that was worked by hand, with
+the names from names.py. delta.py compares the lectures' formulas with the engine's numbers.
 """
 
 from .checker import gradcheck

@@ -13,6 +13,8 @@ from ..engine import Value, is_leaf
 from ..nn import Module
 from ..ops.op import Array, numbers_of
 
+IF_DATA = "(if it is data, leave it out with argnums=)"
+
 
 class Arguments:
     """`named` lists each array to check. Arguments that `argnums` leaves out are data."""
@@ -44,15 +46,14 @@ class Arguments:
         for (a, x), (b, y) in combinations(self.named if self.in_place else [], 2):
             if np.shares_memory(x, y):
                 raise ValueError(f"gradcheck: {a} and {b} share memory. List each array once.")
-        hint = "(if it is data, leave it out with argnums=)"
-        return [(name, numbers(x, f"{name} {hint}")) for name, x in self.named]
+        return [(name, numbers(x, f"{name} {IF_DATA}")) for name, x in self.named]
 
     def values(self) -> list[tuple[str, Value]]:
-        """A new Value for each argument, or each Value in `wrt` once, however it is tied."""
+        """A new Value for each argument, or each Value in `wrt`. A tied weight comes once."""
         names: dict[Value, str] = {}
         for path, x in self.named:
             if not self.in_place:
-                leaf = Value(numbers(x, f"{path} (if it is data, leave it out with argnums=)"))
+                leaf = Value(numbers(x, f"{path} {IF_DATA}"))
                 if isinstance(x, Value):
                     path, leaf.requires_grad = x.label or path, x.requires_grad
                 names[leaf] = path
@@ -73,7 +74,7 @@ class Arguments:
                 names.setdefault(x, f"{path} ({x.label})" if x.label else path)
         return [(name, leaf) for leaf, name in names.items()]
 
-    def filled(self, leaves: Sequence[Any]) -> list[Any]:
+    def with_leaves(self, leaves: Sequence[Any]) -> list[Any]:
         """The arguments, with `leaves` for those checked. Data is copied: f may change it."""
         args = trees.apply(lambda x: x.copy("K") if type(x) is np.ndarray else x, list(self.all))
         for i, arg in zip(self.positions, trees.rebuild(self.checked, leaves).values()):

@@ -48,7 +48,7 @@ def gradcheck(
     __tracebackhide__ = True  # pytest then shows the user's line and the report, and not this code
     if hasattr(f, "forward") and hasattr(f, "backward") and not isinstance(f, Module):
         f, backward = f.forward, backward or (f.backward if grad is None else None)  # a layer
-    _check_call(f, args, grad, backward, wrt, order)
+    _refuse_bad_call(f, args, grad, backward, wrt, order)
     arguments = Arguments(f, args, argnums, wrt)
     with (
         restoring(f, grad, backward, args, arguments.checked) as reachable,
@@ -89,7 +89,7 @@ def _check(f: Any, args: Arguments, grad: Any, backward: Any, order: int, contex
         given = [leaf.copy() for _, leaf in named]  # f may write to its arguments
         # Run f(x) as `tg.grad` does, so that it can write Values into tinygrad_edu.numpy's zeros.
         with switched(escapes=current_mode().escapes if args.in_place else []):
-            result = f(*args.filled(given))
+            result = f(*args.with_leaves(given))
         if grad is None and isinstance(result, (tuple, list, dict)):
             _refuse_gradient_or_cache(result, given)
         return result
@@ -98,7 +98,7 @@ def _check(f: Any, args: Arguments, grad: Any, backward: Any, order: int, contex
 
 
 def _refuse_gradient_or_cache(result: Any, args: list[Value]) -> None:
-    """To check the engine on such a result would pass the user's own gradient unseen."""
+    """If f returns (loss, gradient) with no grad=True, "right" would be about the engine only."""
     outputs = trees.leaves(trees.with_arrays(result if isinstance(result, dict) else (*result,)))
     sizes = Counter(np.size(y) for y in outputs)
     has_scalar_gradient = 2 <= sizes[1] <= len(args) + 1
@@ -114,7 +114,7 @@ def _refuse_gradient_or_cache(result: Any, args: list[Value]) -> None:
         )
 
 
-def _check_call(f: Any, args: Any, grad: Any, backward: Any, wrt: Any, order: Any) -> None:
+def _refuse_bad_call(f: Any, args: Any, grad: Any, backward: Any, wrt: Any, order: Any) -> None:
     if not callable(f):
         raise TypeError(
             f"gradcheck: f is of type {type(f).__name__}, but it must be run again and again. "

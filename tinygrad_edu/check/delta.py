@@ -1,4 +1,4 @@
-"""The lectures' Back-Prop-Learning in closed form: the independent witness for the engine.
+"""The lectures' Back-Prop-Learning in closed form, as an independent check on the engine.
 
 Every activation and slope is written out again here on purpose, in plain NumPy, so that an
 agreement with autograd means something.
@@ -9,16 +9,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .. import nn
 from ..conversion import as_floats
 from ..engine import Value, no_grad
-from ..ops.op import numbers_of
+from ..ops.op import Array, numbers_of
 from ..transforms import grad
 from .report import aligned
 
-Floats = NDArray[Any]
 MOST_ROWS = 12  # printed for each layer
 _FUNCTIONS: dict[type, Any] = {nn.Sigmoid: nn.sigmoid, nn.Tanh: nn.tanh, nn.ReLU: nn.relu}
 
@@ -27,11 +25,11 @@ _FUNCTIONS: dict[type, Any] = {nn.Sigmoid: nn.sigmoid, nn.Tanh: nn.tanh, nn.ReLU
 class LayerDeltas:
     """One layer's part in the algorithm. Each array but the last is (..., out)."""
 
-    net_input: Floats
-    activation: Floats
-    delta: Floats  # g'(in) * (y - a) at the output, which is minus dE/d(in)
-    autograd_delta: Floats  # the same, as the engine finds it
-    weight_step: Floats  # delta times the input activation: (out, in), summed over the batch
+    net_input: Array
+    activation: Array
+    delta: Array  # g'(in) * (y - a) at the output, which is minus dE/d(in)
+    autograd_delta: Array  # the same, as the engine finds it
+    weight_step: Array  # delta times the input activation: (out, in), summed over the batch
 
 
 class DeltaTable(list[LayerDeltas]):
@@ -52,9 +50,6 @@ class DeltaTable(list[LayerDeltas]):
 
     def _repr_html_(self) -> str:
         return f"<pre>{self}</pre>"
-
-    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        printer.text(repr(self))
 
 
 def layers_and_activations(model: Any, who: str) -> tuple[list[nn.Linear], list[Any]]:
@@ -114,13 +109,13 @@ def delta_rule(model: nn.Module, x: Any, y: Any) -> DeltaTable:
     return table
 
 
-def _closed_form(activation: Any) -> tuple[Callable[[Floats], Floats], Callable[[Floats], Floats]]:
+def _closed_form(activation: Any) -> tuple[Callable[[Array], Array], Callable[[Array], Array]]:
     """The activation g and its slope g', both as functions of the net input."""
 
-    def logistic(z: Floats) -> Floats:
+    def logistic(z: Array) -> Array:
         return np.exp(-np.logaddexp(0, -z))
 
-    def bell(z: Floats) -> Floats:
+    def bell(z: Array) -> Array:
         return np.exp(-((z - activation.mu) ** 2) / (2 * activation.sigma**2))
 
     activation = _FUNCTIONS.get(type(activation), activation)
@@ -143,7 +138,7 @@ def _closed_form(activation: Any) -> tuple[Callable[[Floats], Floats], Callable[
     )
 
 
-def autograd_deltas(model: nn.Module, x: Floats, y: Floats) -> list[Floats]:
+def autograd_deltas(model: nn.Module, x: Array, y: Array) -> list[Array]:
     """Minus the engine's gradient at each net input, found by adding a zero there."""
     layers, functions = layers_and_activations(model, "delta_rule")
 

@@ -32,19 +32,20 @@ def with_faulty_line(report: Report, problem: HandWritten) -> Report:
     """`report` with its first wrong step, if that can be told for sure."""
     x, leaves = problem.x, [Value(array) for array in problem.split(problem.x)]
     results = None if problem.grad is True else problem.forward(x)
-    backward = Run(lambda: problem.gradients(x, *(results or problem.forward(x))))
-    forward = Run(lambda: _on_values(problem, leaves))
+    backward = WatchedCall(lambda: problem.gradients(x, *(results or problem.forward(x))))
+    forward = WatchedCall(lambda: _on_values(problem, leaves))
     y = as_one_value(forward.result).node
     marker = Marker(y, problem.weights.reshape(y.y.shape)[()])
     if not _agrees_with_measurements(marker, leaves, problem):
         return report
 
-    assigned = {name for s in backward.statements for name in s.sets} or set(backward.variables)
-    nodes = {name: v.node for name, v in forward.variables.items() if isinstance(v, Value)}
     # After `a[1] = 2 * a[0]`, `da` mixes the gradients at two versions of `a`. Leave it unpaired.
-    whole = [name for name in nodes if name not in forward.read_while_filled]
-    partners = {gradient_name(name, assigned & set(backward.variables)): name for name in whole}
-    # In a loop, `h` and `dh` end up holding different turns, so they cannot be compared.
+    nodes = {name: v.node for name, v in forward.variables.items() if isinstance(v, Value)}
+    pairable = [name for name in nodes if name not in forward.read_while_filled]
+    assigned = {name for s in backward.statements for name in s.sets} or set(backward.variables)
+    candidates = assigned & set(backward.variables)
+    partners = {gradient_name(name, candidates): name for name in pairable}  # {"dh": "h"}
+    # After a loop, `h` is from the last turn and `dh` from the first, so they cannot be compared.
     in_loops = {name for s in backward.statements if s.rebinds_in_loop for name in s.sets}
     for d, name in partners.items():
         if d and d not in in_loops and all(name != part.name for part in problem.parts):
@@ -56,35 +57,39 @@ def with_faulty_line(report: Report, problem: HandWritten) -> Report:
     if not (node := _first_fault(marker)):
         return report
 
+    # Quote the lines that set the wrong step, and the unchecked temporaries that went into it.
+    # A variable that still holds what it held in the forward pass counts as checked.
     names = marker.names
     keys = {x: re.findall(r"\w+", names[x])[-1] for x in marker.claims}  # W, for p['W']
-    variables = {x: gradient_name(key, assigned) for x, key in keys.items()}
-    # Quote the lines that set it, and those that set the unchecked temporaries that went into it.
-    # A variable that holds what it held in the forward pass counts as checked.
-    suspects, checked = {variables[node] or "return"}, set(variables.values())
-    later = {k: backward.variables.get(k, ()) for k in nodes if nodes[k] in marker.true}
-    checked |= {k for k in later if np.array_equal(later[k], nodes[k].y)}
+    d_names = {x: gradient_name(key, assigned) for x, key in keys.items()}
+    checked = set(d_names.values())
+    for name, at in nodes.items():
+        if at in marker.true and np.array_equal(backward.variables.get(name, ()), at.y):
+            checked.add(name)
+    suspects = {d_names[node] or "return"}
     for s in reversed(backward.statements):
         if s.sets & suspects:
             suspects |= s.reads - checked
     lines = [f"  {s.text}" for s in backward.statements if s.sets & suspects]
-    marks = {names[x]: mark for x, mark in marker.marks().items()}
+
+    step = d_names[node] or names[node]
     slip = marker.describe(node, *marker.carry(marker.claims)[node])
     if len(lines) > 1:
         slip += " The slip is in one of these lines:"
-    step = variables[node] or names[node]
     if unmarked := sorted(suspects & in_loops & set(partners)):  # one of those may be the first
         headline = f"{step} is wrong, and {unmarked[0]} cannot be marked, as a loop resets it."
         return replace(report, findings=(*report.findings, f"{headline} {slip}", *lines))
-    headline = f"{step} is the first wrong step. {slip}"
-    findings = (*report.findings, headline, *lines, *summary(marks))
-    return replace(report, findings=findings, steps=marks, first_wrong=names[node])
+    marks = {names[x]: mark for x, mark in marker.marks().items()}
+    findings = (f"{step} is the first wrong step. {slip}", *lines, *summary(marks))
+    return replace(
+        report, findings=report.findings + findings, steps=marks, first_wrong=names[node]
+    )
 
 
 def _on_values(problem: HandWritten, leaves: list[Value]) -> Any:
-    """The outputs of f. For this call its data are Values too, or `x.dot(w)` would not record.
+    """Run f on Values. Every float array that it can reach becomes one, or `x.dot(w)` would fail.
 
-    So is what `np.zeros` makes, since a loop may fill that with Values.
+    `np.zeros` makes Values too for this call, since a loop may fill its result with Values.
     """
 
     def stand_in(x: Any) -> Any:
@@ -105,12 +110,12 @@ def _on_values(problem: HandWritten, leaves: list[Value]) -> Any:
             for key, x in [*children(holder), *outer.items()]:
                 if (value := stand_in(x)) is not x:
                     put(holder, key, value)
-        args = trees.apply(stand_in, problem.args.filled([leaf.copy() for leaf in leaves]))
-        return problem.separate(problem.f(*args))[0]
+        args = trees.apply(stand_in, problem.args.with_leaves([leaf.copy() for leaf in leaves]))
+        return problem.split_result(problem.f(*args))[0]
 
 
 def _agrees_with_measurements(marker: Marker, leaves: list[Value], problem: HandWritten) -> bool:
-    """It may not, if the code does something else on Values, or sits on a kink."""
+    """Whether the engine finds the measured slopes. It may not, if f treats Values differently."""
     true = joined([marker.true.get(leaf.node, np.zeros(leaf.shape)) for leaf in leaves])
     is_same = np.allclose(np.ravel(marker.order[-1].y), problem.y, atol=1e-6 * problem.magnitude)
     return is_same and all(
@@ -121,9 +126,9 @@ def _agrees_with_measurements(marker: Marker, leaves: list[Value], problem: Hand
 
 
 def _first_fault(marker: Marker) -> Node | None:
-    """The first wrong step that is to blame. The claims that are not are taken out."""
-    # Some people write `dh` for the slope 1 - h**2. If one inner step is right, up to a factor,
-    # then this user means the gradient at h.
+    """The first wrong step that is to blame. Wrong steps before it are dropped from `marker`."""
+    # Some people write `dh` for the slope 1 - h**2, and not for the gradient at h. If any inner
+    # step is right up to a factor, then this user's names do mean gradients.
     d_is_gradient = any(x.inputs and marker.factor(x, marker.true[x]) > 0 for x in marker.claims)
     is_unsure = False  # whether a step was passed over that may have been to blame
     while node := next((x for x, mark in marker.marks().items() if mark == "wrong"), None):
@@ -143,12 +148,11 @@ def _is_to_blame(marker: Marker, node: Node, d_is_gradient: bool) -> bool | None
     right = {x for x in later if marker.agrees(x, true[x])}
     if claim.shape == node.y.shape:
         carried = marker.carry({node: claim})  # as if it were the only slip
-        errors = {x: np.abs(carried[x][0] - true[x]).max(initial=0) for x in later}
-        affected = [x for x in later if not errors[x] <= 1e-9 * marker.scale[x]]
+        affected = [x for x in later if not marker.is_close(x, carried[x][0], true[x])]
         if right.intersection(affected) or all(x.inputs for x in affected):
             return False
         for x in affected:  # was its error passed on, exactly or with a late factor?
-            if marker.factor(x, carried[x][0]) > 0 >= marker.factor(x, true[x]):
+            if marker.factor(x, carried[x][0]) > 0 and marker.factor(x, true[x]) <= 0:
                 return True
             if not x.inputs and marker.agrees(x, carried[x][0]):
                 return True
@@ -157,7 +161,7 @@ def _is_to_blame(marker: Marker, node: Node, d_is_gradient: bool) -> bool | None
     elif right or claim.size <= node.y.size:
         return False  # it is only laid out in another way, or is summed later
 
-    # In `dh`, people also keep a multiple, some of the shares, or the gradient a step further on.
+    # `dh` may be meant to hold only some of its shares, or a multiple of a gradient further down.
     arriving = marker.carry({x: true[x] for x in below})
     for x in below:
         if marker.factor(node, true[x]) > 0 or marker.lacks_a_share(node, *arriving[x]):
@@ -173,11 +177,11 @@ class Statement(NamedTuple):
     rebinds_in_loop: bool  # as `dh = ...` does, and `dw += ...` does not
 
 
-class Run:
-    """One call of `work`, watched as in a debugger: the `statements` that ran, and `variables`.
+class WatchedCall:
+    """Calls `work` as a debugger would, and keeps the `statements` that ran and the `variables`.
 
-    Those are its locals and the attributes of `self`. An array is kept as its own last statement
-    left it, so `dz = dh; dz *= mask` does not spoil `dh`.
+    The variables are the locals and the attributes of `self`. An array is copied after each
+    statement that sets it, so `dz = dh; dz *= mask` does not spoil `dh`.
     """
 
     def __init__(self, work: Callable[[], Any]) -> None:
@@ -189,7 +193,7 @@ class Run:
             self.result = work()
         finally:
             sys.settrace(debugger)
-        # A helper such as sigmoid(z), which is called many times, has no one z.
+        # Skip a helper such as sigmoid(z) that is called many times: it has many values of z.
         once = [calls[0] for calls in self._calls.values() if len(calls) == 1]
         self.variables = {k: x for variables, _ in once[::-1] for k, x in variables.items()}
         self.statements = [ran[line] for _, ran in once for line in sorted(ran)]

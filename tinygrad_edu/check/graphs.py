@@ -19,7 +19,7 @@ from .problem import Context, Problem, joined
 from .report import GradientError, Report
 from .verdict import judge
 
-MOST_CALLS = 2000  # of ops, to check one by one in a graph
+MOST_CALLS = 2000  # how many calls of ops to check alone, at most
 UNCONNECTED = (
     "To the engine, f is constant: no graph leads from what is checked to its result. To check a "
     "model, pass wrt=model. Or look in f for .data, .item(), .detach(), no_grad or a compiled "
@@ -32,9 +32,6 @@ NO_OP = (
 KINKS = (
     "Each op's rule is right, but f sits on several kinks at once, where the chain rule need not "
     "hold. Check at a point nearby."
-)
-SECOND_ORDER = (
-    "For order=2, the gradient of g * f was checked in turn, as a function of the arguments and g."
 )
 Named = Sequence[tuple[str, Value]]
 
@@ -70,9 +67,9 @@ class Graph(Problem):
 
     def gradient(self, x: Array) -> Array:
         # A rule that forgets to multiply by g is right for the seed 1, and for no other.
-        return self.seeded(x, 2 * self.weights) / 2
+        return self.gradient_for_seed(x, 2 * self.weights) / 2
 
-    def seeded(self, x: Array, seed: Array) -> Array:
+    def gradient_for_seed(self, x: Array, seed: Array) -> Array:
         y = self._output(x)
         return joined(self._backpropagate(y, read_only(seed.reshape(y.shape).astype(y.dtype))))
 
@@ -86,14 +83,14 @@ class Graph(Problem):
         order, found = self._between(y), dict[Any, Array]()
         if ends := [node for node in order if node.leaf]:
             grads = engine.gradients(
-                order, seed, ends, lambda x: x.leaf, _send, run, lambda _: None
+                order, seed, ends, lambda x: x.leaf, _fit_or_fail, run, warn=lambda _: None
             )
             for node, g in grads.items():
                 found[node.leaf] = found.get(node.leaf, 0) + g
         return [found.get(leaf.node.leaf, np.zeros(leaf.shape)) for leaf in self.leaves]
 
     def derivative(self) -> "Graph":
-        """The problem of checking the gradient of this one's gradient."""
+        """The problem for order=2, in which the gradient of f takes the place of f."""
 
         def gradient() -> list[Array]:
             y = as_one_value(self.f())
@@ -101,14 +98,16 @@ class Graph(Problem):
 
         # In a larger graph g varies too, so the rules must be differentiable in g as well.
         seed = Value(self.weights)
-        self._output(self.x)  # which puts the leaves back
+        self._output(self.x)  # move the leaves back to x
         second = Graph(gradient, [*self.named, ("g", seed)], self.context)
         second.tolerance, second.subject = self.tolerance, "engine's second derivative"
-        second.notes = [SECOND_ORDER]
+        second.notes = [
+            "For order=2, the gradient of g * f is checked as its arguments and g vary."
+        ]
         return second
 
     def each_op(self) -> Iterator[tuple[Op, "Graph"]]:
-        """Each op alone: the first call of each, then the second of each, and so on."""
+        """A problem for each call of an op. Every op gets one turn before any gets a second."""
         counters, varying = defaultdict[Op, Iterator[int]](count), set(self.nodes)
         calls = [node for node in self.nodes if node.inputs and node.y.size]
         for node in sorted(calls, key=lambda node: next(counters[node.op]))[:MOST_CALLS]:
@@ -142,7 +141,7 @@ def _with_faulty_op(report: Report, ops: Iterator[tuple[Op, Graph]]) -> Report:
     for op, alone in ops:
         own = judge(alone, allow_nan=True)  # np.where may have left those entries out
         if own.verdict == "wrong":
-            ignores_g = np.nan_to_num(alone.seeded(alone.x, 0 * alone.weights)).any()
+            ignores_g = np.nan_to_num(alone.gradient_for_seed(alone.x, 0 * alone.weights)).any()
             cause = "It does not multiply by g." if ignores_g else own.findings[0]
             finding = f"The rule of the op {op.name!r} is at fault. {cause}"
             return replace(report, op=op.name, findings=(*report.findings, finding))
@@ -151,7 +150,7 @@ def _with_faulty_op(report: Report, ops: Iterator[tuple[Op, Graph]]) -> Report:
     return replace(report, findings=(*report.findings, NO_OP))
 
 
-def _send(node: Node, i: int, share: Array) -> Array:
+def _fit_or_fail(node: Node, i: int, share: Array) -> Array:
     try:
         return engine.fit_to_input(node, i, share)
     except ValueError as error:

@@ -29,7 +29,7 @@ class HandWritten(Problem):
     def __init__(self, f: Any, args: Arguments, grad: Any, backward: Any, context: Context) -> None:
         self.f, self.args, self.grad, self.backward = f, args, grad, backward
         self.in_place = args.in_place
-        self.swaps: dict[int, int] = {}  # {0: 1} takes gradient 1 for part 0
+        self.swaps: dict[int, int] = {}  # {0: 1} means that part 0 gets gradient 1
         self.parameters = parameters_of(backward) if backward else []
         self.required = {p.name for p in self.parameters if p.default is p.empty}
         # A backward that forgets to multiply by dout is right for dout = 1, and for no other.
@@ -43,9 +43,7 @@ class HandWritten(Problem):
             self.notes.append("A layer's own weights are not checked. For those, use wrt=.")
 
     def check(self) -> Report:
-        outputs, rest = self.forward(self.x)
-        is_container = [isinstance(x, (tuple, list, dict)) for x in (*outputs, *rest)]
-        if self.backward and is_container == [True, False] and self._is_right_reversed():
+        if self.backward and self._returns_cache_first():
             raise TypeError("gradcheck: forward returns (cache, out). Return (out, cache).")
         grads = self.gradients(self.x, *self.forward(self.x))
         self.tolerance = max(self.tolerance, tolerance_for(grads))
@@ -56,15 +54,14 @@ class HandWritten(Problem):
             return self.report("undecided", OWN_ARRAY)
         return report
 
-    def _is_right_reversed(self) -> bool:
-        """`((x, w), out)` looks just like `((h, c), x)`. Only trying it tells them apart."""
-
-        def reversed_f(*args: Any) -> Any:
-            return self.f(*args)[::-1]
-
+    def _returns_cache_first(self) -> bool:
+        """`((x, w), out)` looks just like `((h, c), cache)`, so try it the other way round."""
+        outputs, rest = self.forward(self.x)
+        if [isinstance(x, (tuple, list, dict)) for x in (*outputs, *rest)] != [True, False]:
+            return False
         try:
-            other = HandWritten(reversed_f, self.args, None, self.backward, self.context)
-            return bool(other.check())
+            others = self.args, None, self.backward, self.context
+            return bool(HandWritten(lambda *args: self.f(*args)[::-1], *others).check())
         except Exception:  # backward cannot take them that way round
             return False
 
@@ -78,19 +75,19 @@ class HandWritten(Problem):
                 "another argument. Give that one's position."
             )
         # They may be the right gradients, in the wrong order. Sorting by shape pairs them up.
-        takers = sorted(shapes, key=lambda i: parts[i].shape)
-        givers = sorted(shapes, key=lambda i: shapes[i])
+        by_part = sorted(shapes, key=lambda i: parts[i].shape)
+        by_gradient = sorted(shapes, key=lambda i: shapes[i])
         swapped = copy.copy(self)
-        swapped.swaps = swaps = dict(zip(takers, givers))
+        swapped.swaps = swaps = dict(zip(by_part, by_gradient))
         if any(parts[i].shape != shapes[j] for i, j in swaps.items()) or not judge(swapped):
             return self.report("wrong", wrong_shape(name, wanted, shape), fault="shape")
         lines = [f"{parts[j].name}: {SWAPPED.format(parts[i].name)}" for i, j in swaps.items()]
         return self.report("wrong", *sorted(lines), fault="swapped")
 
     def _may_be_right_in_place(self) -> bool:
-        """Whether f reads the user's own arrays too, and is not wrong once those move as well."""
+        """Whether f also reads the user's own arrays, and moving those too clears the gradient."""
         self.args.move_originals(self.split(self.x * 1.001 + 1e-3))
-        reads_them = self.line(self.outward)(0) != 0  # though the copies that it gets stay put
+        reads_them = self.line(self.outward)(0) != 0  # f changed, though its arguments did not
         moving = copy.copy(self)
         moving.in_place = True
         may_be_right = reads_them and judge(moving).verdict != "wrong"
@@ -98,12 +95,12 @@ class HandWritten(Problem):
         return may_be_right
 
     def call(self, function: Callable[..., Any], x: Array) -> Any:
-        """Each call gets copies, which it may overwrite."""
+        """`function` at `x`. It gets copies, which it may overwrite."""
         if self.in_place:
             self.args.move_originals(self.split(x))
-        return function(*self.args.filled(self.split(x.copy())))
+        return function(*self.args.with_leaves(self.split(x.copy())))
 
-    def separate(self, result: Any) -> tuple[list[Any], list[Any]]:
+    def split_result(self, result: Any) -> tuple[list[Any], list[Any]]:
         """What f returned, as its outputs, and the gradients or the cache that follow them."""
         items = list(result) if isinstance(result, tuple) else [result]
         if self.grad is True and len(items) < 2:
@@ -117,7 +114,7 @@ class HandWritten(Problem):
         return items[:count], items[count:]
 
     def forward(self, x: Array) -> tuple[list[Any], list[Any]]:
-        return self.separate(self.call(self.f, x))
+        return self.split_result(self.call(self.f, x))
 
     def outputs(self, x: Array) -> Array:
         return joined([numbers(y, "the result of f") for y in trees.leaves(self.forward(x)[0])])
@@ -143,12 +140,13 @@ class HandWritten(Problem):
         douts = trees.rebuild(outputs, [w.reshape(np.shape(y))[()] for w, y in zip(pieces, ys)])
         is_cache_first = names[:1] == ["cache"]
         given = [*cache, *douts] if is_cache_first else [*douts, *cache]
-        # Is (a, b) two outputs, or an output and a cache? The names tell, as in backward(dh, dc).
+        # If forward returns (h, c), then c is taken for the cache, and backward(dh, dc) would get
+        # it as dc. Only the names show such a misfit: that of a gradient starts with d or g.
         last = names[len(given) - 1 : len(given)] if cache and not is_cache_first else []
-        is_unclear = any(x[0] == "d" for x in last) and isinstance(given[-1], np.ndarray)
-        is_unclear |= len(douts) > 1 and sum(x[0] in "dg" for x in names) < len(douts)
+        cache_is_dout = any(x[0] == "d" for x in last) and isinstance(given[-1], np.ndarray)
+        dout_is_cache = len(douts) > 1 and sum(x[0] in "dg" for x in names) < len(douts)
         lacks_dout = self.y.size > 1 and names == ["cache"]
-        if is_unclear or lacks_dout or len(self.required) > len(given):
+        if cache_is_dout or dout_is_cache or lacks_dout or len(self.required) > len(given):
             raise TypeError(
                 f"gradcheck: backward({', '.join(names)}) does not fit what forward returns. Write "
                 "backward(dout) for out, backward(dout, cache) for (out, cache), or "
@@ -158,14 +156,14 @@ class HandWritten(Problem):
 
     def _one_per_part(self, result: Any) -> list[Any]:
         checked, positions = self.args.checked, self.args.positions
-        like = tuple(checked.values())
-        if isinstance(result, dict) and not (len(like) == 1 and isinstance(like[0], dict)):
+        template = tuple(checked.values())
+        if isinstance(result, dict) and not (len(template) == 1 and isinstance(template[0], dict)):
             return _matched(result, checked)  # by the names of the arguments
-        if len(like) == 1 and not _is_wrapped(result, like[0]):
+        if len(template) == 1 and not _is_wrapped(result, template[0]):
             result = (result,)
         if isinstance(result, tuple) and len(result) == len(self.args.all) > len(positions):
             result = [result[i] for i in positions]  # the gradients for the data are not checked
-        return _matched(result, like)
+        return _matched(result, template)
 
 
 def _is_wrapped(result: Any, arg: Any) -> bool:
@@ -173,7 +171,7 @@ def _is_wrapped(result: Any, arg: Any) -> bool:
     if not isinstance(result, tuple):
         return False
     if isinstance(arg, (tuple, list, dict)):
-        return isinstance(arg, dict) or len(result) == 1 and isinstance(result[0], (tuple, list))
+        return isinstance(arg, dict) or (len(result) == 1 and isinstance(result[0], (tuple, list)))
     return any(np.ndim(g) >= np.ndim(arg) for g in result)
 
 
@@ -182,18 +180,18 @@ def gradient_name(name: Any, names: Container[Any]) -> str | None:
     return next((x for x in (f"d{name}", f"d_{name}", f"grad_{name}") if x in names), None)
 
 
-def _matched(grads: Any, like: Any) -> list[Any]:
-    """Whatever `grads` holds where `like` has its arrays. The key "dW" goes with "W"."""
-    if isinstance(like, dict):
-        wanted = f"a dict with the keys {list(like)}"
+def _matched(grads: Any, template: Any) -> list[Any]:
+    """Whatever `grads` holds where `template` has its arrays. The key "dW" goes with "W"."""
+    if isinstance(template, dict):
+        wanted = f"a dict with the keys {list(template)}"
         given = grads if isinstance(grads, dict) else {}
-        keys = [key if key in given else gradient_name(key, given) for key in like]
+        keys = [key if key in given else gradient_name(key, given) for key in template]
         if None not in keys:
-            return [g for k, x in zip(keys, like.values()) for g in _matched(given[k], x)]
-    elif isinstance(like, (tuple, list)):
-        wanted = f"a tuple of {len(like)} gradients"
-        if isinstance(grads, (tuple, list)) and len(grads) == len(like):
-            return [g for branch, x in zip(grads, like) for g in _matched(branch, x)]
+            return [g for k, x in zip(keys, template.values()) for g in _matched(given[k], x)]
+    elif isinstance(template, (tuple, list)):
+        wanted = f"a tuple of {len(template)} gradients"
+        if isinstance(grads, (tuple, list)) and len(grads) == len(template):
+            return [g for branch, x in zip(grads, template) for g in _matched(branch, x)]
     else:
         return [grads]
     raise TypeError(

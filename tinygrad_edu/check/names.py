@@ -54,7 +54,7 @@ def inside(node: Node) -> tuple[nn.Module | None, list[Node]]:
 
 
 def printable(label: Any, longest: int = LONGEST_LABEL) -> str:
-    """`label` on one line, with what has no glyph written as Python's escapes."""
+    """`label` on one line, with unprintable characters written as Python's escapes."""
     text = str(label) if label or label == 0 else ""
     if len(text) > longest:  # similar names differ most often at one of their ends
         text = f"{text[: longest // 2]}...{text[-longest // 2 :]}"
@@ -73,8 +73,8 @@ def _paths_in_models(order: list[Node]) -> dict[Any, str]:
 
 
 def _identity(node: Node) -> Any:
-    """A constant gets a new Node at each use, and so does a parameter whose `.data` is held."""
-    if node.inputs or node.needs_grad and not node.leaf:
+    """Equal for two Nodes of the same data, as when a constant array is used twice."""
+    if node.inputs or (node.needs_grad and not node.leaf):
         return node
     numbers = node.y.shape, node.y.dtype, hash(node.y.tobytes())
     return node.leaf or node.label, node.needs_grad, numbers
@@ -87,7 +87,8 @@ def _numbered(labels: dict[Node, str]) -> dict[Node, str]:
     counts, names = Counter(labels.values()), {}
     numbers: dict[str, Any] = defaultdict(lambda: itertools.count(1))
     for node, label in labels.items():
-        stem = f"{label}_" if label else "v" if node.needs_grad or node.inputs else "c"
+        letter = "v" if node.needs_grad or node.inputs else "c"  # a variable or a constant
+        stem = f"{label}_" if label else letter
         free = (name for n in numbers[stem] if (name := f"{stem}{n}") not in counts)
         names[node] = label if label and counts[label] == 1 else next(free)
     return names

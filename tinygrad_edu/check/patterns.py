@@ -1,4 +1,4 @@
-"""What kind of mistake it is. Each guess at the true gradient is held to the measured slopes."""
+"""What kind of mistake is it? Undo each kind, such as a flipped sign, and see if the probes fit."""
 
 import math
 from bisect import bisect_left
@@ -33,7 +33,7 @@ def pattern_of(problem: Problem, part: Part, all_probes: list[Probe]) -> tuple[s
 
 
 def _terms(gradient: Array, probe: Probe) -> Array:
-    """Their sum is the slope that `gradient` claims along `probe`."""
+    """The terms of the dot product of `gradient` with the direction of `probe`."""
     return np.ravel(gradient)[probe.entries - probe.part.start] * probe.weights
 
 
@@ -41,7 +41,7 @@ def _fits(guess: Array, probes: list[Probe], factor: float = 1) -> bool:
     """Whether `guess` is `factor` times the true gradient."""
     for probe in probes:
         terms = _terms(guess, probe)
-        rounding = max(probe.allowance, probe.problem.tolerance * norm(terms)) / abs(factor)
+        rounding = max(probe.claim_error, probe.problem.tolerance * norm(terms)) / abs(factor)
         if not probe.slope.distance(terms.sum() / factor) <= probe.slope.error + rounding:
             return False
     return True
@@ -95,7 +95,7 @@ def _wrong_entries(problem: Problem, part: Part, probes: list[Probe]) -> tuple[s
 
     def is_wrong(block: Array) -> bool:
         known = [fits.get(entry) for entry in block.ravel().tolist()]
-        return False in known or None in known and not Probe(problem, part, block.ravel()).fits
+        return False in known or (None in known and not Probe(problem, part, block.ravel()).fits)
 
     def sampled(block: Array) -> list[bool]:
         is_known, sample = all(entry in fits for entry in block.flat), list[bool]()
@@ -109,7 +109,7 @@ def _wrong_entries(problem: Problem, part: Part, probes: list[Probe]) -> tuple[s
     size, sample = block.size, sampled(block)
     found = sum(p.is_proven_wrong for p in probes)
     if found > 1 and not all(sample):
-        for axis, n in enumerate(part.shape):  # trim each end while what is cut off is right
+        for axis, n in enumerate(part.shape):  # cut the rows that are right off both ends
             rows = np.moveaxis(block, axis, 0)
             start = bisect_left(range(n - 1), True, key=lambda i: is_wrong(rows[: i + 1]))
             stop = n - bisect_left(range(n - 1), True, key=lambda i: is_wrong(rows[n - i - 1 :]))

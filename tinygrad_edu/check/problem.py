@@ -37,10 +37,10 @@ class Part(NamedTuple):
 
 
 class Problem:
-    """`x` holds float64 copies of the `named` arrays, end to end.
+    """The user's f as a function of one vector `x`: the `named` arrays in float64, end to end.
 
     Several outputs are summed with random weights: a plain sum of softmax's outputs is constant.
-    With `weigh`, even one output gets such a weight.
+    With `weigh`, a single output gets a random weight too.
     """
 
     subject: str  # whose gradient it is
@@ -56,17 +56,17 @@ class Problem:
                 "gradcheck: there is nothing to check. Pass the point after f, as in "
                 "gradcheck(f, x), or wrt= with a parameter that is not frozen."
             )
-        self.context, rng = context, context.rng
+        self.context, self.notes = context, list[str]()
         self.parts = [Part(name, x.shape, *ends[i : i + 2]) for i, (name, x) in enumerate(named)]
         self.x = joined([x for _, x in named])
         self.tolerance = tolerance_for([x for _, x in named])
 
         self.outputs(self.x)  # the first call may differ from the rest, if it sets something up
         self.y = self.outputs(self.x).astype(float)
-        self.weights, self.notes = np.ones(1), list[str]()
+        self.weights = np.ones(1)
         self.is_finite, sizes = np.isfinite(self.y), np.abs(finite(self.y))
         if weigh or self.y.size != 1:
-            self.weights = random_weights(sizes.size, rng) * self.is_finite
+            self.weights = random_weights(sizes.size, context.rng) * self.is_finite
             self.notes.append("The numbers are slopes of the output, summed with random weights.")
             if sizes.any():  # a huge output weighs less, or it would drown the others
                 large = max(100 * np.quantile(sizes, 0.5, method="lower"), 1e-6 * sizes.max())
@@ -75,14 +75,15 @@ class Problem:
             self.notes.append(f"Outputs not finite, left out: {sum(~self.is_finite)}.")
         self.magnitude = norm(self.weights * sizes)  # the size of f, and so of its rounding error
 
-        # An entry of 1e-9 among others near 1 is rounded as 1e-9 is, but f probably bends near 1.
+        # Take an entry of 1e-9 among others near 1. Its rounding error is relative to 1e-9, but f
+        # probably bends only over a distance near 1. So each entry has two scales.
         sizes = np.abs(finite(self.x))
         usual = joined([np.full(part.shape, _usual_size(part.of(sizes))) for part in self.parts])
         self.rounding_scale: Array = np.where(sizes > 1e-290, sizes, usual)
         self.bending_scale = np.maximum(sizes, usual)
-        self.jitter = random_weights(sizes.size, rng)  # so that no two entries move alike
+        self.random_factors = random_weights(sizes.size, context.rng)  # no two entries move alike
         # A direction that leads away from zero, since zero is often the edge of the domain.
-        self.outward = np.copysign(self.rounding_scale * self.jitter, self.x)
+        self.outward = np.copysign(self.rounding_scale * self.random_factors, self.x)
 
     def report(self, verdict: Any, *findings: str, **details: Any) -> Report:
         return Report(verdict, findings, subject=self.subject, **details)
@@ -101,7 +102,7 @@ class Problem:
         self.context.progress.advance()
         try:
             return function(x)
-        except Exception:  # it works at x, so this step has left the domain
+        except Exception:  # f works at self.x, so this step must have left its domain
             return if_it_fails
 
     def line(self, direction: Array, entries: Any = ...) -> Line:
@@ -123,7 +124,7 @@ class Problem:
 
     @cached_property
     def noise(self) -> float:
-        reach = 1e-4 / min(self.rounding_scale.max(), 1.0)  # a tiny x may be added to 1
+        reach = 1e-4 / min(self.rounding_scale.max(), 1.0)  # f may add a tiny x to 1
         return noise_of(self.line(self.outward), self.magnitude, reach)
 
     @cached_property

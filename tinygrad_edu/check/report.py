@@ -16,7 +16,7 @@ class Entry(NamedTuple):
     claimed: float
     measured: float
     error: float
-    on_kink: bool  # if so, `error` reaches to the one-sided slopes
+    on_kink: bool  # if so, measured ± error spans both one-sided slopes
 
 
 @dataclass(frozen=True, repr=False)
@@ -76,7 +76,5 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
 
 def listed(things: Sequence[Any]) -> str:
     """The names of the first few."""
-    rest = len(things) - MOST_SHOWN
-    return ", ".join(x.name for x in things[:MOST_SHOWN]) + (
-        f" and {rest} more" if rest > 0 else ""
-    )
+    names = ", ".join(x.name for x in things[:MOST_SHOWN])
+    return f"{names} and {len(things) - MOST_SHOWN} more" if len(things) > MOST_SHOWN else names

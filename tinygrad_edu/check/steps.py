@@ -112,7 +112,7 @@ class Marker:
         self.rng = np.random.default_rng(0)
         found = gradients(self.order, seed, self.order, lambda node: True, warn=lambda text: None)
         self.true = {x: read_only(found.get(x, np.zeros_like(x.y))) for x in self.order}
-        # Shares of size 1 that cancel leave 1e-16, and a claim of 0 is as right as that. So `scale`
+        # Shares of size 1 that cancel leave 1e-16, and there a claim of 0 is right too. So `scale`
         # holds the size of each Node's shares, or of those further up if they had cancelled too.
         self.scale = defaultdict[Node, float](float)
         for node in reversed(self.order):
@@ -122,7 +122,7 @@ class Marker:
                 self.scale[x] = max(self.scale[x], size if size > _noise(node.y) * above else above)
 
     def add(self, node: Node, name: str, claim: Any) -> None:
-        """Axes of length 1 do not matter here, so neither does keepdims."""
+        """Take `claim` as the gradient at `node`. Axes of length 1 (keepdims) may differ."""
         if node not in self.true:
             return
         claim = 1.0 * numbers(claim, f"the gradient for {name}", "check_steps")
@@ -134,8 +134,10 @@ class Marker:
         return 1e-4 if np.float32 in (node.y.dtype, self.claims[node].dtype) else 1e-7
 
     def agrees(self, node: Node, *expected: Array) -> bool:
-        """Whether the claim is as expected, or lies between several ways of working it out."""
-        claim = self.claims[node]
+        return self.is_close(node, self.claims[node], *expected)
+
+    def is_close(self, node: Node, claim: Array, *expected: Array) -> bool:
+        """Whether `claim`, a gradient at `node`, is as `expected`, or lies between several such."""
         if claim.shape != expected[0].shape:
             return False
         low, high = np.fmin.reduce(expected), np.fmax.reduce(expected)
@@ -160,13 +162,13 @@ class Marker:
         """0.0005 for 0.765 and three digits."""
         return finite(10.0 ** (np.floor(np.log10(np.abs(x))) + 1 - (self.digits or np.inf)) / 2)
 
-    def _off_by_half(self, x: Array) -> Array:
+    def _moved_by_half_digit(self, x: Array) -> Array:
         signs = np.where(self.rng.random(np.shape(x)) < 0.5, -1, 1)
         return (x + signs * self._half_digit(x)).astype(x.dtype)
 
     def _rounded(self, x: Array) -> Array:
-        is_exact = np.abs((x / self._half_digit(x) + 1) % 2 - 1) < 1e-6  # as 0.25 is
-        return np.asarray(np.where(is_exact, x, self._off_by_half(x)))[()]
+        is_exact = np.abs((x / self._half_digit(x) + 1) % 2 - 1) < 1e-6  # 0.25 needs no rounding
+        return np.asarray(np.where(is_exact, x, self._moved_by_half_digit(x)))[()]
 
     def carry(self, claims: dict[Node, Array], rounding: bool = False) -> dict[Node, list[Array]]:
         """Carry errors forward: backpropagate with `claims` in place of the true gradients.
@@ -174,10 +176,11 @@ class Marker:
         For each step, the result lists the total that arrives there, and then its shares.
         """
         arrived: dict[Node, list[Array]] = {x: [0] for x in (*self.claims, *claims)}
+        grads: dict[Node, Array] = {}
         ys: dict[Node, Array] = {}  # the forward pass, where it differs by rounding
         claims = {x: g.astype(x.y.dtype) for x, g in claims.items() if g.shape == x.y.shape}
         if rounding:  # the calculator may have held more digits than were written down
-            claims = {x: self._off_by_half(g) for x, g in claims.items()}
+            claims = {x: self._moved_by_half_digit(g) for x, g in claims.items()}
             for node in (node for node in self.order if node.inputs):
                 y = node.op.forward(*(ys.get(x, x.y) for x in node.inputs), **node.options)
                 # A maximum must stay equal to the entry that it chose.
@@ -188,39 +191,40 @@ class Marker:
             if rounding or x in arrived:
                 share = read_only(share)
             if rounding:
+                g = grads[node]
                 if g.shape == share.shape and np.all(g):  # the local derivative is rounded too
                     share = g * self._rounded(share / g)
                 share = self._rounded(share)
             if x in arrived:
                 total, *shares = arrived[x]
                 arrived[x] = [total + share, *shares[:MOST_SHARES], share]
-                if x in claims:  # the claim stands for all the shares
+                if x in claims:  # send the claim in place of the first share, and 0 for the rest
                     return np.zeros_like(share) if shares else claims[x]
             return share
 
         seed = claims.get(self.order[-1], self.seed)
-        for _, g in backpropagate(self.order, seed, send, lambda x: ys.get(x, x.y)):  # noqa: B007
-            pass  # `send` reads this g
-        for x, (total, *shares) in arrived.items():  # NaN is where np.where left an entry out
+        for node, g in backpropagate(self.order, seed, send, lambda x: ys.get(x, x.y)):
+            grads[node] = g
+        for x, (total, *shares) in arrived.items():  # an entry that np.where left out may be NaN
             total = total if shares else self.true[x]
             arrived[x][0] = np.where(np.isnan(total), self.true[x], total)
         return arrived
 
     def marks(self) -> dict[Node, str]:
         """Each step's mark, in backward order: "right", "wrong" or "follows"."""
-        ways = [self.carry(self.claims, i > 0) for i in range(ROUNDINGS if self.digits else 1)]
+        passes = ROUNDINGS if self.digits else 1
+        ways = [self.carry(self.claims, rounding=i > 0) for i in range(passes)]
         marks, affected = dict[Node, str](), set[Node]()  # what lies below a wrong claim
         for node in reversed(self.order):
-            if node not in self.claims:
-                affected.update(node.inputs if node in affected else ())
-                continue
-            if self.agrees(node, self.true[node]):
-                marks[node] = "right"
-            elif self.agrees(node, *(way[node][0] for way in ways)):
-                marks[node] = "follows" if node in affected else "right"  # it is only rounded
-            else:
-                marks[node] = "wrong"
-            affected.update(node.inputs if marks[node] != "right" else ())
+            mark = "follows" if node in affected else "right"
+            if node in self.claims:
+                if self.agrees(node, self.true[node]):
+                    mark = "right"
+                elif not self.agrees(node, *(way[node][0] for way in ways)):
+                    mark = "wrong"
+                marks[node] = mark
+            if mark != "right":
+                affected.update(node.inputs)
         return marks
 
     def describe(self, node: Node, total: Array, *shares: Array) -> str:

@@ -1,4 +1,4 @@
-"""From a problem to its report: probe it, and say what the probes show."""
+"""Probe a problem, and decide whether its gradient is right, wrong or cannot be judged."""
 
 import math
 from collections import defaultdict
@@ -32,14 +32,14 @@ TOO_SMALL = (
 
 
 def judge(problem: Problem, allow_nan: bool = False) -> Report:
-    if not problem.is_finite.any() or np.isnan(problem.y).any() and not allow_nan:
+    if not problem.is_finite.any() or (np.isnan(problem.y).any() and not allow_nan):
         return problem.report("undecided", NOT_FINITE)
-    claims, slight = problem.claims, 1e-5 * problem.typical_claim + 1e-12
+    claims, negligible = problem.claims, 1e-5 * problem.typical_claim + 1e-12
     if _is_random(problem, calls=3):
         return problem.report("undecided", RANDOM)
-    growth = problem.gradient_at(0) - claims
-    if np.any(np.abs(growth) > slight):
-        if np.allclose(problem.gradient_at(0), claims + 2 * growth, atol=slight):
+    growth = problem.gradient_at(0) - claims  # from one call to the next, at the same point
+    if np.any(np.abs(growth) > negligible):
+        if np.allclose(problem.gradient_at(0), claims + 2 * growth, atol=negligible):
             return problem.report("undecided", ADDS_UP)
         return problem.report("wrong", UNSTEADY, fault="other")
 
@@ -70,7 +70,7 @@ def judge(problem: Problem, allow_nan: bool = False) -> Report:
     for part in suspects:
         patterns[pattern_of(problem, part, probes)].append(part)
     findings = [f"{listed(parts)}: {text}" for (_, text), parts in patterns.items()]
-    if others := sum([*patterns.values()][MOST_SHOWN:], []):
+    if others := [part for parts in [*patterns.values()][MOST_SHOWN:] for part in parts]:
         findings[MOST_SHOWN:] = [f"Wrong too: {listed(others)}."]
     doubted = {*unmeasured, *(p.part for p in doubts)}
     if right := [part for part in problem.parts if part not in doubted]:
@@ -85,13 +85,15 @@ def _is_random(problem: Problem, calls: int) -> bool:
 
 
 def _is_constant(problem: Problem, probes: list[Probe]) -> bool:
-    """Whether f ignores the entries of these `probes`. Then the call is probably at fault."""
+    """Whether f ignores the entries of these `probes`. If so, gradcheck was probably misused."""
     if any(p.slope.secant or p.slope.value for p in probes):
         return False
     if np.any(np.abs(problem.gradient_at(1e-3) - problem.claims) > 0):
         return True  # the gradient reads them, though f does not
     entries = np.concatenate([p.entries for p in probes])
-    line = problem.line(np.abs(problem.jitter * (problem.bending_scale + 1))[entries], entries)
+    line = problem.line(
+        np.abs(problem.random_factors * (problem.bending_scale + 1))[entries], entries
+    )
     return line(-100) == line(100) == 0  # or else it is only flat nearby, as relu is
 
 
@@ -102,8 +104,8 @@ def _unmeasured(problem: Problem, probes: list[Probe]) -> Iterator[Part]:
         size = np.abs(part.of(problem.claims)).max(initial=0)
         if part in seen or not size:
             continue
-        # Some gradients are 0 on paper and only noise in practice, and those are right. One is that
-        # of a bias before batch norm. Another is that at a minimum, which grows a step away.
+        # A gradient that is 0 on paper comes out as rounding noise, and that is right. It happens
+        # to a bias before batch norm, and at a minimum, where the gradient grows a step away.
         cancels = seen and size <= 10 * part.of(problem.claim_noise).max()
         is_minimum = np.abs(part.of(problem.gradient_at(1e-6))).max() > 100 * size
         if not (cancels or is_minimum):
