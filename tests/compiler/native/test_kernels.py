@@ -100,6 +100,22 @@ def test_a_scalar_goes_ahead_of_a_loop_only_if_it_does_not_need_it():
     assert_native_is_eager(f, [RNG.normal(size=9), np.array(2.0)], [np.ones(9), np.array(3.0)])
 
 
+def test_a_long_program_is_cut_into_short_blocks_since_llvm_is_slow_on_long_ones(monkeypatch):
+    def f(x):
+        for _ in range(300):
+            x = np.tanh(x[::-1] + 0.1)
+        return [x]
+
+    lowered(lambda x: [x], np.ones(3))  # which skips the test if llvmlite is missing
+    from tinygrad_edu.compiler.native import program
+
+    texts, machine_code = [], program.machine_code
+    monkeypatch.setattr(program, "machine_code", lambda ir: texts.append(ir) or machine_code(ir))
+    assert_native_is_eager(f, [RNG.normal(size=3)])
+    calls = [block.count("call void @kernel") for block in texts[0].split("br ")]
+    assert sum(calls) >= 300 and max(calls) <= 64
+
+
 def test_a_long_float32_sum_does_not_drift():
     x = np.full((1_000_000, 2), 0.1, np.float32)
     assert_allclose(lowered(lambda x: [x.sum(0)], x)(x)[0], 100_000, rtol=1e-7)

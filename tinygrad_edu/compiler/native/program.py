@@ -25,6 +25,7 @@ from .lowering import lower_node
 from .schedule import Schedule
 
 SEGMENT = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.py_object, ctypes.py_object, ctypes.c_int64)
+CALLS_PER_BLOCK = 64  # LLVM's time grows with the square of the length of a block with no label
 Slots = dict[Tensor, int]
 _layout = attrgetter("__class__", "shape", "dtype", "strides")
 
@@ -171,7 +172,9 @@ def _segment_ir(steps: list[Any], slots: Slots, failed: Tensor, kernels: dict[st
             item = code.emit(f"load ptr, ptr {code.offset(arrays, tuple.__basicsize__ + 8 * slot)}")
             return code.emit(f"load ptr, ptr {code.offset(item, object.__basicsize__)}")
 
-        for step in steps:
+        for i, step in enumerate(steps, 1):
+            if i % CALLS_PER_BLOCK == 0:
+                code.lines += [f"br label %block{i}", f"block{i}:"]
             operands = list(dict.fromkeys(step.reads + step.writes))
             kernel = kernels.setdefault(_kernel_ir(step, operands), f"kernel{len(kernels)}")
             given = [f"ptr {code.offset(address(slots[x.owner]), x.offset)}" for x in operands]
