@@ -28,6 +28,7 @@ from tests.helpers import peer
 from tinygrad_edu import Op, Value, nn, optim
 from tinygrad_edu.compiler.guard import Guard
 from tinygrad_edu.nn.module import listening
+from tinygrad_edu.training.loop import CompiledStep
 
 X = np.array([[0.5, -1.0], [2.0, 0.25]])
 
@@ -420,6 +421,41 @@ def test_a_number_that_changes_at_every_call_is_seldom_traced_and_replayed_once_
     for _ in range(300):
         backprop()
     assert is_replayed(backprop)
+
+
+def test_minus_zero_is_a_change_from_zero():
+    read, write = in_a_cell()
+    backprop = tg.compile(lambda: WEIGHT * np.copysign(2, read()))
+    assert [write(zero) or backprop() for zero in (0.0, -0.0)] == [1, -1]
+
+
+@pytest.mark.parametrize(
+    "f, first, second",
+    [
+        (lambda x: x + np.ones(2, x.dtype), ([X], {}), ([X.astype(np.int64)], {})),
+        (lambda x, scale=1: x * scale, ([X], {}), ([X], {"scale": 3})),
+        (lambda xs: sum(xs), ([(X, X)], {}), ([(X, X, X)], {})),
+    ],
+    ids=["a dtype of the same size", "a new keyword", "a longer tuple"],
+)
+def test_arguments_of_another_form_get_another_program(f, first, second):
+    jitted = tg.jit(f)
+    for args, options in (first, second, first, second):
+        np.testing.assert_array_equal(jitted(*args, **options), f(*args, **options), strict=True)
+
+
+def test_a_program_that_was_traced_while_recording_is_not_used_under_no_grad():
+    jitted = tg.jit(lambda x: x + (2 * WEIGHT).requires_grad)
+    assert jitted(1.0) == 2
+    with tg.no_grad():
+        assert jitted(1.0) == 1
+
+
+def test_in_fit_an_infinite_loss_adds_no_gradient_even_if_that_is_finite():
+    w = Value(1.0)
+    step = CompiledStep(lambda x: w + x.sum())
+    step(X)
+    assert step(X + np.inf) == np.inf and w.grad == 1
 
 
 def drawing(rng):

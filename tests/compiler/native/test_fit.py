@@ -145,13 +145,18 @@ def test_what_a_callback_changes_takes_effect(change, stretches):
     assert len(stretches) > 1
 
 
+@pytest.mark.parametrize(
+    "cliff",
+    [lambda a: 0 * np.sqrt(a + 4), lambda a: np.where(a < -4, np.inf, 0)],
+    ids=["nan", "inf"],
+)
 @pytest.mark.parametrize("batch_size", [1, 3, 11, None])
-def test_a_run_that_diverges_ends_at_the_same_step(batch_size, stretches):
+def test_a_run_that_diverges_ends_at_the_same_step(batch_size, cliff, stretches):
     messages = []
 
     def train(model, optimizer, **options):
-        def loss(a, t):  # which is NaN once the predictions have fallen far enough
-            return np.mean(a) + 0 * np.mean(np.sqrt(a + 4))
+        def loss(a, t):  # which is not finite once the predictions have fallen far enough
+            return np.mean(a) + np.mean(cliff(a))
 
         with pytest.raises(FloatingPointError, match="diverged") as caught:
             losses(model, optimizer, loss, **options | {"epochs": 500, "batch_size": batch_size})

@@ -100,6 +100,11 @@ def test_a_scalar_goes_ahead_of_a_loop_only_if_it_does_not_need_it():
     assert_native_is_eager(f, [RNG.normal(size=9), np.array(2.0)], [np.ones(9), np.array(3.0)])
 
 
+def test_two_slices_of_one_matrix_are_rearranged_apart():
+    arrays = [RNG.normal(size=(20, 6)), RNG.normal(size=(16, 6))]
+    assert_native_is_eager(lambda x, w: [x @ w[:8].T, x @ w[8:].T], arrays)
+
+
 def test_a_long_program_is_cut_into_short_blocks_since_llvm_is_slow_on_long_ones(monkeypatch):
     def f(x):
         for _ in range(300):
