@@ -1,3 +1,4 @@
+import contextlib
 import copy
 import pickle
 import pickletools
@@ -170,6 +171,38 @@ def test_a_parameter_that_skips_a_step_leaves_the_others_stepping_together():
         sum(used).sum().backward()
         optimizer.step()
     assert sorted(sizes) == [2, 8, 8]
+
+
+def test_a_parameter_that_is_frozen_after_backward_is_left_out_of_its_pack():
+    a, b = Value([0.0]), Value([0.0])
+    optimizer = optim.SGD([a, b], lr=1)
+    (a + b).backward()
+    b.requires_grad = False
+    optimizer.step()
+    assert (a.item(), b.item()) == (-1, 0)
+
+
+def test_small_parameters_of_two_dtypes_each_keep_their_own():
+    a, b = Value(np.float32([1, 2])), Value([0.1])
+    a.grad = b.grad = 1
+    optim.SGD([a, b], lr=0.5).step()
+    assert (a.data.tolist(), a.dtype, b.item()) == ([0.5, 1.5], np.float32, 0.1 - 0.5)
+
+
+def test_a_refused_step_undoes_what_an_update_wrote_into_its_state():
+    class Summing(optim.Optimizer):
+        def update(self, w, g, state):
+            total = state.setdefault("total", np.zeros_like(w))
+            total += g
+            return w - total
+
+    w = Value([0.0])
+    optimizer = Summing([w], lr=1)
+    for g in 1, np.nan, 1:
+        w.grad = g
+        with contextlib.suppress(FloatingPointError):
+            optimizer.step()
+    assert w.item() == -(1 + 2)
 
 
 def stepped_once(start=1.0):

@@ -408,6 +408,22 @@ def test_an_activation_stays_one_when_it_is_detached_outside_or_pickled():
     assert len(model.parameters()) == 3
 
 
+def test_an_activation_that_joins_a_list_of_arrays_does_not_hide_them():
+    model = Keeping(lambda model, x, h: model.log.append(h), log=[np.zeros(2)])
+    model([1.0, 2.0])
+    assert [name for name in model.state_dict() if "log" in name] == ["log.0"]
+
+
+def test_a_tuple_that_two_closures_hold_is_loaded_in_both():
+    def reader(pair):
+        return lambda: pair[0]
+
+    shared = (np.zeros(1),)
+    model = Holding([reader(shared), reader(shared)])
+    model.load_state_dict(dict.fromkeys(model.state_dict(), np.ones(1)))
+    assert [read().item() for read in model.x] == [1, 1]
+
+
 def test_a_deleted_activation_leaves_its_name_free_for_numbers_that_are_saved():
     model = Keeping(restart_then_update)
     model([1.0, 2.0])

@@ -51,6 +51,42 @@ def test_other_columns_are_named(columns, given, message):
         model(table(list(given)))
 
 
+def test_going_by_position_is_not_advised_when_a_column_is_missing():
+    x = table(list("abc"))
+    with pytest.raises(ValueError, match=r"Select the same columns\.$"):
+        fitted(x)(x[["a", "b"]])
+    with pytest.raises(ValueError, match="to_numpy"):
+        fitted(x)(table(list("xyz")))
+
+
+def test_forward_gets_a_table_as_the_array_that_it_got_in_fit():
+    class Scaled(nn.Linear):
+        def forward(self, x):
+            return super().forward(x / x.max()) + x[..., :1]  # pandas' max is by column
+
+    x = table(list("abc"))
+    tg.fit(model := Scaled(3, 1), x, np.ones((4, 1)), epochs=1)
+    expected, shuffled = model(x.to_numpy()).data, x[list("cab")]
+    rows = [row for _, row in shuffled.iterrows()]
+    for y in model(shuffled), model(x=shuffled), model.forward(shuffled), model(rows):
+        assert_allclose(y.data, expected)
+    assert_allclose(model(rows[0]).data, model(x.to_numpy()[0]).data)
+
+
+def test_a_state_dict_carries_the_column_names_beside_its_keys():
+    x = table(list("abc"))
+    model, twin = nn.Sequential(fitted(x)), nn.Sequential(network())
+    state = pickle.loads(pickle.dumps(model.state_dict()))
+    assert list(state) == list(twin.state_dict())
+    with pytest.raises(ValueError):
+        (other := nn.Sequential(nn.Linear(3, 1))).load_state_dict(state)
+    assert other[0].input_columns is None
+    twin.load_state_dict(state)
+    assert_allclose(twin(x[list("cab")]).data, model(x).data)
+    grads = tg.grad(lambda weights: nn.functional_call(twin, weights, x).sum())(state)
+    assert grads["0.1.bias"].item() == 4
+
+
 def test_a_table_with_no_columns_is_named():
     x = table(list("abc"))
     with pytest.raises(ValueError, match="no columns"):

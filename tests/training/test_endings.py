@@ -224,6 +224,52 @@ def test_an_easy_first_batch_does_not_make_the_rest_look_diverged():
     assert history.loss[-1] < history.loss[0]
 
 
+def test_scoring_the_first_weights_to_judge_a_large_loss_costs_no_training():
+    model = nn.Linear(1, 1, bias=False, init=lambda rng, shape: np.zeros(shape))
+    optimizer = optim.SGD(model.parameters(), 0.25)  # each epoch halves the error
+    tg.fit(model, [[0], [1]], [[0], [8e8]], nn.mse, optimizer, 2, 1, shuffle=False)
+    assert model.weight.item() == 6e8
+
+
+def test_gradients_from_before_fit_or_from_a_callback_take_no_part_in_a_step():
+    model, _ = pair = start()
+
+    def spoil(history=None):
+        model.norm.weight.grad = 100
+
+    spoil()
+    fit(pair, callback=spoil)
+    assert fingerprint(*pair) == after(4)
+
+
+def test_ctrl_c_keeps_what_the_last_callback_set():
+    def loss(predictions, targets):
+        if optimizer.lr == 0.5:
+            raise KeyboardInterrupt
+        return nn.mse(predictions, targets)
+
+    _, optimizer = pair = start()
+    with pytest.raises(KeyboardInterrupt):
+        fit(pair, loss=loss, callback=lambda history: setattr(optimizer, "lr", 0.5))
+    assert optimizer.lr == 0.5
+
+
+def test_a_late_write_to_a_large_array_costs_only_the_last_few_steps():
+    class Banking(nn.Linear):
+        def forward(self, x):
+            self.calls += 1
+            if self.calls == 100:
+                self.bank[0] = 1
+                raise KeyboardInterrupt
+            return super().forward(x)
+
+    model = Banking(1, 1, rng=0)
+    model.calls, model.bank = 0, np.zeros(20_000)
+    with pytest.raises(KeyboardInterrupt):
+        fit((model, None), epochs=100)
+    assert 80 < model.calls < 100 and model.bank[0] == 0
+
+
 def frozen(layer):
     for p in layer.parameters():
         p.requires_grad = False

@@ -49,6 +49,11 @@ def test_a_layer_that_the_model_uses_but_does_not_hold_is_refused():
         fit(Leaky(2, 2))
 
 
+def test_one_example_left_over_for_batch_norm_is_blamed_on_the_batch_size():
+    with pytest.raises(ValueError, match=r"no variance\. To train, choose a batch_size"):
+        tg.fit(nn.BatchNorm1d(1), np.arange(33)[:, None], np.ones((33, 1)))
+
+
 def test_one_part_may_train_alone():
     model = nn.MLP([2, 3, 2], rng=0)
     optimizer, before = optim.Adam(model.layers[1].parameters()), model.state_dict()

@@ -62,12 +62,23 @@ def columns_of(table: Any) -> tuple[str, ...] | None:
     return tuple(map(str, table.columns)) if hasattr(type(table), "columns") else None
 
 
-def with_ordered_columns(model: Any, args: Any, options: Any) -> tuple[Any, Any]:
-    """The arguments of a call of `model`, with its input's columns in the order that `fit` saw."""
-    columns, who = model.input_columns, type(model).__name__
+def tables_to_arrays(model: Any, args: Any, options: Any) -> tuple[Any, Any]:
+    """The arguments of a call of `model`, with a table made into the array that `fit` would pass.
+
+    Otherwise `x / x.max()` in `forward` would mean one thing in training, and another in pandas.
+    """
+
+    def convert(x: Any) -> Any:
+        who = type(model).__name__
+        if isinstance(x, list) and x and hasattr(x[0], "iloc"):
+            return np.stack([convert(row) for row in x])
+        if not hasattr(x, "iloc") and columns_of(x) is None:
+            return x
+        return np.ascontiguousarray(as_numbers(in_column_order(x, model.input_columns, who), who))
+
     if args:
-        return (in_column_order(args[0], columns, who), *args[1:]), options
-    return args, {name: in_column_order(x, columns, who) for name, x in options.items()}
+        return (convert(args[0]), *args[1:]), options
+    return args, {name: convert(x) for name, x in options.items()}
 
 
 def in_column_order(table: Any, columns: Sequence[str] | None, who: str) -> Any:
@@ -84,10 +95,13 @@ def in_column_order(table: Any, columns: Sequence[str] | None, who: str) -> Any:
     if sorted(given) != sorted(columns) or len(position) < len(given):
         missing, extra = sorted({*columns} - {*given}), sorted({*given} - {*columns})
         fault = f"Missing: {missing[:9]}. Unexpected: {extra[:9]}"
+        fix = "Select the same columns"
+        if len(given) == len(columns):
+            fix += ". If only their names differ, pass table.to_numpy(float) to go by position"
         raise ValueError(
             f"{who}: these are not the columns that the model was fitted on. "
             f"{fault if missing or extra else 'A name is repeated, so their order is unclear'}. "
-            "Select the same columns, or pass table.to_numpy() to go by position."
+            f"{fix}."
         )
     order = [position[name] for name in columns]
     return table.iloc[order] if is_row else getattr(table, "iloc", table)[:, order]

@@ -1,6 +1,7 @@
 """A Module is a function with parameters, which it finds among its attributes by itself."""
 
 import reprlib
+from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
@@ -14,10 +15,10 @@ from .. import trees
 from ..engine import Value, clear_gradients, clock
 from ..ops.op import is_ours
 from . import members
-from .inputs import with_ordered_columns
+from .inputs import tables_to_arrays
 from .members import ModuleBase, Place, is_member, is_parameter, places, unique_places
 from .roles import check_roles, current_call, mark_parameters, set_attribute, tracks_roles
-from .state import by_name, copy_to_save, load, swap_in
+from .state import by_name, column_names, copy_to_save, load, set_column_names, swap_in
 
 Self = TypeVar("Self", bound="Module")
 _listeners = ContextVar[tuple[Any, ...]]("listeners", default=())
@@ -56,7 +57,7 @@ class Module(ModuleBase):
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         if self.input_columns:
-            args, options = with_ordered_columns(self, args, options)
+            args, options = tables_to_arrays(self, args, options)
         start = clock()
         result = self.forward(*args, **options)
         for listener in current_listeners():
@@ -113,12 +114,19 @@ class Module(ModuleBase):
     def state_dict(self) -> dict[str, Any]:
         """A copy of every parameter, array, detached Value and NumPy scalar, by name."""
         check_roles(places(self))
-        return {name: copy_to_save(name, tied[0]) for name, tied in by_name(self).items()}
+        state = {name: copy_to_save(name, tied[0]) for name, tied in by_name(self).items()}
+        names = column_names(self)
+        if any(names.values()):  # they go beside the keys, and a plain dict takes no attributes
+            state = OrderedDict(state)
+            vars(state)["_column_names"] = names
+        return state
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Load all of `state`, keeping this Module's dtypes; or raise, and load none of it."""
         # A state from PyTorch has no NumPy scalars.
         load(self, state, may_lack=lambda place: isinstance(place.x, np.generic))
+        if hasattr(state, "_column_names"):
+            set_column_names(self, state._column_names)
 
 
 def functional_call(model: Module, params: Mapping[str, Any], /, *args: Any, **options: Any) -> Any:

@@ -115,8 +115,9 @@ class _BatchNorm(Module):
     def _track(self, x: Array, axis: Shape) -> None:
         if count(x, axis) < 2:
             raise ValueError(
-                f"{type(self).__name__}: a batch of one example has no variance. Call model.eval() "
-                "to predict; to train, choose a batch size that leaves no example over on its own."
+                f"{type(self).__name__}: a batch of one example has no variance. To train, choose "
+                "a batch_size that does not leave one example for the last batch, as 32 does with "
+                "33 examples. To predict, call model.eval() first."
             )
         mean, variance = x.mean(axis, np.float64), x.var(axis, np.float64, ddof=1)
         if not np.isfinite(variance.astype(self.running_var.dtype)).all():

@@ -21,7 +21,7 @@ import numpy as np
 
 from ..engine import Value, clock, is_leaf
 from .holders import children
-from .inputs import with_ordered_columns
+from .inputs import tables_to_arrays
 from .members import PLAIN, ModuleBase, Place, is_member, is_parameter, places
 
 # For the running `forward`: (Module's id, attribute name) -> (the Module, what was there before).
@@ -53,7 +53,7 @@ def _call_forward(forward: Any, module: Any, args: Any, options: Any) -> Any:
     That is slow, so after the first call we compare only empty containers and assigned attributes.
     """
     if module.input_columns:
-        args, options = with_ordered_columns(module, args, options)
+        args, options = tables_to_arrays(module, args, options)
     is_first = (id(module), module.training) not in _has_run
     for name, roles in module._roles.items():
         if is_first or len(roles) < 100:  # to check a long list could take longer than the call

@@ -14,6 +14,8 @@ from .inputs import as_array
 from .members import PLAIN, ModuleBase, Place, is_parameter, places, stand_ins, unique_places
 
 Tied = list[Place]  # the places that hold one and the same array or Value
+ColumnNames = dict[str, dict[str, Any]]  # by "columns" or "targets", then by a Module's name
+_COLUMN_ATTRIBUTES = {"columns": "input_columns", "targets": "_target_columns"}
 
 
 def by_name(model: ModuleBase) -> dict[str, Tied]:
@@ -44,6 +46,24 @@ def copy_to_save(name: str, place: Place) -> Array:
     else:
         return x if isinstance(place.x, np.generic) else np.array(x, order="C")
     raise TypeError(f"{name!r} {fault}.")
+
+
+def column_names(model: ModuleBase) -> ColumnNames:
+    """The columns of the tables that `model`, and the Modules in it, were fitted on."""
+    modules = [place for place in unique_places(model) if isinstance(place.x, ModuleBase)]
+    return {
+        key: {p.name: getattr(p.x, attribute) for p in modules if getattr(p.x, attribute)}
+        for key, attribute in _COLUMN_ATTRIBUTES.items()
+    }
+
+
+def set_column_names(model: ModuleBase, names: ColumnNames) -> None:
+    modules = [place for place in unique_places(model) if isinstance(place.x, ModuleBase)]
+    for key, attribute in _COLUMN_ATTRIBUTES.items():
+        for place in modules:
+            columns = tuple(names[key].get(place.name, ())) or None
+            if columns != getattr(place.x, attribute):
+                vars(place.x)[attribute] = columns
 
 
 def load(

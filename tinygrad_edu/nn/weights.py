@@ -10,9 +10,9 @@ import numpy as np
 
 from ..files import FilePath, write_whole
 from ..ops.op import Array
-from .members import Place, is_parameter, unique_places
+from .members import Place, is_parameter
 from .module import Module
-from .state import load
+from .state import column_names, load, set_column_names
 
 _VERSION = "tinygrad_edu.version"
 _CHECKSUM = "tinygrad_edu.checksum"
@@ -34,10 +34,7 @@ def save_weights(model: Module, path: FilePath) -> None:
     arrays = {name: x for name, x in state.items() if isinstance(x, np.ndarray)}
     # Scalars and column names go in the metadata, since PyTorch would refuse extra tensors.
     scalars = {name: [x.dtype.name, x.item()] for name, x in state.items() if name not in arrays}
-    modules = _modules(model)
-    columns = {name: x.input_columns for name, x in modules if x.input_columns}
-    targets = {name: x._target_columns for name, x in modules if x._target_columns}
-    extras = json.dumps({"scalars": scalars, "columns": columns, "targets": targets})
+    extras = json.dumps({"scalars": scalars, **column_names(model)})
     metadata = {_VERSION: "1", _EXTRAS: extras, _CHECKSUM: _checksum(arrays, extras)}
     # Hugging Face's loaders need "pt", which says that the layouts are PyTorch's.
     write_whole(path, save(arrays, metadata={"format": "pt", **metadata}))
@@ -73,11 +70,7 @@ def _load(model: Module, arrays: dict[str, Array], metadata: dict[str, str]) -> 
     extras = json.loads(metadata[_EXTRAS])
     scalars = {name: np.dtype(dtype).type(x) for name, (dtype, x) in extras["scalars"].items()}
     load(model, arrays | scalars, may_lack=lambda place: False, copy=False)
-    for name, module in _modules(model):
-        for key, attribute in ("columns", "input_columns"), ("targets", "_target_columns"):
-            columns = tuple(extras[key].get(name, ())) or None
-            if columns != getattr(module, attribute):
-                vars(module)[attribute] = columns
+    set_column_names(model, extras)
 
 
 def _is_optional(place: Place) -> bool:
@@ -85,10 +78,6 @@ def _is_optional(place: Place) -> bool:
     x = place.x
     is_kept = isinstance(x, np.ndarray) or (is_parameter(x) and not x.node.leaf.thawed)
     return not (place.direct and is_kept)
-
-
-def _modules(model: Module) -> list[tuple[str, Module]]:
-    return [(place.name, place.x) for place in unique_places(model) if isinstance(place.x, Module)]
 
 
 def _checksum(arrays: dict[str, Array], extras: str) -> str:
