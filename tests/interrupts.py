@@ -1,6 +1,7 @@
 """Ctrl-C, pressed at each place in turn."""
 
 import contextvars
+import gc
 import itertools
 import sys
 
@@ -26,12 +27,14 @@ def interrupted_everywhere(make, work, stride=1, where=""):
         try:
             # Python drops what is raised in a callback of its own, or as it closes a generator.
             sys.unraisablehook = dropped.append
+            gc.disable()  # a collection runs weakref callbacks, whose lines would shift the count
             sys.settrace(trace)
             context.run(work, thing)
         except KeyboardInterrupt:
             pass
         finally:
             sys.settrace(tracer)
+            gc.enable()
             sys.unraisablehook = hook
         assert dict(context) == before  # which holds the recording mode and NumPy's error state
         if next(places) <= place:
