@@ -244,3 +244,95 @@ def test_zeros_from_the_numpy_of_this_package_can_be_filled_too():
 
     assert check(f, W, grad=True).first_wrong == "z"
     assert check(lambda w: f(w)[0], W, order=2).verdict == "right"
+
+
+def test_no_step_is_named_if_the_forward_code_leaves_the_graph():
+    def f(w):
+        h = X @ w
+        total = h.sum().item()  # the same number on Values, but the engine takes it for a constant
+        dh = 2 * h + 2 * total
+        return np.sum(h**2) + total**2, Y.T @ dh
+
+    report = check(f, W, grad=True)
+    assert (report.verdict, report.first_wrong) == ("wrong", None)
+
+
+def with_an_error_that_cancels(w):
+    z = X @ w
+    h = z - z.mean(0)
+    dh = np.cos(h) + 1
+    dz = dh - dh.mean(0)
+    return np.sum(np.sin(h)), Y.T @ dz
+
+
+def with_a_transposed_step(w):
+    h = X @ w
+    dh = np.cos(h).T
+    return np.sum(np.sin(h)), (dh @ Y).T
+
+
+def with_a_share_that_is_added_later(w):
+    h = X @ w
+    out = np.sin(h) + h**2
+    dout = Y
+    dh = dout * np.cos(h)
+    return np.sum(out * Y), Y.T @ (dh + dout * 2 * h)
+
+
+def layer(z):
+    return np.tanh(z)
+
+
+def layer_backward(g, y):
+    dz = g * (1 - y**2)
+    return dz
+
+
+def with_a_helper_that_runs_twice(w):
+    hidden = layer(X @ w)
+    out = layer(hidden @ V)
+    dout = 2 * out
+    return np.sum(out**2), Y.T @ layer_backward(layer_backward(dout, out) @ V.T, hidden)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        with_an_error_that_cancels,
+        with_a_transposed_step,
+        with_a_share_that_is_added_later,
+        with_a_helper_that_runs_twice,
+    ],
+)
+def test_a_step_that_only_looks_wrong_is_not_blamed(f):
+    assert check(f, W, grad=True).first_wrong == "w"  # the slip in each is Y.T for X.T
+
+
+def test_the_lines_of_the_forward_pass_are_not_quoted():
+    def f(w):
+        z = X @ w
+        t = np.tanh(z)
+        dz = 1 + t**2
+        return np.sum(t), X.T @ dz
+
+    (line,) = (x for x in check(f, W, grad=True).findings if x.startswith("  line"))
+    assert line.endswith("dz = 1 + t**2")
+
+
+def test_the_first_turn_of_a_backward_loop_is_not_held_against_the_last_forward_one():
+    def f(w):
+        states = [X]
+        for _ in range(3):
+            h = np.tanh(states[-1] @ w)
+            states.append(h)
+        out = 3 * h
+        dout = 2 * out
+        dw, arriving = np.zeros((3, 3)), 3 * dout
+        for t in (2, 1, 0):
+            dh = arriving
+            dz = dh * (1 - states[t + 1])
+            dw += states[t].T @ dz
+            arriving = dz @ w.T
+        return np.sum(out**2), dw
+
+    assert "dw is wrong, and dh cannot be marked" in str(check(f, W, grad=True))

@@ -228,3 +228,32 @@ def test_a_key_may_be_written_as_on_a_worksheet_but_not_as_a_local_derivative():
 )
 def test_a_rounded_answer_gets_a_hint_about_digits(answer, digits, hints):
     assert str(mark(X / 3, {"x": answer}, digits=digits)).count("digits=3") == hints
+
+
+def test_a_step_below_a_slip_is_right_if_it_is_the_true_gradient():
+    h = 3 * X
+    assert [*mark(2 * h, {h: 5, X: 6}).steps.values()] == ["wrong", "right"]
+
+
+def test_a_slip_at_the_result_itself_is_carried_forward():
+    y = 3 * X
+    assert [*mark(y, {y: 2, X: 6}).steps.values()] == ["wrong", "follows"]
+
+
+def test_a_student_may_go_on_with_more_digits_than_were_written_down():
+    h = 8 * X
+    answers = {h: 1.00, X: 8.04}  # both from 1.0049
+    assert [*mark(3 * h, answers, digits=3).steps.values()] == ["wrong", "follows"]
+
+
+def test_numbers_that_need_no_rounding_excuse_no_error():
+    assert not mark(2 * (2 * (2 * X)), {X: 8.03}, digits=3)
+
+
+@pytest.mark.parametrize(("error", "is_right"), [(5e-8, True), (3e-7, False)])
+def test_without_digits_an_answer_must_agree_to_seven(error, is_right):
+    assert bool(mark(X / 3, {X: (1 + error) / 3})) == is_right
+
+
+def test_one_share_of_three_may_be_the_missing_one():
+    assert "A share is missing" in str(mark(2 * X + 3 * X + 7 * X, {X: 2 + 7}))

@@ -25,9 +25,8 @@ class Probe:
         self.is_single = len(entries) == 1
         sizes, claims = problem.bending_scale[entries], problem.claims[entries]
         size = float(sizes.min())
-        self.weights = (
-            np.ones(1) if self.is_single else problem.random_factors[entries] * sizes / size
-        )
+        direction = problem.random_factors[entries] * sizes / size
+        self.weights = np.ones(1) if self.is_single else direction
         self.claim = float(claims @ self.weights)
         self.line = problem.line(self.weights, entries)
         scales = problem.rounding_scale[entries] / np.abs(self.weights)
