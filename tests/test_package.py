@@ -20,7 +20,6 @@ LAYERS = [
     "files",
     "trees",
     "ops",
-    "conversion",
     "engine",
     "compiler",
     "transforms",

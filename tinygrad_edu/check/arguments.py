@@ -8,9 +8,9 @@ import numpy as np
 
 from .. import trees
 from ..compiler.guard import parameters_of
-from ..conversion import as_numbers
 from ..engine import Value, is_leaf
 from ..nn import Module
+from ..ops.conversion import as_numbers
 from ..ops.op import Array, numbers_of
 
 IF_DATA = "(if it is data, leave it out with argnums=)"

@@ -53,7 +53,7 @@ def gradcheck(
     with (
         restoring(f, grad, backward, args, arguments.checked) as reachable,
         closing(Progress(None, unit="call")) as progress,
-        switched(recording=True),
+        switched(grad_enabled=True),
         np.errstate(all="ignore"),
     ):
         lengths = {len(x) for x in reachable if isinstance(x, (np.ndarray, Value)) and x.ndim}

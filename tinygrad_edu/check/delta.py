@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from .. import nn
-from ..conversion import as_floats
 from ..engine import Value, no_grad
+from ..ops.conversion import as_floats
 from ..ops.op import Array, numbers_of
 from ..transforms import grad
 from .report import aligned

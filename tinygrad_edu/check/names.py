@@ -43,7 +43,7 @@ def names_of(root: Value) -> dict[Node, str]:
 
 def inside(node: Node) -> tuple[nn.Module | None, list[Node]]:
     """The convolution or pooling whose result `node` is, if any, and the Nodes that it made."""
-    module, start = node.notes[0] if node.notes else (None, 0)
+    module, start = node.returned_by[0] if node.returned_by else (None, 0)
     if getattr(type(module), "forward", None) not in ONE_STEP:
         return None, []
     # A write to the image is recorded when the image is next read, which may be within the call.
@@ -63,7 +63,7 @@ def printable(label: Any, longest: int = LONGEST_LABEL) -> str:
 
 def _paths_in_models(order: list[Node]) -> dict[Any, str]:
     """Each parameter's name in the outermost Module that was called, unless the user gave one."""
-    calls = sorted((call for node in order for call in node.notes), key=lambda call: call[1])
+    calls = sorted((call for node in order for call in node.returned_by), key=lambda call: call[1])
     paths: dict[Any, str] = {}
     for module in {id(module): module for module, _ in calls}.values():
         for path, parameter in module.named_parameters():

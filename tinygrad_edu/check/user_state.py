@@ -12,7 +12,7 @@ import numpy as np
 from ..compiler.conditions import Conditions
 from ..compiler.reach import Reach
 from ..compiler.trust import is_trusted
-from ..engine import Value, set_aside
+from ..engine import Value, restored_after
 from ..nn import Module
 from ..nn.holders import is_library
 from ..training.snapshot import Snapshot, can_change
@@ -59,7 +59,7 @@ def restoring(*roots: Any) -> Iterator[list[Any]]:
     snapshot = Snapshot([*filter(can_change, things), *GLOBAL_GENERATORS])
     classes = [x for x in things if isinstance(x, type) and not is_library(x.__module__)]
     class_attributes = [(cls, *item) for cls in classes for item in vars(cls).items()]
-    with set_aside(x for x in things if isinstance(x, Value)):
+    with restored_after(x for x in things if isinstance(x, Value)):
         try:
             yield things
         finally:

@@ -46,7 +46,9 @@ class Guard:
             [self._stand_in(f"args[{i}]", x, paths.get(i, "x")) for i, x in enumerate(args)],
             {key: self._stand_in(f"options[{name(key)}]", x, key) for key, x in options.items()},
         )
-        conditions.expect(f"{name(current_mode)}().recording", current_mode().recording, "no_grad")
+        conditions.expect(
+            f"{name(current_mode)}().grad_enabled", current_mode().grad_enabled, "no_grad"
+        )
         reach.add(function, "self")
         reach.walk()
         if "is" in reach.names and self.data:

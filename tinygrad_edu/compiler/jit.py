@@ -57,8 +57,8 @@ class Jitted:
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         mode = current_mode()
-        is_nested = bool(mode.traced_before) or mode.escapes is not None  # in a trace or transform
-        if self._may_hold_weights and mode.recording and _is_inside_forward():
+        is_nested = bool(mode.trace_began) or mode.escapes is not None  # in a trace or transform
+        if self._may_hold_weights and mode.grad_enabled and _is_inside_forward():
             is_nested = True
         programs = [] if is_nested else self._programs
         has_failed = False
@@ -137,8 +137,8 @@ class Jitted:
     def _must_return_values(self, args: Any, options: Any, is_nested: bool) -> bool:
         """If a jitted activation gave plain arrays, no gradient would reach the layers below it."""
         values = (x for x in trees.leaves((args, options)) if isinstance(x, Value))
-        recording = current_mode().recording
-        return is_nested or any(x.requires_grad and recording or x.traced for x in values)
+        grad_enabled = current_mode().grad_enabled
+        return is_nested or any(x.requires_grad and grad_enabled or x.traced for x in values)
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -168,7 +168,7 @@ class Compiled(Jitted):
         return result.item()
 
     def _must_return_values(self, args: Any, options: Any, is_nested: bool) -> bool:
-        if is_nested or not current_mode().recording:
+        if is_nested or not current_mode().grad_enabled:
             raise TraceError(
                 "A compiled function runs backward() and returns a float, so it has no place under "
                 "no_grad, a transform or compile. Call the function that it was compiled from."

@@ -29,7 +29,7 @@ class Simplified(dict[Node, Node]):
         self._known: dict[Any, Node] = {}  # each step and constant so far, so that none is repeated
         order = nodes_between(self, outputs)
         self._uses = Counter([*outputs, *(x for node in order for x in node.inputs)])
-        with np.errstate(all="ignore"), switched(recording=False):
+        with np.errstate(all="ignore"), switched(grad_enabled=False):
             for node in order:
                 self[node] = self._simplified(node)
         self.outputs = [self[y] for y in outputs]

@@ -59,7 +59,7 @@ class Trace:
         before = trees.leaves(guard.stand_ins)
         self.start = engine.clock()
         try:
-            with switched(traced_before=self.start):
+            with switched(trace_began=self.start):
                 record = Record(guard, *guard.stand_ins)
                 result = trees.apply(_as_node, record.result)
         except TraceError:
@@ -72,7 +72,7 @@ class Trace:
             raise TraceError("It writes to a list or dict among its arguments. Do that outside.")
         if unread := [code.co_name for code, _ in record.steps if code not in guard.reach.codes]:
             raise TraceError(f"It runs {unread[0]} of a class that it does not call by its name.")
-        with switched(traced_before=1):  # this traces no Value, but still stops a side effect
+        with switched(trace_began=1):  # this traces no Value, but still stops a side effect
             if record.steps and record.steps != Record(guard, guard.args, guard.options).steps:
                 raise TraceError(
                     "It takes another branch when its data are Values, as they are in a trace. "
@@ -148,7 +148,7 @@ class Trace:
             return 0
 
         try:
-            with switched(traced_before=self.start, recording=False):
+            with switched(trace_began=self.start, grad_enabled=False):
                 seed = engine.checked_seed(loss.y, None, "compile")
                 found = dict(engine.backpropagate_values(ancestors(loss), seed, send))
                 found |= {x: engine.lifted(read_only(g)) for x, g in totals.items()}

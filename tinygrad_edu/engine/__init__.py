@@ -11,11 +11,11 @@ from .higher_order import as_operand, as_value, backpropagate_values, descendant
 from .leaves import NOT_KEPT, accumulate, checked_seed, clear_gradients, gradient_of, is_leaf
 from .mode import current_mode, no_grad, refuse_if_tracing, switched
 from .nan_masking import has_nan
-from .storage import assign, set_aside
+from .storage import assign, restored_after
 from .value import Value, gradients
 
 __all__ = ["Node", "Value", "ancestors", "clock", "descendants", "is_leaf"]
 __all__ += ["backpropagate", "backpropagate_values", "checked_seed", "fit_to_input", "gradients"]
 __all__ += ["as_operand", "as_output", "as_value", "has_nan", "lifted", "read_only", "snapshot"]
-__all__ += ["NOT_KEPT", "accumulate", "assign", "clear_gradients", "gradient_of", "set_aside"]
+__all__ += ["NOT_KEPT", "accumulate", "assign", "clear_gradients", "gradient_of", "restored_after"]
 __all__ += ["current_mode", "no_grad", "refuse_if_tracing", "switched"]

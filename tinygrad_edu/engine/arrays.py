@@ -8,8 +8,8 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from .. import trees
-from ..conversion import FLOAT32, FLOAT64, as_floats, as_numbers
-from ..ops.op import Array, NonDifferentiable, Op, Options, Recorder, numbers_of, only_numbers
+from ..ops.conversion import FLOAT32, FLOAT64, as_floats, as_numbers, check_plain
+from ..ops.op import Array, NonDifferentiable, Op, Options, Recorder, numbers_of
 from ..ops.patches import Patches
 
 SMALL = 8192  # below this, to copy an array is quicker than to compare it in place
@@ -52,7 +52,7 @@ def as_constant(inputs: Sequence[Any], i: int, op: Op) -> Array:
     """Input `i` of an op, which is not a Value. In `float32 * 2.0` the 2.0 becomes a float32."""
     x = inputs[i]
     if type(x) is not float and type(x) is not int:
-        return snapshot(as_numbers(x if type(x) is np.ndarray else only_numbers(x), op.name))
+        return snapshot(as_numbers(x if type(x) is np.ndarray else check_plain(x), op.name))
     dtypes = [other.dtype for other in inputs if hasattr(other, "dtype")]
     dtype = dtypes[0] if dtypes == [FLOAT64] else np.result_type(*dtypes, x)
     fits = dtype.kind == "f" or np.iinfo(dtype).min <= x <= np.iinfo(dtype).max

@@ -69,7 +69,7 @@ class Buffer:
         """The array's Node, with the pending writes applied."""
         if self.sources:
             places = np.flatnonzero(self.origins[0])
-            with switched(recording=not self.node.leaf):
+            with switched(grad_enabled=not self.node.leaf):
                 values = gather(self.sources, *self.origins[:, places])
                 new = put(self.sources[0], index_of(places, self.node.y.shape), values)
                 new = (partly_read(new) if self.was_bypassed else new).node
@@ -125,7 +125,7 @@ class Window:
     buffer: Buffer
     cuts: Cuts = ()  # none, for the array itself
     version: int = 0  # of the Buffer, when this was last read
-    recording: bool = True  # false for a view that was made under no_grad
+    grad_enabled: bool = True  # false for a view that was made under no_grad
 
     def places(self) -> Array:
         """The position of each entry in the Buffer: NumPy makes the same cuts in 0, 1, 2, ..."""
@@ -148,8 +148,8 @@ class Window:
         if self.version == buffer.version:
             return last
         # A parameter's gradient must reach the parameter, and not what was written to it.
-        trains = buffer.node.leaf and buffer.node.needs_grad and self.recording
-        with switched(recording=self.recording):
+        trains = buffer.node.leaf and buffer.node.needs_grad and self.grad_enabled
+        with switched(grad_enabled=self.grad_enabled):
             if buffer.sources and not trains and last.y.size and buffer.is_small(last.y.size):
                 node = gather_like(buffer.sources, buffer.origins, self.places()).node
                 buffer.was_bypassed = True

@@ -28,7 +28,7 @@ class Node:
 
     __slots__ = (
         *("y", "op", "inputs", "options", "needs_grad", "traced", "time"),
-        *("grad", "label", "leaf", "value", "notes"),
+        *("grad", "label", "leaf", "value", "returned_by"),
     )
 
     def __init__(
@@ -50,7 +50,7 @@ class Node:
         self.label = ""
         self.leaf: Any = None  # for a parameter: its Leaf, which holds .grad and outlives the Node
         self.value: Any = None  # a weak reference to the Value that points at it
-        self.notes: tuple[Any, ...] = ()  # each layer that returned it, and when that was called
+        self.returned_by: tuple[Any, ...] = ()  # (layer, time of its call), for pictures
 
 
 def ancestors(*roots: Node, keep: Callable[[Node], Any] = attrgetter("needs_grad")) -> list[Node]:

@@ -12,8 +12,9 @@ import numpy as np
 
 from ..ops import elementwise, indexing, products, scipy_advice, selection
 from ..ops import shape as shapes
+from ..ops.conversion import stack_if_list
 from ..ops.dispatch import dispatch
-from ..ops.op import Array, Op, Shape, numbers_of, stacked
+from ..ops.op import Array, Op, Shape, numbers_of
 from ..ops.patches import Patches
 from .graph import Node, clock
 from .mode import ORDINARY, current_mode
@@ -52,9 +53,9 @@ def _operators(op: Method) -> tuple[Method, Method, Method]:
                 result._node = Node(forward(a.y, b.y), op, (a, b), no_options, True)
                 result._window = None
                 return result
-        return NotImplemented if type(x) is Patches else op(v, stacked(x))
+        return NotImplemented if type(x) is Patches else op(v, stack_if_list(x))
 
-    return apply, lambda v, x: op(stacked(x), v), lambda v, x: v._augmented(apply, x)
+    return apply, lambda v, x: op(stack_if_list(x), v), lambda v, x: v._augmented(apply, x)
 
 
 def _of_the_array(name: str) -> Any:

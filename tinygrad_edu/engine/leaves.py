@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..conversion import as_floats, as_numbers, as_replacement
+from ..ops.conversion import as_floats, as_numbers, as_replacement
 from ..ops.op import Array, TraceError, View, numbers_of
 from ..ops.shape import cast, copy
 from ..ops.writing import overwritten

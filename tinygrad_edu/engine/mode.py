@@ -14,8 +14,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 @dataclass
 class Mode:
-    recording: bool = True  # whether gradients may flow through the ops that run
-    traced_before: int = 0  # when `jit` began to trace, if it has: older Values count as inputs
+    grad_enabled: bool = True  # whether gradients may flow through the ops that run
+    trace_began: int = 0  # when `jit` began to trace, if it has: older Values count as inputs
     escapes: list[Any] | None = None  # inside a transform: the Nodes read by `.item()` or `.data`
 
 
@@ -25,7 +25,7 @@ current_mode = _mode.get
 
 
 class switched:
-    """Changes the mode within a `with` block, as in `with switched(recording=False)`."""
+    """Changes the mode within a `with` block, as in `with switched(grad_enabled=False)`."""
 
     def __init__(self, **changes: Any) -> None:
         self.changes = changes
@@ -49,7 +49,7 @@ class no_grad(switched):
     """
 
     def __init__(self) -> None:
-        super().__init__(recording=False)
+        super().__init__(grad_enabled=False)
 
     def __call__(self, f: Function) -> Function:
         if inspect.iscoroutinefunction(f) or inspect.isasyncgenfunction(f):
@@ -81,5 +81,5 @@ def _resumed_under_no_grad(generator: Generator[Any, Any, Any]) -> Generator[Any
 
 def refuse_if_tracing(what: str) -> None:
     """Stop a trace at a side effect, which its replay would leave out."""
-    if current_mode().traced_before:
+    if current_mode().trace_began:
         raise TraceError(f"{what} cannot be replayed. Do that outside the compiled function.")

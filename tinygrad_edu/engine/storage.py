@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..conversion import as_floats, as_replacement
+from ..ops.conversion import as_floats, as_replacement
 from ..ops.op import Array, Recorder, TraceError, numbers_of
 from ..ops.patches import Rearrangement
 from .arrays import read_only
@@ -66,7 +66,7 @@ class Storage(Recorder):
 
     @property
     def traced(self) -> bool:
-        return self._latest().traced or self._node.time < current_mode().traced_before
+        return self._latest().traced or self._node.time < current_mode().trace_began
 
     def _open_window(self) -> Window:
         if self._window is None:
@@ -136,7 +136,7 @@ def assign(values: Iterable[Storage], arrays: Iterable[Array]) -> None:
 
 
 @contextmanager
-def set_aside(values: Iterable[Storage]) -> Iterator[None]:
+def restored_after(values: Iterable[Storage]) -> Iterator[None]:
     """Assignments to `values` in this context are undone afterwards, and reach no view."""
     saved = [(value, value.node, value._window) for value in values]
     try:

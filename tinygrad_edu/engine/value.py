@@ -46,9 +46,9 @@ class Value(ArrayInterface):
             node = x.node if isinstance(x, Value) else Node(as_constant(inputs, i, op))
             nodes.append(node)
             numbers.append(node.y)
-            if node.needs_grad and op.rules[i] and mode.recording:
+            if node.needs_grad and op.rules[i] and mode.grad_enabled:
                 needs_grad = True
-            if node.traced or node.time < mode.traced_before:  # `jit` also traces older Values
+            if node.traced or node.time < mode.trace_began:  # `jit` also traces older Values
                 traced = True
         options = snapshot_options(options, op) if options else options
 

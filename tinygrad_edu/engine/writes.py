@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..conversion import as_numbers
+from ..ops.conversion import as_numbers
 from ..ops.indexing import as_index, getitem
 from ..ops.op import Array, Op, Options, TraceError
 from ..ops.patches import index_of
@@ -55,7 +55,7 @@ class Writable(Trainable):
                 )
             places = getitem(window.places(), index)
             values = self._checked_for_writing(fitted(x, places.shape))
-            with switched(recording=True):
+            with switched(grad_enabled=True):
                 if isinstance(places, Writable) or not buffer.is_small(places.size):
                     whole = self.from_node(buffer.whole())
                     index = index_of(places, whole.layout.shape) if window.cuts else index
@@ -84,11 +84,14 @@ class Writable(Trainable):
         buffer, mode, dtype = self._open_window().buffer, current_mode(), self.layout.dtype
         if not isinstance(x, Writable):
             x = self.from_node(Node(read_only(as_numbers(x, "v[i] = x").astype(dtype))))
-        x = self.from_node(x.node) if x.dtype == dtype and mode.recording else x.astype(dtype)
-        leaf, recording = buffer.node.leaf, mode.recording and self._open_window().recording
-        if buffer.node.time < mode.traced_before or leaf and x.traced:
+        x = self.from_node(x.node) if x.dtype == dtype and mode.grad_enabled else x.astype(dtype)
+        leaf, grad_enabled = (
+            buffer.node.leaf,
+            mode.grad_enabled and self._open_window().grad_enabled,
+        )
+        if buffer.node.time < mode.trace_began or leaf and x.traced:
             raise TraceError("A write to a Value from outside the function cannot be replayed.")
-        if leaf and leaf.trains and mode.recording:
+        if leaf and leaf.trains and mode.grad_enabled:
             raise TypeError(
                 "This is a leaf that trains. To change it, write under `with tg.no_grad():`, or as "
                 "p.data -= lr * p.grad. For a new Value, write t = t + x, or write to p.copy()."
@@ -98,7 +101,7 @@ class Writable(Trainable):
                 "A frozen parameter cannot take numbers that carry a gradient, which would be "
                 "lost. Write to p.copy(), or write x.detach()."
             )
-        if buffer.needs_grad and not leaf and not recording:
+        if buffer.needs_grad and not leaf and not grad_enabled:
             raise TypeError(
                 "Under no_grad, or through a view made there, a write to a Value that carries a "
                 "gradient would make that gradient wrong. Write outside no_grad, or to v.detach()."
@@ -109,8 +112,8 @@ class Writable(Trainable):
 
 
 def _view_window(window: Window, view: Callable[[Array], Array], version: int) -> Window:
-    recording = window.recording and current_mode().recording
-    return Window(window.buffer, (*window.cuts, view), version, recording)
+    grad_enabled = window.grad_enabled and current_mode().grad_enabled
+    return Window(window.buffer, (*window.cuts, view), version, grad_enabled)
 
 
 def _is_view(part: Array, whole: Array) -> bool:

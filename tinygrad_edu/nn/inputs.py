@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..conversion import as_numbers
 from ..engine import Value
+from ..ops.conversion import as_numbers
 from ..ops.op import Array, NonDifferentiable
 
 

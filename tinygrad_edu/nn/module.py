@@ -65,7 +65,7 @@ class Module(ModuleBase):
         # Note which call made the result, so that a picture can fold its ops into one box.
         for y in (result,) if isinstance(result, Value) else trees.leaves(result):
             if isinstance(y, Value) and y.node.inputs and y.node.time > start:
-                y.node.notes += ((self, start),)
+                y.node.returned_by += ((self, start),)
         return result
 
     __setattr__ = set_attribute

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..conversion import as_numbers
 from ..engine import Value, as_value, assign, read_only
+from ..ops.conversion import as_numbers
 from ..ops.op import Array, numbers_of
 from .holders import children, is_unordered
 from .inputs import as_array

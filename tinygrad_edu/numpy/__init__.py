@@ -11,7 +11,7 @@ import numpy
 
 from ..engine import Value, as_value
 from ..ops import joining, selection
-from ..ops.op import holds_value, shaped
+from ..ops.conversion import holds_value, shaped
 from ..transforms.linearization import is_inside_transform
 from . import linalg as linalg
 from .lists import Function, overload, taking_lists

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import ops
-from ..ops.op import holds_value, stacked
+from ..ops.conversion import holds_value, stack_if_list
 
 Function = Callable[..., Any]
 
@@ -23,7 +23,7 @@ def overload(theirs: Function, ours: Any = None, takes_several: bool = False) ->
 
     def prepare(x: Any) -> Any:
         is_several = takes_several and isinstance(x, (list, tuple))
-        return [stacked(item) for item in x] if is_several else stacked(x)
+        return [stack_if_list(item) for item in x] if is_several else stack_if_list(x)
 
     @functools.wraps(theirs)
     def function(*args: Any, **options: Any) -> Any:

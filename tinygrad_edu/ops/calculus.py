@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from .conversion import shaped
 from .indexing import along, getitem
-from .op import Array, Op, operand, shaped
+from .op import Array, Op, operand
 from .reductions import axes_of, in_dtype
 
 # y[i] = a[i : i + len(v)] @ v, wherever v fits inside a. Both gradients are such products too.

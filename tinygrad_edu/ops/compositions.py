@@ -8,10 +8,11 @@ import numpy as np
 from numpy import linalg as la
 
 from . import elementwise, linalg, products
+from .conversion import shaped
 from .factorizations import eigh, svd
 from .indexing import windows
 from .joining import concatenate
-from .op import operand, shaped
+from .op import operand
 from .reductions import merge_axes
 from .selection import chosen
 from .shape import reshaped_by, stretched, transposed_by

@@ -6,9 +6,10 @@ import numpy as np
 
 from .. import trees
 from . import ABOUT_LAYOUT, lookup
+from .conversion import check_plain
 from .errors import refusal, signature_mismatch
 from .layouts import as_numpy_returns_it
-from .op import NoRuleError, Op, Options, Recorder, numbers_of, only_numbers
+from .op import NoRuleError, Op, Options, Recorder, numbers_of
 from .writing import WRITES
 
 
@@ -31,7 +32,7 @@ def dispatch(caller: Recorder, function: Any, args: tuple[Any, ...], options: Op
         WRITES[np.copyto](out, function(*args, **options), where=where)
         return out
 
-    args = tuple(x if x is caller else only_numbers(x) for x in args)
+    args = tuple(x if x is caller else check_plain(x) for x in args)
     error = None
     if out is not None:
         options["out"] = out

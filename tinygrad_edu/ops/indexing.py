@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from .op import Array, Recorder, TraceError, View, shaped
+from .conversion import shaped
+from .op import Array, Recorder, TraceError, View
 from .patches import Index, Patches, Rearrangement, positions, scatter, with_arrays, without_arrays
 
 

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from .. import trees
+from .conversion import shaped
 from .indexing import along, flat_if_none, getitem
-from .op import Array, Op, Rule, no_rule, numbers_of, shaped
+from .op import Array, Op, Rule, no_rule, numbers_of
 from .patches import positions, scatter
 
 # Every rule receives all of an op's inputs, so one op over n arrays would take time n**2.

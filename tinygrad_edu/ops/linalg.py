@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from .conversion import shaped
 from .factorizations import mirror_lower
-from .op import Array, NonDifferentiable, Op, Recorder, shaped
+from .op import Array, NonDifferentiable, Op, Recorder
 from .products import as_rows, meets_large_stack
 from .reductions import Axis, aligned, axes_of, length, merge_axes, product_of_others
 from .shape import detach, sum_to

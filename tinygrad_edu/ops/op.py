@@ -177,53 +177,6 @@ def operand(x: Any) -> Array:
     return x if isinstance(x, _READY) else np.asarray(x)
 
 
-def holds_value(x: Any) -> bool:
-    """Whether `x` is a Value, or a list or tuple with one in it at any depth."""
-    if isinstance(x, (list, tuple)):
-        return not set(map(type, x)) <= {int, float} and any(map(holds_value, x))
-    return isinstance(x, Recorder)
-
-
-def shaped(x: Any) -> Array:
-    """`x` as something with a `.shape`: a Value if it holds any, as [a, 0] does, else an array."""
-    if isinstance(x, Recorder) or type(x) is np.ndarray:
-        return x
-    return np.stack([shaped(item) for item in x]) if holds_value(x) else np.asarray(only_numbers(x))
-
-
-def stacked(x: Any) -> Any:
-    """A list that holds Values as one Value. Anything else, as it is."""
-    return shaped(x) if isinstance(x, (list, tuple)) and holds_value(x) else x
-
-
-def only_numbers(x: Any) -> Any:
-    """`x`, unless its arithmetic is not an array's: pandas aligns, and np.matrix redefines *."""
-    if hasattr(x, "toarray"):
-        raise TypeError("A Value cannot be used with a sparse matrix. Pass matrix.toarray().")
-    if not (isinstance(x, np.matrix) or hasattr(x, "iloc")):
-        return unmasked(x)
-    if x.ndim == 1 and not x.hasnans and x.index.tolist() == list(range(len(x))):
-        return x  # a Series whose labels are its positions, with nothing missing to skip
-    kind = "np.matrix" if isinstance(x, np.matrix) else f"pandas {type(x).__name__}"
-    raise TypeError(
-        f"A {kind} has arithmetic of its own, which a Value cannot follow. To use its numbers by "
-        "position, as an array, pass np.asarray(...) of it."
-    )
-
-
-def unmasked(x: Any) -> Any:
-    """`x`, unless it is a masked array that hides some entries, or a list that holds one."""
-    if isinstance(x, (list, tuple)):
-        for item in x if set(map(type, x)) - {int, float} else ():
-            unmasked(item)
-    elif type(x) is not np.ndarray and isinstance(x, np.ndarray) and np.ma.is_masked(x):
-        raise TypeError(
-            "The masked entries of a masked array would be used. Pass array.filled(0), or leave "
-            "them out with np.where(array.mask, 0, ...)."
-        )
-    return x
-
-
 def numbers_of(x: Any, what: str = "Reading a Value's numbers") -> Any:
     """The read-only array inside a Value, with no copy. Anything else, as it is."""
     if not isinstance(x, Recorder):

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from .op import Array, Op, Rule, View, no_rule, shaped
+from .conversion import shaped
+from .op import Array, Op, Rule, View, no_rule
 from .patches import scatter
 from .shape import sum_to
 

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from .op import Array, NonDifferentiable, Op, Recorder, Shape, View, no_rule, shaped
+from .conversion import shaped
+from .op import Array, NonDifferentiable, Op, Recorder, Shape, View, no_rule
 from .patches import Rearrangement
 
 # A float32 sum of more rows than this loses digits (1% over a million), so it is done in float64.

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from . import reductions
-from .op import Array, Op, operand, shaped
+from .conversion import shaped
+from .op import Array, Op, operand
 from .reductions import Axis, aligned, axes_of, count, in_dtype, merge_axes
 from .shape import detach
 

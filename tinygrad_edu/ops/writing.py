@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from .conversion import shaped
 from .indexing import as_index, getitem, take_along_axis
-from .op import Array, NonDifferentiable, Op, Shape, shaped
+from .op import Array, NonDifferentiable, Op, Shape
 from .patches import Index, index_of, may_repeat, positions, scatter, with_arrays, without_arrays
 from .shape import copy, sum_to
 

@@ -7,8 +7,9 @@ import numpy as np
 from scipy import linalg
 
 from ..numpy.lists import overload
+from ..ops.conversion import shaped
 from ..ops.factorizations import mirror_lower
-from ..ops.op import Array, Op, no_rule, shaped
+from ..ops.op import Array, Op, no_rule
 
 
 def _triangle_rule(g: Array, x: Array, a: Array, b: Array, lower: bool) -> Array:

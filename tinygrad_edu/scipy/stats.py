@@ -9,7 +9,8 @@ from scipy import stats
 from scipy.special import betaln, gammaln, log_ndtr, xlog1py, xlogy
 
 from ..numpy.lists import Function, overload
-from ..ops.op import Array, shaped
+from ..ops.conversion import shaped
+from ..ops.op import Array
 from ..ops.undefined import checked
 from .linalg import solve_triangular
 

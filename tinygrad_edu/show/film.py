@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine import set_aside
+from ..engine import restored_after
 from ..extras import extra
 from ..files import FilePath, write_whole
 from ..nn import Module
@@ -78,7 +78,7 @@ class Film:
         """The frames, and one for the last epoch, whose weights are put back just to draw it."""
         now = self._state.retaken()
         try:
-            with set_aside(self._model.parameters()):  # keeps their views and `.data` attached
+            with restored_after(self._model.parameters()):  # keeps their views and `.data` attached
                 self._state.restore()
                 return [x for x in self._frames if x.epoch < self._epoch] + [self._frame()]
         finally:

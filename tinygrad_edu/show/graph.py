@@ -66,7 +66,7 @@ class Graph:
     def _connect(self, copy: Node, node: Node) -> None:
         """Give `copy` the op and the inputs of `node`, or of the whole layer that made it."""
         layer, inner_nodes = inside(node)
-        copy.op, copy.options, copy.notes = node.op, node.options, node.notes
+        copy.op, copy.options, copy.returned_by = node.op, node.options, node.returned_by
         for step in (*inner_nodes, node):
             for i, x in enumerate(step.inputs):
                 if x in self.copies or not layer:
@@ -78,7 +78,7 @@ class Graph:
             self.rules_in_words[copy] = LAYER_RULES[kind]
             # The layer moved a constant image's batch axis to the end, unrecorded. Move it back.
             image = copy.inputs[0]
-            if not image.needs_grad and image.time > node.notes[0][1]:
+            if not image.needs_grad and image.time > node.returned_by[0][1]:
                 image.y = np.moveaxis(image.y, 3, 0)[0 if node.y.ndim == 3 else ...]
 
     def backpropagate(self, seed: Array, keep_shares: bool = False) -> None:

@@ -7,8 +7,8 @@ import numpy as np
 from .. import nn
 from ..check.delta import autograd_deltas, layers_and_activations
 from ..check.names import printable
-from ..conversion import as_floats
 from ..engine import no_grad
+from ..ops.conversion import as_floats
 from ..ops.op import Array, numbers_of
 from .drawing import BLUE, FILLS, GREY, RED, Drawing, colored, new_graph, table
 from .formulas import format_number

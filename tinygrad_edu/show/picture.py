@@ -100,7 +100,7 @@ def folded(nodes: list[Node], fold: int | None = None) -> list[Box]:
 def _calls_around(ops: list[Node]) -> Calls:
     """A call covers the ops from its start to the last one that it returned."""
     times = [op.time for op in ops]
-    ends = {(start, type(m).__name__): i for i, op in enumerate(ops) for m, start in op.notes}
+    ends = {(start, type(m).__name__): i for i, op in enumerate(ops) for m, start in op.returned_by}
     calls: Calls = dict.fromkeys(ops, ())
     for call, end in sorted(ends.items()):
         for op in ops[bisect_left(times, call[0]) : end + 1]:

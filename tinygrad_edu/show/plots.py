@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import nn
-from ..conversion import as_floats
 from ..engine import gradient_of, no_grad
 from ..extras import axes, extra
 from ..nn.inputs import columns_of, in_column_order
+from ..ops.conversion import as_floats
 from ..ops.op import Array, numbers_of
 
 if TYPE_CHECKING:

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from .. import trees
-from ..conversion import as_numbers
 from ..engine import Node, Value, ancestors
 from ..nn import Module
 from ..nn.inputs import columns_of, in_column_order
+from ..ops.conversion import as_numbers
 from ..ops.op import Array, numbers_of
 from ..optim import Optimizer
 
@@ -126,7 +126,7 @@ def _check_made_in_forward(model: Module, graph: list[Node], began: int) -> None
                 f"fit: forward made the parameter {name!r}, which would never be trained. Make it "
                 "in __init__, or call the model once before fit and before making the optimizer."
             )
-    called = {id(layer): layer for node in graph for layer, _ in node.notes}
+    called = {id(layer): layer for node in graph for layer, _ in node.returned_by}
     for layer in called.values():
         if new and any(p.node.leaf in new for p in layer.parameters()):
             raise ValueError(

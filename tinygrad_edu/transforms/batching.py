@@ -39,7 +39,7 @@ class Batched:
         results, size = dict(zip(self.inputs, batches)), len(batches[0])
         for node in self.order:
             xs = [results[x] if x in results else self._shared(x) for x in node.inputs]
-            with engine.switched(recording=node in self.with_grad):
+            with engine.switched(grad_enabled=node in self.with_grad):
                 results[node] = _rule_for(node)(node, xs, [x in results for x in node.inputs])
             for x in node.inputs:
                 if self.last_use[x] is node:

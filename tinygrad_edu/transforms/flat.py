@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from .. import trees
-from ..conversion import as_floats
 from ..engine import Value
+from ..ops.conversion import as_floats
 from ..ops.op import Array
 
 

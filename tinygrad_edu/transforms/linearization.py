@@ -13,7 +13,8 @@ import numpy as np
 
 from .. import engine, trees
 from ..engine import Node, Value, as_value, current_mode, switched
-from ..ops.op import Array, only_numbers
+from ..ops.conversion import check_plain
+from ..ops.op import Array
 from ..ops.shape import copied, detach
 from ..ops.undefined import nan_check
 
@@ -35,7 +36,7 @@ class Linearization:
         leaves = [x for x in trees.leaves(tree) if engine.is_leaf(x)]
         # If f read a frozen parameter directly, the graph would not show it. So it trains for now.
         frozen = [x for x in leaves if x.node.leaf.in_module and not (x.requires_grad or x.traced)]
-        with switched(recording=True, escapes=escapes):
+        with switched(grad_enabled=True, escapes=escapes):
             self.variables = trees.apply(_variable, tree)
             self._sources = [x.node for x in trees.leaves(self.variables)]  # f may write to them
             try:
@@ -93,8 +94,10 @@ class Linearization:
     def result(self, tree: Any, seeds: Any = ()) -> Any:
         """`tree` as the caller gets it: Values if it gave any or needs a graph, else arrays."""
         given = [x for x in trees.leaves(seeds) if isinstance(x, Value)]
-        trains = (self.trains or any(x.requires_grad for x in given)) and current_mode().recording
-        gives_values = trains or ((self.given_values or given) and current_mode().recording)
+        trains = (
+            self.trains or any(x.requires_grad for x in given)
+        ) and current_mode().grad_enabled
+        gives_values = trains or ((self.given_values or given) and current_mode().grad_enabled)
 
         def converted(x: Array) -> Array:
             if gives_values or (isinstance(x, Value) and x.traced) or self.root.traced:
@@ -118,7 +121,7 @@ class Linearization:
     def gradients(self, seed: Array) -> list[Array]:
         """The gradient at each variable, from `seed` at all the outputs laid end to end."""
         run: Any = engine.backpropagate
-        trains = self.trains and current_mode().recording
+        trains = self.trains and current_mode().grad_enabled
         if trains or self.root.traced:
             run = engine.backpropagate_values
         if not trains and (self.root.traced or isinstance(seed, Value)):
@@ -149,7 +152,7 @@ class Linearization:
 
 def is_inside_transform() -> bool:
     """Whether this is called from a function under a transform, and not from an op's forward."""
-    if current_mode().escapes is None and not current_mode().traced_before:
+    if current_mode().escapes is None and not current_mode().trace_began:
         return False
     frame: FrameType | None = sys._getframe()
     while frame and frame.f_code is not Linearization.__init__.__code__:
@@ -169,7 +172,7 @@ def _variable(x: Any) -> Value:
     if isinstance(x, Value):
         variable = copied(x) if x.dtype.kind == "f" else x.astype(float)  # a traced integer
     else:
-        variable = as_value(only_numbers(x))
+        variable = as_value(check_plain(x))
     variable.node.needs_grad = True
     return variable
 

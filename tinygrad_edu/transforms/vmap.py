@@ -10,9 +10,9 @@ import numpy as np
 
 from .. import engine, trees
 from ..compiler.guard import Guard
-from ..conversion import as_numbers
 from ..engine import Value, current_mode, switched
-from ..ops.op import Array, TraceError, only_numbers
+from ..ops.conversion import as_numbers, check_plain
+from ..ops.op import Array, TraceError
 from ..ops.shape import copied
 from .batching import Batched
 
@@ -55,7 +55,7 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0) -> Callable[..., Any]:
         if batched not in _guards or not _is_current(_guards[batched], objects):
             _guards[batched] = Guard(f, objects, {})
         stacked = iter(_mapped(on_one, batches, _guards[batched]))
-        gives_values = current_mode().recording and any(isinstance(x, Value) for x in leaves)
+        gives_values = current_mode().grad_enabled and any(isinstance(x, Value) for x in leaves)
         return trees.apply(
             lambda y: y if y is None else _returned(next(stacked), gives_values), result[0]
         )
@@ -127,7 +127,7 @@ def _axis_of_each(tree: Any, in_axes: Any) -> list[Any]:
 
 
 def _batch(x: Any, axis: int) -> Array:
-    x = x if isinstance(x, Value) else as_numbers(only_numbers(x), "vmap")
+    x = x if isinstance(x, Value) else as_numbers(check_plain(x), "vmap")
     if not -x.ndim <= axis < x.ndim:
         raise ValueError(
             f"vmap: an argument of shape {x.shape} has no axis {axis}. If all examples share it, "
