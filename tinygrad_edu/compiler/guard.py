@@ -46,9 +46,8 @@ class Guard:
             [self._stand_in(f"args[{i}]", x, paths.get(i, "x")) for i, x in enumerate(args)],
             {key: self._stand_in(f"options[{name(key)}]", x, key) for key, x in options.items()},
         )
-        conditions.expect(
-            f"{name(current_mode)}().grad_enabled", current_mode().grad_enabled, "no_grad"
-        )
+        is_enabled = current_mode().grad_enabled
+        conditions.expect(f"{name(current_mode)}().grad_enabled", is_enabled, "no_grad")
         reach.add(function, "self")
         reach.walk()
         if "is" in reach.names and self.data:

@@ -69,11 +69,8 @@ class Source:
         So does the gradient of such a step. Any other is written inside the step that uses it.
         """
         trace, graph, uses = self.trace, self.graph, self._uses
-        titles = {
-            graph[x]: type(x.returned_by[0][0]).__name__.lower()
-            for x in trace.order
-            if x.returned_by
-        }
+        layers = {x: x.returned_by[0][0] for x in trace.order if x.returned_by}
+        titles = {graph[x]: type(layer).__name__.lower() for x, layer in layers.items()}
         if trace.gradients:
             titles[self.outputs[0]] = "loss"
             yield "# Forward"

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from .. import engine
+from ..compiler.guard import traced_node
 from ..engine import Node, Value
 from ..ops import elementwise, joining, products, selection, shape, undefined
 from ..ops.indexing import getitem, pick
@@ -27,7 +28,7 @@ class Batched:
     """`f`, traced on one example. Call it with the arguments' batches in place of the example."""
 
     def __init__(self, f: Callable[..., Sequence[Array]], example: Sequence[Array]) -> None:
-        self.inputs = [_traced_node(x) for x in example]
+        self.inputs = [traced_node(x) for x in example]
         self.outputs = [_as_node(y) for y in f(*map(Value.from_node, self.inputs))]
         traced = engine.ancestors(*self.outputs, keep=lambda node: node.traced)
         self.order = [x for x in engine.descendants(self.inputs, traced) if x not in self.inputs]
@@ -52,10 +53,6 @@ class Batched:
         """An input that all examples share: as a plain array if it can be, which is quicker."""
         value = Value.from_node(node)
         return value if node in self.with_grad or value.traced else node.y
-
-
-def _traced_node(x: Array) -> Node:
-    return Node(_as_node(x).y, needs_grad=isinstance(x, Value) and x.requires_grad, traced=True)
 
 
 def _as_node(y: Array) -> Node:

@@ -1,4 +1,4 @@
-"""A graph, lower_node, given memory and compiled: a function from arrays to arrays.
+"""A graph, lowered, given memory and compiled: a function from arrays to arrays.
 
 Each loop becomes a *kernel*, a function of the addresses that it works on. Equal loops get one
 kernel, so the fifty steps of an LSTM share their code. A *segment* calls kernel after kernel, up to
