@@ -637,6 +637,21 @@ def kept_in_a_variable(x):
     return x * is_array
 
 
+def kept_as_a_number(x):
+    axes = getattr(x, "ndim", 1)
+    return x * axes
+
+
+class Box:
+    def __init__(self, x):
+        self.items = [x]
+
+
+def kept_in_an_attribute(x):
+    box = Box(x)
+    return x * isinstance(box.items[0], Value)
+
+
 def is_an_array(x):
     return isinstance(x, np.ndarray)
 
@@ -655,7 +670,11 @@ def is_an_array(x):
         lambda x: (lambda *xs: x * (type(xs[0]) is np.ndarray))(x),
         lambda x: x * sum(isinstance(each, Value) for each in (x, x)),
         lambda x: x * is_an_array(x),
+        lambda x: x * getattr(x, "ndim", 1),
+        lambda x: x * getattr(x, "requires_grad", 2),
         kept_in_a_variable,
+        kept_as_a_number,
+        kept_in_an_attribute,
     ],
 )
 @pytest.mark.filterwarnings("ignore:.*runs eagerly")
@@ -685,7 +704,8 @@ class Careful(nn.Linear):
             raise TypeError(f"Pass an array, not a {type(x)}.")
         if any(isinstance(each, str) for each in (x, x)):
             raise TypeError("Pass numbers.")
-        pair = (x, -x)
+        axes = getattr(x, "ndim", 0)
+        pair = (getattr(x, "cumsum")(axes - 1) * getattr(self, "gain", 1), -x)  # noqa: B009
         x, _ = type(pair)(2 * each for each in pair)
         x = x * self.__class__.rate * type(self).rate * isinstance(self.bias, Value)
         return {"plain": np.add}.get(self.type, x)(super().forward(x), mask is None)

@@ -39,7 +39,7 @@ REFLECTION = _words("""__dict__ __getattribute__ asdict astuple attrgetter dir f
 PARAMETER_SEARCHES = _words("functional_call modules named_parameters parameters state_dict")
 MAKES_TEXT = _words("ascii format format_map repr str")
 # These can tell an array from the Value that stands in for it, or call a constructor.
-TYPE_TESTS = _words("hasattr isinstance isscalar iterable type")
+TYPE_TESTS = _words("getattr hasattr isinstance isscalar iterable type")
 USES_TYPES = REFLECTION | TYPE_TESTS | _words("__class__ except is replace")
 
 # `len(x)` calls __len__ without naming it, so a guard reads all special methods, except these.

@@ -50,12 +50,13 @@ class Record:
             self.steps.append((code, offset))
             names = tests.get(offset, [])
             tested = [frame.f_locals.get(name) for name in names]
-            if len(names) > 1:  # `type(batch[0])` may test the data inside, but `type(batch)` not
-                tested = trees.leaves(tested)
-            self.has_hidden_answer |= any(isinstance(x, Value) and x.traced for x in tested)
+            for name in names[1:]:  # `type(batch.x[0])` may test data inside, but `type(batch)` not
+                attributes = [getattr(x, name) for x in tested if hasattr(x, str(name))]
+                tested = trees.leaves([tested, attributes])
+            self.has_hidden_answer |= any(isinstance(x, Value) and x.node.traced for x in tested)
         elif tests:  # at each line and `return`, note whatever could be an answer
             held = (returned, *frame.f_locals.values())
-            self.steps.append((code, [x for x in held if type(x) in (bool, type)]))
+            self.steps.append((code, [x for x in held if type(x) in (bool, int, type)]))
         return self._note
 
 
@@ -72,6 +73,8 @@ def _type_tests(code: CodeType) -> dict[int, list[Any]]:
         elif name in trust.TYPE_TESTS and (name, kind) != ("type", "LOAD_ATTR"):
             end = next((j - 1 for j in _on_top(instructions, i) if kinds[j - 1] in _CALLS), i)
             given = trees.leaves([arguments[j] for j in range(i + 1, end) if "LOAD" in kinds[j]])
+            if name == "getattr" and arguments[end] != 3:  # with no default, it tests nothing
+                continue
         else:
             continue
         uses = (kinds[j] for j in _on_top(instructions, end))
