@@ -207,3 +207,28 @@ def test_a_function_of_scipy_without_a_rule_is_named_with_a_cure(code, library, 
 def test_an_optimizer_of_scipy_is_not_blamed_for_the_function_that_it_calls():
     with pytest.raises(TypeError, match="^Turning a Value"):
         scipy.optimize.minimize(lambda x: float(tg.Value(x[0])), [1.0])
+
+
+@pytest.mark.parametrize("dtype", [numpy.float64, numpy.float32])
+@pytest.mark.parametrize(
+    "zero",
+    [
+        np.zeros_like,
+        numpy.zeros_like,
+        lambda x: np.zeros((), x.dtype),
+        lambda x: np.array(0.0, x.dtype),
+    ],
+)
+def test_an_array_with_no_axes_is_written_in_place(zero, dtype):
+    def f(x):
+        totals = [zero(x), zero(x)]
+        for total in totals:
+            total += x * x
+            total *= x
+        return totals[0] + totals[1] + x
+
+    x, jitted = dtype(2), tg.jit(tg.value_and_grad(f))
+    assert tg.value_and_grad(f)(x) == (f(x), 25) == (18, 25)
+    assert tg.grad(tg.grad(f))(x) == 24
+    assert [jitted(dtype(k)) for k in (0, 1, 2)] == [(0, 1), (3, 7), (18, 25)]
+    assert tg.vmap(f)(numpy.arange(3, dtype=dtype)).tolist() == [0, 3, 18]

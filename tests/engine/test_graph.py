@@ -206,3 +206,10 @@ def test_a_long_float32_sum_of_gradients_does_not_drift(use):
     b = Value(np.zeros(2, np.float32))
     (use(b) * 0.1).sum().backward()
     assert b.grad.sum() == pytest.approx(200_000, rel=1e-6)
+
+
+def test_a_node_prints_its_op_and_numbers():
+    node = (Value(2.0, "w") * 3).node
+    assert (
+        repr([node, *node.inputs]) == "[Node(multiply, y=6.0), Node(w, y=2.0), Node(data, y=3.0)]"
+    )

@@ -126,6 +126,7 @@ class Window:
     cuts: Cuts = ()  # none, for the array itself
     version: int = 0  # of the Buffer, when this was last read
     grad_enabled: bool = True  # false for a view that was made under no_grad
+    is_array: bool = False  # whether `+=` writes to it, even if it has no axes
 
     def places(self) -> Array:
         """The position of each entry in the Buffer: NumPy makes the same cuts in 0, 1, 2, ..."""

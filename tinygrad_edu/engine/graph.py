@@ -52,11 +52,14 @@ class Node:
         self.value: Any = None  # a weak reference to the Value that points at it
         self.returned_by: tuple[Any, ...] = ()  # (layer, time of its call), for pictures
 
+    def __repr__(self) -> str:
+        return f"Node({self.op.name if self.op else self.label or 'data'}, y={self.y})"
+
 
 def ancestors(*roots: Node, keep: Callable[[Node], Any] = attrgetter("needs_grad")) -> list[Node]:
-    """`roots` and all that they were computed from, inputs first: a topological order.
+    """`roots` and what they were computed from, inputs first: a topological order.
 
-    The search stops wherever `keep(node)` is false.
+    The search stops wherever `keep(node)` is false: by default, at the constants.
     """
     found, seen = list(dict.fromkeys(roots)), set(roots)
     for node in found:  # a list that grows as it is read; recursion would limit the depth

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
+from ..ops.conversion import as_floats
 from ..ops.op import Array
 from .arrays import read_only
 from .graph import Node, backpropagate, fit_to_input
@@ -12,7 +13,7 @@ from .value import Value
 
 def as_value(x: Array) -> Value:
     """`x` if it is a Value, else a constant one with a copy of its numbers."""
-    return x if isinstance(x, Value) else Value.constant(x)
+    return x if isinstance(x, Value) else lifted(as_floats(x, "Value"))
 
 
 def lifted(x: Array) -> Array:

@@ -14,7 +14,7 @@ from ..ops import elementwise, indexing, products, scipy_advice, selection
 from ..ops import shape as shapes
 from ..ops.conversion import stack_if_list
 from ..ops.dispatch import dispatch
-from ..ops.op import Array, Op, Shape, numbers_of
+from ..ops.op import Array, Op, numbers_of
 from ..ops.patches import Patches
 from .graph import Node, clock
 from .mode import ORDINARY, current_mode
@@ -58,10 +58,6 @@ def _operators(op: Method) -> tuple[Method, Method, Method]:
     return apply, lambda v, x: op(stack_if_list(x), v), lambda v, x: v._augmented(apply, x)
 
 
-def _of_the_array(name: str) -> Any:
-    return property(attrgetter(f"_node.y.{name}"))
-
-
 def _in_pytorch(ours: str) -> Any:
     def refuse(self: Any) -> NoReturn:
         raise AttributeError(f"That is PyTorch's spelling. Here, as in NumPy, write {ours}.")
@@ -72,10 +68,10 @@ def _in_pytorch(ours: str) -> Any:
 class ArrayInterface(Writable):
     __slots__ = ()
 
-    shape: Shape = _of_the_array("shape")
-    ndim: int = _of_the_array("ndim")
-    size: int = _of_the_array("size")
-    dtype: np.dtype[Any] = _of_the_array("dtype")
+    shape: Any = property(attrgetter("_node.y.shape"))
+    ndim: Any = property(attrgetter("_node.y.ndim"))
+    size: Any = property(attrgetter("_node.y.size"))
+    dtype: Any = property(attrgetter("_node.y.dtype"))
 
     @property
     def op(self) -> Op | None:
@@ -238,7 +234,7 @@ class ArrayInterface(Writable):
         return self._as_plain("Using a Value as a count or an index", "Use np.where.").__index__()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        what = "Turning a Value into an array, as np.asarray(v) and np.mean([a, b]) do,"
+        what = "Turning a Value into an array, as np.mean([a, b]) and array[:] = v do,"
         instead = "Write np.stack([a, b]), or `import tinygrad_edu.numpy as np`. For array.dot(v), "
         instead += "or a Series or DataFrame @ v, write np.asarray(array) @ v. "
         instead += "For array[i] = v, make the array with np.zeros(shape, like=v)."

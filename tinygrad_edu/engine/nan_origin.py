@@ -22,10 +22,8 @@ def describe_origin(leaf: Node, nans: dict[Node, tuple[Node, Array]], order: lis
         if source is not node and source.inputs:  # it arose in the forward pass already
             text += f" That nan came from {_call(source, np.isnan(source.y))}."
     if any(node.op is exp and np.isinf(node.y).any() for node in order):
-        return (
-            f"{text} An exp overflowed on the way: use the stable nn.sigmoid, nn.softplus, "
-            "nn.softmax, nn.log_softmax or nn.logsumexp."
-        )
+        stable = "nn.sigmoid, nn.softplus, nn.softmax, nn.log_softmax or nn.logsumexp"
+        return f"{text} An exp overflowed on the way: use the stable {stable}."
     return f"{text} Keep the inputs in the op's domain, or leave such entries out with np.where."
 
 

@@ -40,8 +40,11 @@ class Storage(Recorder):
         return value
 
     @classmethod
-    def constant(cls, data: Any) -> Self:
-        return cls.from_node(Node(read_only(as_floats(data, "Value"))))
+    def from_array(cls, array: Array) -> Self:
+        """A constant for np.zeros and its kin. Even np.zeros(()) is an array, and not a number."""
+        value = cls.from_node(Node(read_only(as_floats(array, "Value"))))
+        value._open_window().is_array = True
+        return value
 
     @property
     def node(self) -> Node:

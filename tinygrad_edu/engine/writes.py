@@ -69,7 +69,7 @@ class Writable(Trainable):
         But once a scalar leaf has had a gradient, `p -= lr * p.grad` must update that very leaf.
         """
         result, old, leaf = op(self, other), self.layout, self._node.leaf
-        if not old.ndim and not (leaf and leaf.reached):
+        if not (old.ndim or leaf and leaf.reached or self._window and self._window.is_array):
             return result
         result = fitted(result, old.shape, exactly=True)
         with lock:
@@ -81,14 +81,12 @@ class Writable(Trainable):
 
     def _checked_for_writing(self, x: Any) -> Any:
         """`x` as a Value of this dtype. Raises if writing it here would lose a gradient."""
-        buffer, mode, dtype = self._open_window().buffer, current_mode(), self.layout.dtype
+        window, mode, dtype = self._open_window(), current_mode(), self.layout.dtype
+        buffer = window.buffer
         if not isinstance(x, Writable):
             x = self.from_node(Node(read_only(as_numbers(x, "v[i] = x").astype(dtype))))
         x = self.from_node(x.node) if x.dtype == dtype and mode.grad_enabled else x.astype(dtype)
-        leaf, grad_enabled = (
-            buffer.node.leaf,
-            mode.grad_enabled and self._open_window().grad_enabled,
-        )
+        leaf, grad_enabled = buffer.node.leaf, mode.grad_enabled and window.grad_enabled
         if buffer.node.time < mode.trace_began or leaf and x.traced:
             raise TraceError("A write to a Value from outside the function cannot be replayed.")
         if leaf and leaf.trains and mode.grad_enabled:

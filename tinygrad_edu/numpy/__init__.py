@@ -27,7 +27,7 @@ def _writable(make: Function) -> Function:
     def function(*args: Any, **options: Any) -> Any:
         made = make(*args, **options)
         is_floats = type(made) is numpy.ndarray and made.dtype in (numpy.float32, numpy.float64)
-        return as_value(made) if is_floats and is_inside_transform() else made
+        return Value.from_array(made) if is_floats and is_inside_transform() else made
 
     return function
 

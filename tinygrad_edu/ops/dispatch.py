@@ -62,7 +62,7 @@ def _from_layout(caller: Any, function: Any, args: tuple[Any, ...], options: Opt
     )
     result = function(*args, **options)
     is_float = isinstance(result, np.ndarray) and result.dtype in (np.float64, np.float32)
-    return caller.constant(result) if is_float else result
+    return caller.from_array(result) if is_float else result
 
 
 def _values(tree: Any) -> list[Recorder]:
