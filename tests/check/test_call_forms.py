@@ -302,3 +302,14 @@ def test_a_check_that_fails_inside_f_is_not_taken_for_the_verdict_on_f():
 
     with pytest.raises(tg.GradientError, match="sign is flipped"):
         check(f, W, grad=gradient)
+
+
+def test_the_one_argument_of_a_losss_backward_must_say_what_it_is():
+    def forward(z):
+        return np.sum(z**2), z
+
+    assert check(forward, B, backward=lambda cache: 2 * cache)
+    assert check(forward, B, backward=lambda dloss: 2 * B * dloss)
+    for backward in lambda saved: 2 * saved, lambda dists: 2 * dists:
+        with pytest.raises(TypeError, match="`cache` or `dout`"):
+            check(forward, B, backward=backward)

@@ -253,3 +253,11 @@ def test_a_check_of_values_that_f_never_uses_proves_nothing():
     model = nn.Linear(2, 1, rng=0)
     report = tg.gradcheck(lambda p: model([1, 2]), model.parameters(), raise_exception=False)
     assert report.verdict == "undecided" and "wrt=model" in str(report)
+
+
+def test_a_float32_gradient_that_is_zero_on_paper_may_be_rounding_noise():
+    x, y = np.random.default_rng(0).normal(size=(2, 512, 2)).astype(np.float32)
+    model = nn.Sequential(
+        nn.Linear(2, 2, dtype=np.float32, rng=0), nn.BatchNorm1d(2, dtype=np.float32)
+    )
+    assert tg.gradcheck(lambda: nn.half_squared_error(model(x), 100 * y), wrt=model)

@@ -257,3 +257,30 @@ def test_no_one_step_suits_all_the_functions_in_the_figure(tmp_path):
     assert not np.all(np.less(errors, 0.1), axis=0).any()
     names["draw"](tmp_path / "figure.png")
     assert (tmp_path / "figure.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_gradient_that_overflows_in_the_float32_it_was_given_is_not_right():
+    def slope(x):
+        return np.exp(x) / (1 + np.exp(x))
+
+    def softplus(x):
+        return np.logaddexp(0, x)
+
+    op, x = tg.Op("softplus", softplus, lambda g, y, x: g * slope(x)), np.float32([1, 100])
+    for report in (
+        tg.gradcheck(lambda x: softplus(x).sum(), x, grad=slope, raise_exception=False),
+        tg.gradcheck(op, x, raise_exception=False),
+    ):
+        assert report.verdict == "undecided" and "it gives nan" in report.findings[0]
+    assert tg.gradcheck(op, x.astype(float)) and tg.gradcheck(op, x / 2)
+
+
+@pytest.mark.parametrize("is_stable", [True, False])
+def test_a_gradient_that_cancels_in_float32_is_not_right(is_stable):
+    def grad(x):
+        variance = x.var() if is_stable else (x**2).mean() - x.mean() ** 2
+        return (x - x.mean()) / variance
+
+    x = np.float32(1000 + np.random.default_rng(1).normal(0, 0.5, 8))
+    report = tg.gradcheck(lambda x: 4 * np.log(x.var()), x, grad=grad, raise_exception=False)
+    assert report.verdict == ("right" if is_stable else "undecided")

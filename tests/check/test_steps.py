@@ -257,3 +257,39 @@ def test_without_digits_an_answer_must_agree_to_seven(error, is_right):
 
 def test_one_share_of_three_may_be_the_missing_one():
     assert "A share is missing" in str(mark(2 * X + 3 * X + 7 * X, {X: 2 + 7}))
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("lead", [0, 5, 8, 12])
+@pytest.mark.parametrize("is_fused", [False, True])
+def test_the_textbook_gradient_of_a_confident_softmax_is_right(dtype, lead, is_fused):
+    for seed in range(10):
+        rng, rows = np.random.default_rng(seed), np.arange(8)
+        labels = rng.integers(10, size=8)
+        one_hot = np.eye(10, dtype=dtype)[labels]
+        x = Value(rng.normal(size=(8, 10)).astype(dtype) + lead * one_hot)
+        z = x * 1
+        top = z.max(1, keepdims=True)
+        shifted = z - top
+        logp = shifted - np.log(np.exp(shifted).sum(1, keepdims=True))
+        loss = nn.cross_entropy(shifted, labels) if is_fused else -logp[rows, labels].mean()
+        dz = (np.exp(logp.data) - one_hot) / 8
+        assert mark(loss, {top: np.zeros((8, 1)), z: dz, x: dz})
+        assert not mark(loss, {x: dz * (1.5 if lead > 8 else 1.05)})
+
+
+def test_a_gradient_in_locals_that_has_no_partner_is_listed():
+    x, w, b = Value([1.0, 2.0]), Value([3.0, 4.0]), np.ones(2)
+    y, dx, dW, db, data = (x * w + b).sum(), w.data, -x.data, -b, b
+    report = mark(y, locals())
+    assert report.steps == {"x": "right"} and report.notes[0].startswith("Not marked: dW, db. ")
+
+
+def test_the_allowance_for_cancelling_does_not_grow_with_depth():
+    rng = np.random.default_rng(0)
+    h = x = Value(rng.normal(size=(16, 16)).astype(np.float32))
+    for _ in range(30):
+        h = nn.softmax(h @ rng.normal(size=(16, 16)).astype(np.float32) / 4)
+        h = (h - h.mean(0)) / h.std(0)
+    (loss := (h * h[::-1]).mean()).backward()
+    assert mark(loss, {x: x.grad}) and not mark(loss, {x: 1.01 * x.grad})

@@ -29,6 +29,7 @@ NO_OP = (
     "No op's rule was found wrong on its own. Does f leave the graph, by .data, .item(), "
     ".detach(), no_grad or a rule that is None?"
 )
+IGNORES_G = "It does not multiply by g. (To show that, the check starts from g = 2, and not 1.)"
 KINKS = (
     "Each op's rule is right, but f sits on several kinks at once, where the chain rule need not "
     "hold. Check at a point nearby."
@@ -142,7 +143,7 @@ def _with_faulty_op(report: Report, ops: Iterator[tuple[Op, Graph]]) -> Report:
         own = judge(alone, allow_nan=True)  # np.where may have left those entries out
         if own.verdict == "wrong":
             ignores_g = np.nan_to_num(alone.gradient_for_seed(alone.x, 0 * alone.weights)).any()
-            cause = "It does not multiply by g." if ignores_g else own.findings[0]
+            cause = IGNORES_G if ignores_g else own.findings[0]
             finding = f"The rule of the op {op.name!r} is at fault. {cause}"
             return replace(report, op=op.name, findings=(*report.findings, finding))
     if report.entries and all(entry.on_kink for entry in report.entries):

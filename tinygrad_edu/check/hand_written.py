@@ -1,6 +1,7 @@
 """A NumPy function and its NumPy gradient, in each of the forms that courses use."""
 
 import copy
+import re
 from collections.abc import Callable, Container
 from typing import Any
 
@@ -19,6 +20,7 @@ OWN_ARRAY = (
     "f also reads the array that you passed by another route, such as its model, and the gradient "
     "counts that route too. Write gradcheck(f, wrt=arrays, grad=g), with no arguments to f or g."
 )
+_CLEAR = re.compile(r"cache|g|grad.*|upstream|d_?(out.*|loss|.|)", re.IGNORECASE)
 
 
 class HandWritten(Problem):
@@ -146,6 +148,13 @@ class HandWritten(Problem):
         cache_is_dout = any(x[0] == "d" for x in last) and isinstance(given[-1], np.ndarray)
         dout_is_cache = len(douts) > 1 and sum(x[0] in "dg" for x in names) < len(douts)
         lacks_dout = self.y.size > 1 and names == ["cache"]
+        # A loss's backward may take only dout, or only the cache. Its name must say which.
+        is_unclear = self.y.size == len(names) == len(cache) == 1 and not _CLEAR.fullmatch(names[0])
+        if is_unclear:
+            raise TypeError(
+                f"gradcheck: backward({names[0]}) could want the cache, or the gradient at the "
+                "loss. Name its argument `cache` or `dout`."
+            )
         if cache_is_dout or dout_is_cache or lacks_dout or len(self.required) > len(given):
             raise TypeError(
                 f"gradcheck: backward({', '.join(names)}) does not fit what forward returns. Write "

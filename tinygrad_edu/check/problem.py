@@ -60,6 +60,7 @@ class Problem:
         self.parts = [Part(name, x.shape, *ends[i : i + 2]) for i, (name, x) in enumerate(named)]
         self.x = joined([x for _, x in named])
         self.tolerance = tolerance_for([x for _, x in named])
+        self.is_float32 = all(x.dtype == np.float32 for _, x in named)
 
         self.outputs(self.x)  # the first call may differ from the rest, if it sets something up
         self.y = self.outputs(self.x).astype(float)
@@ -113,6 +114,10 @@ class Problem:
         """The claimed gradient, a step `t` outward, or a step `t` along one `entry`."""
         entries, shift = (..., t * self.outward) if entry is None else (entry, t)
         return self._nudged(self.gradient, entries, shift, np.full(self.x.shape, np.nan))
+
+    def gradient_in_float32(self) -> Array:
+        failed = np.full(self.x.shape, np.nan)
+        return self._nudged(lambda x: self.gradient(x.astype(np.float32)), ..., 0, failed)
 
     @cached_property
     def claims(self) -> Array:

@@ -27,6 +27,7 @@ from .report import GradientError, Report
 
 ROUNDINGS = 40  # passes, each with other signs for its rounding errors
 MOST_SHARES = 12  # to keep for one step, when looking for the one that is missing
+UNMARKED = "Not marked: {}. For dx to be marked, y must be computed from a Value named x."
 
 
 def label(variables: Mapping[str, Any]) -> None:
@@ -67,7 +68,7 @@ def check_steps(
     if digits is not None and (not isinstance(digits, Integral) or digits < 1):
         raise ValueError(f"check_steps: digits is {digits!r}. Write how many, as in digits=3.")
     marker = Marker(y.node, np.ones_like(y.node.y), digits)
-    _add_claims(marker, y, claimed if isinstance(claimed, Mapping) else {})
+    unmarked = _add_claims(marker, y, claimed if isinstance(claimed, Mapping) else {})
     if not marker.claims:
         raise ValueError(
             'check_steps: there is nothing to mark. Pass a dict such as {"x": 0.5}, or locals() '
@@ -89,6 +90,7 @@ def check_steps(
         "wrong" if wrong else "right",
         (*findings, *summary(steps)),
         precision=5 * 0.1**digits if digits else max(map(marker.tolerance, marks)),
+        notes=(UNMARKED.format(", ".join(unmarked)),) if unmarked else (),
         subject="hand-written gradient",
         steps=steps,
         first_wrong=names[wrong[0]] if wrong else None,
@@ -110,16 +112,16 @@ class Marker:
         self.order, self.seed, self.digits = ancestors(root), seed, digits
         self.names, self.claims = dict[Node, str](), dict[Node, Array]()
         self.rng = np.random.default_rng(0)
-        found = gradients(self.order, seed, self.order, lambda node: True, warn=lambda text: None)
+        shares: dict[tuple[Node, Node], float] = {}
+
+        def send(node: Node, i: int, share: Array) -> Array:
+            if isinstance(share, (np.ndarray, np.generic)):
+                shares[node, node.inputs[i]] = _size(share)
+            return fit_to_input(node, i, share)
+
+        found = gradients(self.order, seed, self.order, bool, send, warn=lambda text: None)
         self.true = {x: read_only(found.get(x, np.zeros_like(x.y))) for x in self.order}
-        # Shares of size 1 that cancel leave 1e-16, and there a claim of 0 is right too. So `scale`
-        # holds the size of each Node's shares, or of those further up if they had cancelled too.
-        self.scale = defaultdict[Node, float](float)
-        for node in reversed(self.order):
-            size, above = np.abs(finite(self.true[node])).max(initial=0), self.scale[node]
-            self.scale[node] = max(above, size)
-            for x in node.inputs:
-                self.scale[x] = max(self.scale[x], size if size > _noise(node.y) * above else above)
+        self.scale = _rounding_scales(self.true, shares)
 
     def add(self, node: Node, name: str, claim: Any) -> None:
         """Take `claim` as the gradient at `node`. Axes of length 1 (keepdims) may differ."""
@@ -244,6 +246,32 @@ class Marker:
         return text
 
 
+def _rounding_scales(
+    true: dict[Node, Array], shares: dict[tuple[Node, Node], float]
+) -> dict[Node, float]:
+    """For each gradient, the size of the numbers whose rounding errors it holds.
+
+    In softmax's p - 1, shares of size 1 may cancel to 1e-5, which has then lost five digits. So has
+    every gradient that is computed from it. If they cancel to 1e-16, a claim of 0 is right too.
+    """
+    scales, terms = defaultdict[Node, float](float), defaultdict[Node, float](float)
+    for node in reversed(true):
+        size, above = _size(true[node]), scales[node]
+        scales[node], lost = max(above, size, terms[node]), max(terms[node] / (size or np.inf), 1)
+        for x in node.inputs:
+            share = shares.get((node, x), size)
+            terms[x] = max(terms[x], share, lost * min(share, _size(true.get(x, 0))))
+            if "softmax" in node.op.name or "entropy" in node.op.name:  # it cancels within the rule
+                terms[x] = max(terms[x], size if node.y.ndim else size / len(np.atleast_1d(x.y)))
+            has_cancelled = size <= _noise(node.y) * above
+            scales[x] = max(scales[x], lost * share, above if has_cancelled else size)
+    return scales
+
+
+def _size(x: Array) -> float:
+    return np.abs(finite(x)).max(initial=0)
+
+
 def _noise(*arrays: Array) -> float:
     return 2e-6 if any(x.dtype == np.float32 for x in arrays) else 1e-12
 
@@ -254,14 +282,17 @@ def summary(marks: dict[str, str]) -> Iterator[str]:
             yield f"{title}: {', '.join(names)}."
 
 
-def _add_claims(marker: Marker, y: Value, claimed: Mapping[Any, Any]) -> None:
+def _add_claims(marker: Marker, y: Value, claimed: Mapping[Any, Any]) -> list[str]:
+    """Returns the variables in `locals()` that look like gradients, but have no partner."""
     in_graph = {x.leaf or x: x for x in marker.order}  # an optimizer gives a weight a new Node
     values = {k: x.node for k, x in claimed.items() if isinstance(x, Value) and isinstance(k, str)}
     pairs = [(name, x, d) for name, x in values.items() if (d := gradient_name(name, claimed))]
     if pairs or y.node in values.values():  # it is locals()
         for name, x, d in pairs:
             marker.add(in_graph.get(x.leaf or x, x), name, claimed[d])
-        return
+        marked = {d for _, x, d in pairs if (x.leaf or x) in in_graph}
+        spellings = (x for name in map(str, claimed) for x in (name, name.swapcase()))
+        return sorted({d for x in spellings if (d := gradient_name(x, claimed))} - marked)
 
     names = names_of(y)
     by_name = {names[node]: node for node in marker.order if node in names}
@@ -277,3 +308,4 @@ def _add_claims(marker: Marker, y: Value, claimed: Mapping[Any, Any]) -> None:
                 f"The names are {', '.join(reversed(by_name)):.300}. tg.label(locals()) gives more."
             )
         marker.add(node, names.get(node, repr(key)), claim)
+    return []

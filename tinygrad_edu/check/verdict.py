@@ -9,7 +9,7 @@ import numpy as np
 
 from .patterns import FAULTS, pattern_of
 from .probes import Probe, probes_of
-from .problem import Part, Problem
+from .problem import Part, Problem, finite
 from .report import MOST_SHOWN, Entry, Report, listed
 
 NOT_FINITE = "f is not finite at this point, so it has no slope. Check at another point."
@@ -24,6 +24,10 @@ CONSTANT = (
     "f is constant: it does not change with {}, though the gradient says that it should. If f "
     "reads its model's own arrays, pass those very arrays as wrt=. If rounding may have swallowed "
     "the change, check at a point where f has a slope, or compute it in float64."
+)
+IN_FLOAT32 = (
+    "The gradient is right in float64, but not in the float32 that you passed: for {} it gives "
+    "{:.4g} in place of {:.4g}. Look for an overflow, or a difference of two nearly equal numbers."
 )
 TOO_SMALL = (
     "The gradient for {} is too small to measure, beside the rounding of f. Check at a point "
@@ -58,6 +62,8 @@ def judge(problem: Problem, allow_nan: bool = False) -> Report:
         notes=(*_coverage(problem, probes), *problem.notes),
     )
     if not doubts and not unmeasured:
+        if problem.is_float32 and (trouble := _trouble_in_float32(problem)):
+            return report("undecided", trouble)
         return report("right", *_on_kinks(probes))
     if not doubts:
         return report("undecided", TOO_SMALL.format(listed(unmeasured)))
@@ -82,6 +88,20 @@ def judge(problem: Problem, allow_nan: bool = False) -> Report:
 def _is_random(problem: Problem, calls: int) -> bool:
     """Whether f differs from call to call, by more than a change in the order of a sum."""
     return any(abs(problem.change(problem.x)) > 1e-14 * problem.magnitude for _ in range(calls))
+
+
+def _trouble_in_float32(problem: Problem) -> str:
+    """All was measured in float64. Does the code give that gradient in the user's dtype too?"""
+    claims, given = problem.claims, problem.gradient_in_float32()
+    unavoidable = np.abs(problem.gradient_at(1e-7) - claims)  # from rounding x itself
+    negligible = 1e-5 + 1e-3 * np.abs(finite(claims)).max()  # as for a bias before batch norm
+    for part in problem.parts:
+        size, blur = (np.abs(part.of(finite(x))).max(initial=0) for x in (claims, unavoidable))
+        is_near = np.abs(part.of(given - claims)) <= max(0.01 * size, 100 * blur, negligible)
+        if (is_off := ~is_near & np.isfinite(part.of(claims))).any():
+            right, got = (np.extract(is_off, part.of(x))[0] for x in (claims, given))
+            return IN_FLOAT32.format(part.name, got, right)
+    return ""
 
 
 def _is_constant(problem: Problem, probes: list[Probe]) -> bool:
