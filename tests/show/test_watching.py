@@ -164,7 +164,7 @@ def test_a_net_that_learns_only_the_mean_is_still_told_why():
 @pytest.mark.parametrize(
     ("fault", "stuck"),
     [("no step", "layers.0, layers.1"), ("cut", "layers.0"), ("left out", "layers.0")]
-    + [("frozen", None), ("no backward", None)],
+    + [("no backward", "layers.0, layers.1"), ("frozen", None)],
 )
 def test_weights_that_should_train_but_never_change_are_named(fault, stuck):
     model = mlp(depth=1)
@@ -183,6 +183,27 @@ def test_weights_that_should_train_but_never_change_are_named(fault, stuck):
                     optimizer.step()
     expected = [f"Stuck weights: those of {stuck}"] if stuck else []
     assert [x.partition(" never")[0] for x in record.findings] == expected
+
+
+@pytest.mark.parametrize("activation", ["tanh", "relu"])
+@pytest.mark.parametrize("cleared", ["never", "first", "after forward", "last"])
+def test_a_missing_zero_grad_is_named(cleared, activation):
+    model = mlp(activation, depth=1, outputs=1)
+    optimizer = optim.SGD(model.parameters(), 0.02)
+
+    def clear(when):
+        if when == cleared:
+            optimizer.zero_grad()
+
+    with tg.watch(model) as record:
+        for _ in range(60):
+            clear("first")
+            loss = nn.mse(model(X), Y)
+            clear("after forward")
+            loss.backward()
+            optimizer.step()
+            clear("last")
+    assert illnesses(record) == (["up"] if cleared == "never" else [])
 
 
 def test_large_steps_are_no_fault_if_the_net_learns():

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..engine import NOT_KEPT, Node, Value, ancestors, backpropagate
+from ..engine import NOT_KEPT, Node, Value, ancestors, backpropagate, gradient_of
 from ..extras import extra
 from ..nn import Module
 from ..nn.module import listening
@@ -30,9 +30,11 @@ DEAD = (
     "inputs to about 1, lower the learning rate, start with biases of 0, or use nn.leaky_relu."
 )
 STUCK = (
-    "Stuck weights: those of {} never changed. Call optimizer.step(), give the optimizer every "
-    "parameter, and do not cut the graph with .data or .detach(). If you meant it, freeze them."
+    "Stuck weights: those of {} never changed. Call loss.backward() and optimizer.step(), give the "
+    "optimizer every parameter, and do not cut the graph with .data or .detach(). If you meant it, "
+    "freeze them."
 )
+PILING_UP = "Gradients pile up: each step adds to those before it. Call zero_grad() at each step."
 VANISHING = "Vanishing gradients: {}. Use {} starting weights, normalization or skip connections."
 EXPLODING = (
     "Exploding gradients: {}. Start with smaller weights, add normalization, or use "
@@ -71,6 +73,7 @@ class Pass(NamedTuple):
     output: Value  # held, so that backward() keeps its gradient
     node: Node
     weights: dict[Value, Node]  # each weight's Node at the time of the pass
+    grads: dict[Value, Array]  # and what its .grad held then, or None
 
 
 class Reading(NamedTuple):
@@ -96,7 +99,7 @@ class Record:
         matrices = [(name, p) for name, p in named if p.ndim > 1] or named
         self._model, self._names = model, {p: x.removesuffix(".weight") for x, p in matrices}
         self._unmoved = [p for p in self._names if p.requires_grad]  # by any step seen so far
-        self._count = 0  # of passes so far
+        self._count = self._uncleared = 0  # passes so far; steps in a row with no zero_grad
         self._due, self._spacing = 0.0, 0.04  # the next pass to measure: 4% after the last one
         self._layers: dict[str, list[Reading]] = {}
         self._samples: dict[str, tuple[Array, Array]] = {}  # from the last pass, for the histograms
@@ -114,14 +117,15 @@ class Record:
         # If no backward() has followed the pending pass, this one replaces it.
         if self._count >= self._due and (not self._pending or self._pending.node.grad is None):
             weights = {p: p.node for p in self._names}
-            self._pending = Pass(self._count, outputs[0], outputs[0].node, weights)
+            grads = {p: gradient_of(p) for p in self._names}
+            self._pending = Pass(self._count, outputs[0], outputs[0].node, weights, grads)
 
     @np.errstate(all="ignore")
     def _measure(self) -> None:
         """Take a Reading of each layer in the pending pass."""
         if not self._pending:
             return
-        number, _, output, old_nodes = self._pending
+        number, _, output, old_nodes, old_grads = self._pending
         self._pending = None
         self._unmoved = [p for p in self._unmoved if p.node.y is old_nodes[p].y]
         order = ancestors(output)
@@ -129,6 +133,9 @@ class Record:
         wanted, grads = {*layers.values(), *old_nodes.values()}, {}
         if output.grad is not None and output.grad is not NOT_KEPT:
             grads = {x: g for x, g in backpropagate(order, output.grad) if x in wanted}
+        if stepped := [p for p, x in old_nodes.items() if x in grads and p.node.y is not x.y]:
+            is_kept = _has_added(stepped[-1], old_grads[stepped[-1]], grads[old_nodes[stepped[-1]]])
+            self._uncleared = self._uncleared + 1 if is_kept else 0
         for p, node in layers.items():
             y, g, w = np.atleast_1d(node.y), grads.get(node, np.nan), old_nodes[p].y
             name = node.op.name if node.op.name in SQUASHING + RECTIFYING else ""
@@ -153,6 +160,8 @@ class Record:
     @property
     def findings(self) -> list[str]:
         """A sentence for each problem, with its cure. It is empty for a healthy net."""
+        if self._uncleared >= 5:  # which would explain any other symptom
+            return [PILING_UP]
         stuck = [self._names[p] for p in self._unmoved] if self._count >= 10 else []
         return list(_findings(self._layers, stuck)) if self._layers else [NO_PASS]
 
@@ -183,7 +192,7 @@ class Record:
                     pad = 0.01 * (np.abs(x).max() or 1)  # so that equal entries make a thin bar
                     counts, edges = np.histogram(x, 30, (x.min() - pad, x.max() + pad))
                     heights = row - 0.85 * counts / counts.max()
-                    ax.stairs(heights, edges, baseline=row, color=color, fill=True, linewidth=0.8)
+                    ax.stairs(heights, edges, baseline=row, fc=color, ec=color, fill=True, lw=0.8)
             updates = [(x.number, x.update) for x in self._layers[name]]
             right.plot(*zip(*updates), ".-", color=color, markersize=3)
         rows = {"ylim": (len(names) - 0.8, -1), "yticks": []}
@@ -215,6 +224,13 @@ def _outputs_of_layers(order: list[Node], weights: dict[Node, Value]) -> dict[Va
     return dict(sorted(layers.items(), key=lambda layer: layer[1].time))
 
 
+def _has_added(weight: Value, old_grad: Array, share: Array) -> bool:
+    """Whether a pass added its `share` of the gradient to the one that `weight` had before."""
+    if old_grad is None or (now := gradient_of(weight)) is None:
+        return False
+    return bool(_norm(now - share - old_grad) < 1e-3 * _norm(old_grad))
+
+
 def _norm(x: Array) -> Array:
     return np.linalg.norm(np.asarray(x, float).ravel())
 
@@ -243,7 +259,7 @@ def _findings(layers: dict[str, list[Reading]], stuck: list[str]) -> Iterator[st
     errors = [x.gradient for x in layers[output]]  # we never see the loss, but these follow it
     remaining = _median(errors[-3:]) / (errors[0] or np.nan)
     learns = remaining < 2 / 3 and len(errors) >= 10
-    if stuck and errors[0] > 0:  # with no backward() there was no attempt to train
+    if stuck:
         yield STUCK.format(_listed(stuck))
     # Saturation counts only at the start: a net that has learned its task may rightly saturate.
     flat = {name: x for name in hidden if (x := layers[name][0].saturated) > 1 / 3}
