@@ -189,3 +189,34 @@ def test_a_jitted_part_of_a_model_trains():
     assert [type(part(x)) for _ in range(3)] == [np.ndarray] * 3
     nn.Sequential(part, nn.Linear(2, 1, rng=0))(x).sum().backward()
     assert first.weight.grad.all()
+
+
+@pytest.mark.parametrize("native", [False, True])
+def test_plain_arrays_from_an_inner_jit_stay_constants_when_the_caller_is_compiled(native):
+    if native:
+        peer("llvmlite")
+    w = Value(2.0)
+    target = tg.jit(lambda x: w * x)
+    backprop = tg.compile(lambda x: target(x) + w, native)
+    for x in np.arange(4.0):
+        w.grad = 0
+        assert (backprop(x), w.grad) == (2 * x + 2, 1)
+    assert is_replayed(backprop, np.float64(5))
+
+
+@pytest.mark.parametrize("compile", [False, True, "native"])
+def test_a_jitted_part_of_the_loss_of_fit_trains(compile):
+    if compile == "native":
+        peer("llvmlite")
+    x = np.linspace(0, 3, 8)[:, None]
+
+    def losses(wrap):
+        model = nn.MLP([1, 4, 1], rng=0)
+        slope = wrap(tg.grad(lambda x: model(x).sum()))
+
+        def loss(predictions, targets):
+            return nn.mse(predictions, targets) + np.mean((slope(x) - np.cos(x)) ** 2)
+
+        return tg.fit(model, x[:1], x[:1], loss, epochs=20, compile=compile).loss
+
+    assert_close(losses(tg.jit), losses(lambda f: f))

@@ -212,3 +212,29 @@ def test_a_weight_file_keeps_the_order_of_the_target_columns(tmp_path):
     tg.save_weights(model, tmp_path / "model.safetensors")
     tg.load_weights(loaded := nn.Linear(1, 2), tmp_path / "model.safetensors")
     assert tg.fit(loaded, x, y[["b", "a"]], epochs=3).loss == tg.fit(model, x, y, epochs=3).loss
+
+
+@pytest.mark.parametrize("ends_flat", [False, True])
+def test_a_loss_that_sets_every_prediction_against_every_target_is_refused(ends_flat):
+    model = nn.Sequential(nn.Linear(2, 1), np.ravel if ends_flat else nn.identity)
+    y = X[:, :1] if ends_flat else X[:, 0]
+    with pytest.raises(ValueError, match="every prediction against every target"):
+        fit(model, y=y, loss=lambda a, t: ((a - t) ** 2).mean())
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda a, t: ((a[:, 0] - t) ** 2).mean(),
+        lambda a, t: ((a - t[None, :]) ** 2).mean(),
+        lambda a, t: nn.relu((a - a[:, 0]) * np.sign(t[:, None] - t)).mean(),
+    ],
+)
+def test_a_loss_may_match_the_shapes_itself_or_compare_pairs_on_purpose(loss):
+    first, second = fit(nn.Linear(2, 1, rng=0), y=X[:, 0], loss=loss).loss
+    assert second < first
+
+
+def test_a_missing_return_is_named():
+    with pytest.raises(TypeError, match="`return` missing"):
+        fit(nn.Sequential(nn.Linear(2, 2), lambda x: None))

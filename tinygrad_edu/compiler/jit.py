@@ -57,10 +57,10 @@ class Jitted:
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         mode = current_mode()
-        is_nested = bool(mode.trace_began) or mode.escapes is not None  # in a trace or transform
+        is_nested = mode.escapes is not None  # in a transform
         if self._may_hold_weights and mode.grad_enabled and _is_inside_forward():
             is_nested = True
-        programs = [] if is_nested else self._programs
+        programs = [] if is_nested or mode.trace_began else self._programs
         has_failed = False
         try:
             for program in programs:
@@ -73,6 +73,8 @@ class Jitted:
             has_failed = True
         if self._must_return_values(args, options, is_nested):
             return self.function(*args, **options)
+        if mode.trace_began:  # the eager call gave plain arrays, which let no gradient through
+            return trees.apply(_as_constant, self.function(*args, **options))
         if not has_failed and self._is_worth_tracing(args, options):
             return self._run_and_trace(args, options)
         return self._finish(self.function(*args, **options))
@@ -137,8 +139,11 @@ class Jitted:
     def _must_return_values(self, args: Any, options: Any, is_nested: bool) -> bool:
         """If a jitted activation gave plain arrays, no gradient would reach the layers below it."""
         values = (x for x in trees.leaves((args, options)) if isinstance(x, Value))
-        grad_enabled = current_mode().grad_enabled
-        return is_nested or any(x.requires_grad and grad_enabled or x.traced for x in values)
+        mode = current_mode()
+        return is_nested or any(
+            (x.requires_grad and mode.grad_enabled) or (x.traced and not mode.trace_began)
+            for x in values
+        )
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -168,7 +173,7 @@ class Compiled(Jitted):
         return result.item()
 
     def _must_return_values(self, args: Any, options: Any, is_nested: bool) -> bool:
-        if is_nested or not current_mode().grad_enabled:
+        if is_nested or current_mode().trace_began or not current_mode().grad_enabled:
             raise TraceError(
                 "A compiled function runs backward() and returns a float, so it has no place under "
                 "no_grad, a transform or compile. Call the function that it was compiled from."
@@ -222,13 +227,19 @@ def _raising_at_nan(function: Callable[..., Any], *inputs: Any) -> Any:
 
 
 def _is_inside_forward() -> bool:
-    """Whether a Module's `forward` is the caller. It needs a Value back, to train through it."""
+    """Whether a Module's `forward`, or `fit`'s, is the caller. It needs a Value back, to train."""
     frame: types.FrameType | None = sys._getframe()
     while frame:
-        if frame.f_code.co_name == "forward" and hasattr(frame.f_locals.get("self"), "parameters"):
-            return True
+        if frame.f_code.co_name == "forward":
+            is_fits = frame.f_globals.get("__name__", "").endswith(".training.loop")
+            if is_fits or hasattr(frame.f_locals.get("self"), "parameters"):
+                return True
         frame = frame.f_back
     return False
+
+
+def _as_constant(x: Any) -> Any:
+    return x.detach() if isinstance(x, Value) else x
 
 
 def _as_plain(x: Any) -> Any:

@@ -104,7 +104,9 @@ def _not_numbers(array: Array, who: str) -> TypeError:
     i = next((i for i in odd if not _is_numeral(entries[i])), odd[0])
     where = f" at {list(map(int, np.unravel_index(i, array.shape)))}" if array.ndim else ""
     fix = "Convert it to floats, and fill in or drop what is missing."
-    if isinstance(entries[i], str) and array.ndim:
+    if not array.ndim:
+        fix = "Is a `return` missing?" if entries[i] is None else "Pass a number or an array."
+    elif isinstance(entries[i], str):
         fix += " Number the names of classes with np.unique(names, return_inverse=True)[1]."
     found = f"{type(entries[i]).__name__} ({entries[i]!r:.40}){where}"
     return TypeError(f"{who}: expected real numbers, but got {found}. {fix}")

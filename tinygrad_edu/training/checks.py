@@ -10,11 +10,12 @@ from ..engine import Node, Value, ancestors
 from ..nn import Module
 from ..nn.inputs import columns_of, in_column_order
 from ..ops.conversion import as_numbers
-from ..ops.op import Array, numbers_of
+from ..ops.op import Array, Shape, numbers_of
 from ..optim import Optimizer
 
 Data = tuple[Array, Array]  # the inputs and the targets, with a row of each for every example
 Columns = tuple[str, ...] | None  # their names, if the data is a table
+_ARITHMETIC = ("add", "subtract", "multiply", "divide")
 
 
 def check_settings(
@@ -79,7 +80,7 @@ def _checked_array(data: Any, columns: Columns, who: str) -> Array:
 
 
 def check_first_batch(
-    model: Module, optimizer: Optimizer, x: Array, predictions: Any, loss: Any, began: int
+    model: Module, optimizer: Optimizer, batch: Data, predictions: Any, loss: Any, began: int
 ) -> None:
     """Refuse what would leave the model untrained. The forward pass started at time `began`."""
     if not isinstance(loss, Value) or loss.size != 1:
@@ -92,7 +93,8 @@ def check_first_batch(
     _check_made_in_forward(model, graph, began)
     trainable = [node for node in graph if node.leaf and node.needs_grad and node.time < began]
     _check_optimizer(model, optimizer, trainable, set(forward))
-    _check_saturation(x, forward)
+    _check_broadcast(set(graph) - set(forward), getattr(predictions, "shape", ()), batch[1].shape)
+    _check_saturation(batch[0], forward)
 
 
 def op_name(node: Node) -> str:
@@ -114,6 +116,21 @@ def _check_op(node: Node) -> None:
                 f"fit: the model ends in a {op_name(logits)}, but {op_name(node)} takes logits and "
                 f"makes probabilities of them itself. Remove the {op_name(logits)} from the model, "
                 "and apply it to the predictions when you need probabilities."
+            )
+
+
+def _check_broadcast(loss_graph: set[Node], predictions: Shape, targets: Shape) -> None:
+    """In a loss of the user's, `predictions - targets` may make (32, 32) of (32, 1) and (32,)."""
+    n = targets[0]
+    column_and_row = {(n, 1), (n,)}
+    for node in loss_graph if n > 1 and {predictions, targets} == column_and_row else ():
+        trains = [x.needs_grad for x in node.inputs]
+        is_square = node.y.shape == (n, n) and op_name(node) in _ARITHMETIC
+        if is_square and {x.y.shape for x in node.inputs} == column_and_row and not all(trains):
+            raise ValueError(
+                f"fit: predictions have shape {predictions} and targets {targets}, so the loss "
+                "sets every prediction against every target. Give y the predictions' shape. If "
+                "you do mean every pair, write the row as row[None, :]."
             )
 
 

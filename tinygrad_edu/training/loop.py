@@ -125,6 +125,12 @@ def fit(
     return run.history
 
 
+def forward(model: nn.Module, loss: Loss, x: Array, y: Array) -> tuple[Any, Any]:
+    """The predictions and their loss. As in any `forward`, a jitted function passes gradients."""
+    predictions = model(x)
+    return predictions, loss(predictions, y)
+
+
 class CompiledStep(compiler.Compiled):
     def _finish(self, result: Any) -> float:
         """As in an eager step, a loss that is not finite gets no backward pass, and no warning."""
@@ -136,7 +142,7 @@ class Run:
 
     def __init__(self, model: nn.Module, loss: Loss, optimizer: Optimizer, compile: bool) -> None:
         self.model, self.loss, self.optimizer = model, loss, optimizer
-        self.objective: Loss = lambda x, y: loss(model(x), y)  # the function to compile
+        self.objective: Loss = lambda x, y: forward(model, loss, x, y)[1]  # the function to compile
         self.backprop = CompiledStep(self.objective) if compile else self.eager
         self.history, self.steps, self.first_loss = History(), 0, 0.0
         self.has_bad_input = self.has_diverged = False
@@ -199,10 +205,9 @@ class Run:
     def eager(self, x: Array, y: Array) -> float:
         """The forward and the backward pass, not compiled."""
         began = clock()
-        predictions = self.model(x)
-        loss = self.loss(predictions, y)
+        predictions, loss = forward(self.model, self.loss, x, y)
         if not self.steps:
-            check_first_batch(self.model, self.optimizer, x, predictions, loss, began)
+            check_first_batch(self.model, self.optimizer, (x, y), predictions, loss, began)
             self.first_loss = abs(loss.item())
         number = loss.item()
         if math.isfinite(number):
