@@ -112,7 +112,7 @@ def test_an_update_that_returns_nothing_changes_nothing():
 
     w = Value(1.0)
     w.grad = 1
-    with pytest.raises(AttributeError):
+    with pytest.raises(TypeError, match="Forgetful: update must return"):
         Forgetful([w], 0.1).step()
     assert w.data == 1
 

@@ -57,3 +57,12 @@ def test_float64_targets_do_not_widen_a_float32_model():
 def test_targets_that_do_not_fit_name_the_cause(loss, shape, targets, message):
     with pytest.raises((TypeError, ValueError), match=message):
         loss(Value(np.zeros(shape)), targets)
+
+
+def test_an_argmax_or_swapped_arguments_are_not_taken_for_one_hot_labels():
+    logits, labels = np.eye(3), np.arange(3)
+    for args in (logits.argmax(1), labels), (labels, logits):
+        with pytest.raises(ValueError, match="First pass the scores.*no argmax"):
+            nn.cross_entropy(*args)
+    with pytest.raises(ValueError, match="one-hot"):
+        nn.cross_entropy(logits[0], logits[1])

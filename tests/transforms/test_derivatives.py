@@ -168,3 +168,8 @@ def test_so_is_its_data_but_a_constant_branch_has_gradient_zero():
     with pytest.raises(ValueError, match="functional_call"):
         tg.grad(lambda w: layer([1, 2]).sum())(layer.weight.data)
     assert tg.grad(lambda x: x if x > 0 else 0.0)(-1.0) == 0
+
+
+def test_a_model_as_the_argument_is_sent_to_functional_call():
+    with pytest.raises(TypeError, match="by Linear.*functional_call"):
+        tg.grad(lambda model: model([1.0]).sum())(nn.Linear(1, 1))

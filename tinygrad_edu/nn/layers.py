@@ -85,7 +85,8 @@ class Linear(Module):
         x = inputs.in_column_order(x, self.input_columns, "Linear") if self.input_columns else x
         x, width = as_input(x, "Linear", self.weight), self.weight.shape[1]
         if x.shape[-1:] != (width,):
-            fix = "Pass np.array(x)[:, None]." if width == x.ndim == 1 else "Put the features last."
+            fix = "Put the features last, and give each layer as many inputs as it gets."
+            fix = "Pass np.array(x)[:, None]." if width == x.ndim == 1 else fix
             wanted = f"{width} features: one example ({width},) or a batch (..., {width})"
             raise shape_error("Linear", x, wanted, fix)
         return affine(x, self.weight, self.bias)

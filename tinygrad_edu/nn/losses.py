@@ -82,8 +82,8 @@ def cross_entropy(logits: Array, labels: Array) -> Array:
     logits = _checked_predictions("cross_entropy", logits)
     labels = as_array(labels, "cross_entropy")
     if not logits.ndim or labels.shape != logits.shape[:-1]:
-        fix = "Put the classes on the last axis, and pass one integer per example."
-        if labels.shape == logits.shape:
+        fix = "First pass the scores, with classes last and no argmax; then one label per example."
+        if labels.shape == logits.shape and (labels.ndim > 1 or labels.sum() == 1):
             fix = "If they are one-hot, pass np.array(labels).argmax(axis=-1)."
         elif labels.shape == (*logits.shape[:-1], 1):
             fix = "Pass np.array(labels)[..., 0]."

@@ -71,7 +71,7 @@ def scipy_advice() -> str:
     if kind.endswith("_gen"):  # SciPy's norm is of the class norm_gen
         name = f"{kind.removesuffix('_gen')}.{name}"
     part = module.split(".")[1]
-    advice = "Write it with NumPy's functions"
+    text = f"scipy.{part}: {name} does not take Values. "
     if part in ("linalg", "special", "stats"):
-        advice = f"If docs/numpy.md lists it, write `from tinygrad_edu.scipy import {part}`"
-    return f"scipy.{part}: {name} does not take Values. {advice}; or give it a rule with tg.Op."
+        text += f"Those in docs/numpy.md do, after `from tinygrad_edu.scipy import {part}`. "
+    return text + "Use NumPy's functions, such as np.linalg's, or give it a rule with tg.Op."

@@ -33,7 +33,7 @@ class Optimizer:
     def update(self, w: Array, g: Array, state: State) -> Array:
         """A parameter's new weights, from its weights `w` and their gradient `g`.
 
-        `state` is a dict that starts empty, and is kept between steps.
+        Return a new array: `w` is read-only. `state` starts as {}, and is kept between steps.
         """
         raise NotImplementedError
 
@@ -62,6 +62,8 @@ class Optimizer:
                 state = states[pack] = copy(state)
                 w = joined(old)
                 new = self.update(w, joined(grads), state)
+                if new is None:
+                    raise TypeError(f"{type(self).__name__}: update must return the new weights.")
                 new = np.asarray(new.reshape(w.shape), w.dtype)
                 if not _is_finite(w, new, state):
                     raise self._not_finite_error()

@@ -169,6 +169,11 @@ def _pair(result: Any) -> Any:
 
 
 def _variable(x: Any) -> Value:
+    if x is None or hasattr(x, "state_dict"):
+        raise TypeError(
+            f"Cannot differentiate by {type(x).__name__}. Pass only numbers and arrays there. For "
+            "a model, pass model.state_dict(), and call nn.functional_call(model, weights, x) in f."
+        )
     if isinstance(x, Value):
         variable = copied(x) if x.dtype.kind == "f" else x.astype(float)  # a traced integer
     else:
