@@ -32,7 +32,7 @@ class Recorder:
     node: Any  # its place in the graph; `node.y` holds its numbers
     layout: Any  # an array of its shape and dtype, whose numbers may be from before a write
     strided: Any  # an array with the strides that it would have in NumPy
-    constant: Any  # makes a Value with no gradient from a copy of an array
+    from_array: Any  # makes a Value with no gradient from a copy of an array
     from_node: Any  # makes a new Value for a Node
     traced: Any  # whether `jit` or `vmap` will replay the ops on it with other numbers
     is_view: Any  # whether it shares the entries of another Value
