@@ -53,8 +53,7 @@ def as_constant(inputs: Sequence[Any], i: int, op: Op) -> Array:
     x = inputs[i]
     if type(x) is not float and type(x) is not int:
         return snapshot(as_numbers(x if type(x) is np.ndarray else check_plain(x), op.name))
-    dtypes = [other.dtype for other in inputs if hasattr(other, "dtype")]
-    dtype = dtypes[0] if dtypes == [FLOAT64] else np.result_type(*dtypes, x)
+    dtype = np.result_type(*[other.dtype for other in inputs if hasattr(other, "dtype")], x)
     fits = dtype.kind == "f" or np.iinfo(dtype).min <= x <= np.iinfo(dtype).max
     return dtype.type(x) if fits and (op.rules[i] or type(x) is float) else np.asarray(x)[()]
 

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from ..engine import Value, is_leaf
-from ..ops.op import is_ours
 from .holders import attributes_named, children, code_references, put
 
 PLAIN = frozenset({int, float, complex, bool, str, bytes, type(None)})  # these hold no members
@@ -120,19 +119,6 @@ def unique_places(root: Any) -> list[Place]:
     for place in places(root):
         first.setdefault(id(place.x), place)
     return list(first.values())
-
-
-def leaves_within(root: ModuleBase) -> list[Value]:
-    """The leaves among `places(root)`, in a third of the time: `zero_grad` asks at every step."""
-    seen, queue = dict[int, Any](), list[Any]([root])
-    for x in queue:
-        if type(x) not in PLAIN and id(x) not in seen:
-            seen[id(x)] = x
-            if isinstance(x, ModuleBase) and not x._roles and is_ours(type(x)):
-                queue += vars(x).values()
-            elif isinstance(x, ModuleBase) or not is_member(x):
-                queue += [place.x for place in child_places(Place(x))]
-    return [x for x in seen.values() if is_leaf(x)]
 
 
 def child_places(place: Place) -> list[Place]:

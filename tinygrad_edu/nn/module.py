@@ -12,11 +12,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .. import trees
-from ..engine import Value, clear_gradients, clock
+from ..engine import Value, clear_gradients, clock, is_leaf
 from ..ops.op import is_ours
-from . import members
 from .inputs import tables_to_arrays
-from .members import ModuleBase, Place, is_member, is_parameter, places, unique_places
+from .members import ModuleBase, Place, child_places, is_member, is_parameter, places, unique_places
 from .roles import check_roles, current_call, mark_parameters, set_attribute, tracks_roles
 from .state import by_name, column_names, copy_to_save, load, set_column_names, swap_in
 
@@ -99,7 +98,7 @@ class Module(ModuleBase):
         return [place.x for place in unique_places(self) if isinstance(place.x, Module)]
 
     def zero_grad(self) -> None:
-        clear_gradients(members.leaves_within(self))
+        clear_gradients([place.x for place in places(self) if is_leaf(place.x)])
 
     def train(self: Self, mode: bool = True) -> Self:
         """Switch layers such as Dropout to their behaviour in training."""
@@ -158,7 +157,7 @@ def listening(listener: Callable[[Module, Any], object]) -> Iterator[None]:
 
 def _lines(owner: Place, indent: str, seen: dict[int, str], prefix: str = "") -> Iterator[str]:
     """The repr's lines for what `owner` holds. `seen` has the first name of each thing."""
-    for place in members.child_places(owner):
+    for place in child_places(owner):
         x, name = place.x, f"{prefix}{place.keys[-1]}"
         if isinstance(x, np.generic) or (id(x) in seen and not is_member(x)):
             continue

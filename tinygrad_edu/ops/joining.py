@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from .. import trees
 from .conversion import shaped
-from .indexing import along, flat_if_none, getitem
+from .indexing import along, getitem
 from .op import Array, Op, Rule, no_rule, numbers_of
 from .patches import positions, scatter
 
@@ -106,12 +106,7 @@ def rearranged(move: Callable[..., Array], arrays: Any, *args: Any, **options: A
 
 
 def repeat(a: Array, repeats: Any, axis: int | None = None) -> Array:
-    if np.ndim(repeats):
-        return rearranged(np.repeat, a, repeats, axis)
-    a, axis = flat_if_none(a, axis)  # for one count, broadcasting is quicker than an index
-    before, size, after = a.shape[:axis], a.shape[axis], a.shape[axis + 1 :]
-    copies = np.broadcast_to(np.expand_dims(a, axis + 1), (*before, size, int(repeats), *after))
-    return copies.reshape(*before, size * int(repeats), *after)
+    return rearranged(np.repeat, a, repeats, axis)
 
 
 def roll(a: Array, shift: Any, axis: Any = None) -> Array:
