@@ -185,20 +185,24 @@ def test_weights_that_should_train_but_never_change_are_named(fault, stuck):
     assert [x.partition(" never")[0] for x in record.findings] == expected
 
 
-@pytest.mark.parametrize("activation", ["tanh", "relu"])
+@pytest.mark.parametrize("calls", [1, 4])
+@pytest.mark.parametrize("by_hand", [False, True])
 @pytest.mark.parametrize("cleared", ["never", "first", "after forward", "last"])
-def test_a_missing_zero_grad_is_named(cleared, activation):
-    model = mlp(activation, depth=1, outputs=1)
+def test_a_missing_zero_grad_is_named(cleared, by_hand, calls):
+    model = mlp(depth=1, outputs=1)
     optimizer = optim.SGD(model.parameters(), 0.02)
 
     def clear(when):
-        if when == cleared:
+        if when == cleared and by_hand:
+            for p in model.parameters():
+                p.grad = 0
+        elif when == cleared:
             optimizer.zero_grad()
 
     with tg.watch(model) as record:
         for _ in range(60):
             clear("first")
-            loss = nn.mse(model(X), Y)
+            loss = sum(nn.mse(model(X[i::calls]), Y[i::calls]) for i in range(calls)) / calls
             clear("after forward")
             loss.backward()
             optimizer.step()

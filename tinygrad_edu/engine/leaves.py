@@ -28,6 +28,7 @@ class Leaf:
     trains: bool = True
     grad: Array = None  # an array that is replaced here turns read-only, so no write to it is lost
     cleared: bool = True  # true from zero_grad until the next gradient arrives
+    resets: int = 0  # how often `.grad` has been cleared or assigned
     reached: bool = False  # whether a backward pass has ever ended here
     thawed: bool = False  # whether it began as a constant, and was then set to train
     thawed_at: int = 0  # when `requires_grad` was last set
@@ -108,7 +109,7 @@ class Trainable(Storage):
                 read_only(holder.grad)
                 holder.grad = new
             if node.leaf:
-                node.leaf.cleared = new is None
+                node.leaf.cleared, node.leaf.resets = new is None, node.leaf.resets + 1
 
     def __getstate__(self) -> tuple[Any, ...]:
         """A leaf is stored whole; an inner Value as its numbers, detached."""
@@ -219,4 +220,4 @@ def clear_gradients(values: Iterable[Storage]) -> None:
     with lock:
         for value in values:
             read_only((leaf := value._node.leaf).grad)
-            leaf.grad, leaf.cleared = None, True
+            leaf.grad, leaf.cleared, leaf.resets = None, True, leaf.resets + 1

@@ -73,7 +73,6 @@ class Pass(NamedTuple):
     output: Value  # held, so that backward() keeps its gradient
     node: Node
     weights: dict[Value, Node]  # each weight's Node at the time of the pass
-    grads: dict[Value, Array]  # and what its .grad held then, or None
 
 
 class Reading(NamedTuple):
@@ -99,7 +98,9 @@ class Record:
         matrices = [(name, p) for name, p in named if p.ndim > 1] or named
         self._model, self._names = model, {p: x.removesuffix(".weight") for x, p in matrices}
         self._unmoved = [p for p in self._names if p.requires_grad]  # by any step seen so far
-        self._count = self._uncleared = 0  # passes so far; steps in a row with no zero_grad
+        self._count = 0  # of passes so far
+        self._uncleared = 0  # steps in a row that began with the last step's gradient
+        self._last_look: tuple[Array, Array, int] = None, None, 0  # see _look_for_zero_grad
         self._due, self._spacing = 0.0, 0.04  # the next pass to measure: 4% after the last one
         self._layers: dict[str, list[Reading]] = {}
         self._samples: dict[str, tuple[Array, Array]] = {}  # from the last pass, for the histograms
@@ -117,15 +118,26 @@ class Record:
         # If no backward() has followed the pending pass, this one replaces it.
         if self._count >= self._due and (not self._pending or self._pending.node.grad is None):
             weights = {p: p.node for p in self._names}
-            grads = {p: gradient_of(p) for p in self._names}
-            self._pending = Pass(self._count, outputs[0], outputs[0].node, weights, grads)
+            self._look_for_zero_grad()
+            self._pending = Pass(self._count, outputs[0], outputs[0].node, weights)
+
+    def _look_for_zero_grad(self) -> None:
+        """Count a step of the last weight if its gradient grew, and nobody has cleared it since."""
+        for p in [p for p in self._names if p.requires_grad and p.node.leaf][-1:]:
+            now = w, g, resets = p.node.y, gradient_of(p), p.node.leaf.resets
+            old_w, old_g, old_resets = self._last_look
+            if g is None or not g.any() or resets != old_resets:
+                self._uncleared = 0
+            elif w is not old_w and g is not old_g:
+                self._uncleared += 1
+            self._last_look = now
 
     @np.errstate(all="ignore")
     def _measure(self) -> None:
         """Take a Reading of each layer in the pending pass."""
         if not self._pending:
             return
-        number, _, output, old_nodes, old_grads = self._pending
+        number, _, output, old_nodes = self._pending
         self._pending = None
         self._unmoved = [p for p in self._unmoved if p.node.y is old_nodes[p].y]
         order = ancestors(output)
@@ -133,9 +145,6 @@ class Record:
         wanted, grads = {*layers.values(), *old_nodes.values()}, {}
         if output.grad is not None and output.grad is not NOT_KEPT:
             grads = {x: g for x, g in backpropagate(order, output.grad) if x in wanted}
-        if stepped := [p for p, x in old_nodes.items() if x in grads and p.node.y is not x.y]:
-            is_kept = _has_added(stepped[-1], old_grads[stepped[-1]], grads[old_nodes[stepped[-1]]])
-            self._uncleared = self._uncleared + 1 if is_kept else 0
         for p, node in layers.items():
             y, g, w = np.atleast_1d(node.y), grads.get(node, np.nan), old_nodes[p].y
             name = node.op.name if node.op.name in SQUASHING + RECTIFYING else ""
@@ -222,13 +231,6 @@ def _outputs_of_layers(order: list[Node], weights: dict[Node, Value]) -> dict[Va
                 layers[latest] = node
             latest = None
     return dict(sorted(layers.items(), key=lambda layer: layer[1].time))
-
-
-def _has_added(weight: Value, old_grad: Array, share: Array) -> bool:
-    """Whether a pass added its `share` of the gradient to the one that `weight` had before."""
-    if old_grad is None or (now := gradient_of(weight)) is None:
-        return False
-    return bool(_norm(now - share - old_grad) < 1e-3 * _norm(old_grad))
 
 
 def _norm(x: Array) -> Array:
