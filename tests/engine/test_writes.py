@@ -331,3 +331,27 @@ def test_a_write_keeps_an_earlier_change_to_data(rows):
     v.data[0] = 7
     v[1] = 8
     assert v.data[:3].tolist() == [7, 8, 0]
+
+
+@pytest.mark.parametrize("size", [2, 1000])  # in the larger one, a write is only noted at first
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize(
+    "part",
+    [lambda a: a[..., 1], lambda a: a[1:2].squeeze(), lambda a: a[1:2].reshape(()), lambda a: a[1]],
+)
+def test_a_part_with_no_axes_is_a_view_just_when_numpys_is(part, dtype, size):
+    def f(x):
+        state = x * np.ones(size, dtype)
+        state[0] = 0
+        entry = part(state)
+        entry *= x
+        state[1] += x
+        entry *= x
+        return state[1] + entry
+
+    assert tg.value_and_grad(f)(dtype(2))[0] == f(dtype(2))
+    assert tg.gradcheck(f, dtype(2), order=2)
+    xs, jitted = np.arange(3, dtype=dtype), tg.jit(tg.grad(f))
+    assert (
+        tg.vmap(tg.grad(f))(xs).tolist() == [jitted(x) for x in xs] == [tg.grad(f)(x) for x in xs]
+    )

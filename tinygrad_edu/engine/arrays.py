@@ -13,7 +13,6 @@ from ..ops.op import Array, NonDifferentiable, Op, Options, Recorder, numbers_of
 from ..ops.patches import Patches
 
 SMALL = 8192  # below this, to copy an array is quicker than to compare it in place
-_FLOATS = (FLOAT64, FLOAT32)
 _IMMUTABLE = frozenset([int, float, bool, str, slice, type(None), type(...)])
 _snapshots: WeakValueDictionary[Any, Array] = WeakValueDictionary()  # that some graph still uses
 
@@ -80,7 +79,7 @@ def as_output(y: Any, op: Op, inputs: list[Array]) -> Array:
     """What a forward function returned, as read-only floats, unless it is a mask or an index."""
     if type(y) is np.float64:
         return y
-    if type(y) is np.ndarray and y.dtype in _FLOATS:
+    if type(y) is np.ndarray and y.dtype in (FLOAT64, FLOAT32):
         return read_only(y)
     if isinstance(y, tuple):
         raise TypeError(f"{op.name}: an op has one output. Make an op for each, or np.stack them.")

@@ -22,21 +22,23 @@ class Writable(Trainable):
     __slots__ = ()
 
     def _record_view(self, op: Op, inputs: Sequence[Array], options: Options) -> Any:
-        """`op(self, *index arrays)`. Where NumPy's result is a view, ours is."""
+        """`op(self, *index arrays)`. Where NumPy's result is a view, ours is: even v[..., 0]."""
         arrays, options, window = inputs[1:], snapshot_options(options, op), self._window
 
         def view(whole: Array) -> Array:
             return op(whole, *arrays, **options)
 
         if window and window.is_costly_to_read() and all(type(x) is np.ndarray for x in arrays):
-            result, places = self.from_node(Node(view(self.layout))), window.places()
+            result, places = self.from_node(Node(read_only(view(self.layout)))), window.places()
             result._window = _view_window(window, view, version=-1)  # read when it is first used
             return result if _is_view(view(places), places) else self.from_node(result.node)
 
         result = self._record(op, inputs, options)
         node, source = result._node, self._node
         strided = self.strided if window and window.cuts else source.y
-        if not arrays and _is_view(node.y if strided is source.y else view(strided), strided):
+        may_be_0d_view = not node.y.ndim and ... in options.get("at", [...])  # unlike v[0]
+        must_cut_again = may_be_0d_view or strided is not source.y  # node.y would not show it
+        if not arrays and _is_view(view(strided) if must_cut_again else node.y, strided):
             result._window = _view_window(window := self._open_window(), view, window.version)
         if node.op is None and (source.leaf or source.op):  # `w[0].grad` works under no_grad too
             node.op, node.options = op, options
@@ -44,7 +46,7 @@ class Writable(Trainable):
         return result
 
     def __setitem__(self, index: Any, x: Any) -> None:
-        if not self.layout.ndim:
+        if not (self.layout.ndim or self._window and self._window.is_array):
             raise TypeError("A scalar Value is a number, and has no entries. Write v = x.")
         with lock:
             window, buffer, index = self._open_window(), self._open_window().buffer, as_index(index)
@@ -111,8 +113,8 @@ class Writable(Trainable):
 
 def _view_window(window: Window, view: Callable[[Array], Array], version: int) -> Window:
     grad_enabled = window.grad_enabled and current_mode().grad_enabled
-    return Window(window.buffer, (*window.cuts, view), version, grad_enabled)
+    return Window(window.buffer, (*window.cuts, view), version, grad_enabled, is_array=True)
 
 
 def _is_view(part: Array, whole: Array) -> bool:
-    return type(part) is np.ndarray and part.ndim > 0 and np.may_share_memory(part, whole)
+    return type(part) is np.ndarray and np.may_share_memory(part, whole)
