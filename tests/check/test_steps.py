@@ -293,3 +293,15 @@ def test_the_allowance_for_cancelling_does_not_grow_with_depth():
         h = (h - h.mean(0)) / h.std(0)
     (loss := (h * h[::-1]).mean()).backward()
     assert mark(loss, {x: x.grad}) and not mark(loss, {x: 1.01 * x.grad})
+
+
+@pytest.mark.parametrize("digits", [2, 3])
+def test_the_precision_covers_every_rounded_answer_that_passes(digits):
+    w = Value(0.5, "w")
+    loss = (-1.5 * nn.sigmoid(w * 2.0 + 0.1) + w - 1) ** 2
+    loss.backward()
+    reports = {
+        error: mark(loss, {"w": w.grad * (1 + error)}, digits) for error in np.r_[-0.4:0.4:81j]
+    }
+    passed = [error for error, report in reports.items() if report]
+    assert 5 * 0.1**digits < np.abs(passed).max() <= reports[passed[0]].precision

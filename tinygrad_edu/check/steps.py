@@ -89,7 +89,7 @@ def check_steps(
     report = Report(
         "wrong" if wrong else "right",
         (*findings, *summary(steps)),
-        precision=5 * 0.1**digits if digits else max(map(marker.tolerance, marks)),
+        precision=5 * 0.1**digits + marker.spread if digits else max(map(marker.tolerance, marks)),
         notes=(UNMARKED.format(", ".join(unmarked)),) if unmarked else (),
         subject="hand-written gradient",
         steps=steps,
@@ -111,6 +111,7 @@ class Marker:
     def __init__(self, root: Node, seed: Array, digits: int | None = None) -> None:
         self.order, self.seed, self.digits = ancestors(root), seed, digits
         self.names, self.claims = dict[Node, str](), dict[Node, Array]()
+        self.spread = 0.0  # how far rounding on the way can move an answer, relative to its size
         self.rng = np.random.default_rng(0)
         shares: dict[tuple[Node, Node], float] = {}
 
@@ -225,6 +226,9 @@ class Marker:
                 elif not self.agrees(node, *(way[node][0] for way in ways)):
                     mark = "wrong"
                 marks[node] = mark
+                totals = np.array([way[node][0] for way in ways])
+                spread = _size(totals - totals[0]) / (_size(totals[0]) or np.inf)
+                self.spread = max(self.spread, spread)
             if mark != "right":
                 affected.update(node.inputs)
         return marks
@@ -304,7 +308,8 @@ def _add_claims(marker: Marker, y: Value, claimed: Mapping[Any, Any]) -> list[st
             node = by_name.get(key, by_name.get(name.removeprefix("d").removeprefix("_")))
         if node is None or node in marker.claims:
             raise ValueError(
-                f"check_steps: {key!r:.60} must name one Value that y has a gradient for, once. "
+                f"check_steps: {key!r:.60} must name one Value that y was computed from, and "
+                "only once. Gradients of y are marked, and local derivatives are not. "
                 f"The names are {', '.join(reversed(by_name)):.300}. tg.label(locals()) gives more."
             )
         marker.add(node, names.get(node, repr(key)), claim)
