@@ -108,3 +108,9 @@ def test_calling_forward_itself_also_orders_the_columns(make):
     x, model = table(list("abc")), make()
     tg.fit(model, x, np.ones((4, 1)), epochs=1)
     assert_allclose(model.forward(x[list("cab")]).data, model(x).data)
+
+
+def test_the_insides_of_a_pandas_index_are_no_part_of_a_model():
+    model = nn.Linear(2, 2)
+    model.classes = peer("pandas").Series(["cat", "dog"]).astype("category").cat.categories
+    assert not model.classes.hasnans and list(model.state_dict()) == ["weight", "bias"]

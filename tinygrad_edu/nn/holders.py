@@ -16,8 +16,8 @@ import numpy as np
 from ..compiler.trust import names_in
 from ..optim import Optimizer
 
-_TOOLS = {"logging", "matplotlib", "tqdm", "tinygrad_edu"}
-_LIBRARIES = {*sys.stdlib_module_names, *_TOOLS, "numpy", "scipy", "pandas", "sklearn", "torch"}
+_TOOLS = {"logging", "matplotlib", "pandas", "tqdm", "tinygrad_edu"}
+_LIBRARIES = {*sys.stdlib_module_names, *_TOOLS, "numpy", "scipy", "sklearn", "torch"}
 
 
 def children(x: Any) -> Iterable[tuple[Any, Any]]:
