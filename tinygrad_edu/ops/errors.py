@@ -27,7 +27,8 @@ def refusal(function: Any, ours: Any, args: Any, options: Options) -> TypeError:
     if "out" in options:
         return TypeError(
             f"{name} with out=, or array += v, would write a Value into a plain array and lose the "
-            "gradient. Write total = total + v, or make the array with np.zeros(shape, like=v)."
+            "gradient. Write total = total + v, or make the array with np.zeros(shape, like=v). "
+            "If you want no gradient, compute v under tg.no_grad()."
         )
     if function in WRITES:
         return TypeError(
