@@ -275,7 +275,9 @@ def test_the_textbook_gradient_of_a_confident_softmax_is_right(dtype, lead, is_f
         loss = nn.cross_entropy(shifted, labels) if is_fused else -logp[rows, labels].mean()
         dz = (np.exp(logp.data) - one_hot) / 8
         assert mark(loss, {top: np.zeros((8, 1)), z: dz, x: dz})
-        assert not mark(loss, {x: dz * (1.5 if lead > 8 else 1.05)})
+        for error in (0.5, 0.05, 5e-3, 5e-4):
+            report = mark(loss, {x: dz * (1 + error)})
+            assert not report or error < min(report.precision, 0.5 if lead > 8 else 0.05)
 
 
 def test_a_gradient_in_locals_that_has_no_partner_is_listed():

@@ -89,7 +89,7 @@ def check_steps(
     report = Report(
         "wrong" if wrong else "right",
         (*findings, *summary(steps)),
-        precision=5 * 0.1**digits + marker.spread if digits else max(map(marker.tolerance, marks)),
+        precision=max(marker.precisions) + (5 * 0.1**digits if digits else 0),
         notes=(UNMARKED.format(", ".join(unmarked)),) if unmarked else (),
         subject="hand-written gradient",
         steps=steps,
@@ -111,7 +111,7 @@ class Marker:
     def __init__(self, root: Node, seed: Array, digits: int | None = None) -> None:
         self.order, self.seed, self.digits = ancestors(root), seed, digits
         self.names, self.claims = dict[Node, str](), dict[Node, Array]()
-        self.spread = 0.0  # how far rounding on the way can move an answer, relative to its size
+        self.precisions: list[float] = []  # for each mark, the relative error that could pass
         self.rng = np.random.default_rng(0)
         shares: dict[tuple[Node, Node], float] = {}
 
@@ -226,12 +226,15 @@ class Marker:
                 elif not self.agrees(node, *(way[node][0] for way in ways)):
                     mark = "wrong"
                 marks[node] = mark
-                totals = np.array([way[node][0] for way in ways])
-                spread = _size(totals - totals[0]) / (_size(totals[0]) or np.inf)
-                self.spread = max(self.spread, spread)
+                self.precisions.append(self._precision(node, [way[node][0] for way in ways]))
             if mark != "right":
                 affected.update(node.inputs)
         return marks
+
+    def _precision(self, node: Node, expected: list[Array]) -> float:
+        size, noise = _size(expected[0]), _noise(self.claims[node], node.y) * self.scale[node]
+        spread = noise + _size(np.subtract(expected, expected[0]))
+        return self.tolerance(node) + (spread / size if size > noise else 0)  # or it counts as 0
 
     def describe(self, node: Node, total: Array, *shares: Array) -> str:
         """What was expected in place of a wrong step, and what the slip looks like."""
