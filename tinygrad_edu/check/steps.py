@@ -120,7 +120,7 @@ class Marker:
                 shares[node, node.inputs[i]] = _size(share)
             return fit_to_input(node, i, share)
 
-        found = gradients(self.order, seed, self.order, bool, send, warn=lambda text: None)
+        found = gradients(self.order, seed, self.order, lambda x: True, send, warn=lambda _: None)
         self.true = {x: read_only(found.get(x, np.zeros_like(x.y))) for x in self.order}
         self.scale = _rounding_scales(self.true, shares)
 
@@ -261,10 +261,12 @@ def _rounding_scales(
     In softmax's p - 1, shares of size 1 may cancel to 1e-5, which has then lost five digits. So has
     every gradient that is computed from it. If they cancel to 1e-16, a claim of 0 is right too.
     """
-    scales, terms = defaultdict[Node, float](float), defaultdict[Node, float](float)
+    scales = defaultdict[Node, float](float)
+    terms = defaultdict[Node, float](float)  # the size of what was added up to give each gradient
     for node in reversed(true):
         size, above = _size(true[node]), scales[node]
-        scales[node], lost = max(above, size, terms[node]), max(terms[node] / (size or np.inf), 1)
+        scales[node] = max(above, size, terms[node])
+        lost = max(terms[node] / (size or np.inf), 1)  # 1e5, if five digits were lost
         for x in node.inputs:
             share = shares.get((node, x), size)
             terms[x] = max(terms[x], share, lost * min(share, _size(true.get(x, 0))))
