@@ -134,7 +134,7 @@ class Problem:
 
     @cached_property
     def claim_noise(self) -> Array:
-        return 5 * noise_of_gradient(self.gradient_at, np.abs(finite(self.claims)).max())
+        return 5 * noise_of_gradient(self.gradient_at, max_abs(self.claims))
 
 
 def _usual_size(sizes: Array) -> float:
@@ -153,6 +153,11 @@ def tolerance_for(arrays: Sequence[Array]) -> float:
 def finite(x: Array) -> Array:
     """`x`, with 0 for each NaN and infinity."""
     return np.where(np.isfinite(x), x, 0)
+
+
+def max_abs(x: Array) -> float:
+    """The size of the largest finite entry, or 0 if there is none."""
+    return np.abs(finite(x)).max(initial=0)
 
 
 def norm(x: Array) -> float:

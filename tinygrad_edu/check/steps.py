@@ -22,7 +22,7 @@ from .arguments import numbers
 from .hand_written import gradient_name
 from .names import names_of
 from .patterns import wrong_shape
-from .problem import finite
+from .problem import finite, max_abs
 from .report import GradientError, Report
 
 ROUNDINGS = 40  # passes, each with other signs for its rounding errors
@@ -74,10 +74,11 @@ def check_steps(
             'check_steps: there is nothing to mark. Pass a dict such as {"x": 0.5}, or locals() '
             "with a variable dx for some Value x that y was computed from."
         )
-    names, marks = marker.names, marker.marks()
+    ways = marker.ways()
+    names, marks = marker.names, marker.marks(ways)
     if odd := [names[x] for x in marks if not np.isfinite(marker.true[x]).all()]:
         raise ValueError(f"check_steps: the gradient at {odd[0]} is not finite. Use other numbers.")
-    wrong, carried = [x for x in marks if marks[x] == "wrong"], marker.carry(marker.claims)
+    wrong, carried = [x for x in marks if marks[x] == "wrong"], ways[0]
     findings = [
         f"{names[x]} is {'wrong too' if i else 'the first wrong step'}. "
         + marker.describe(x, *carried[x])
@@ -86,10 +87,11 @@ def check_steps(
     if wrong and not digits and _looks_rounded(marker.claims[wrong[0]], carried[wrong[0]][0]):
         findings.append("If your answers are rounded, say to how many digits, as in digits=3.")
     steps = {names[x]: marks[x] for x in marks}
+    precision = max(marker.precision(x, [way[x][0] for way in ways]) for x in marks)
     report = Report(
         "wrong" if wrong else "right",
         (*findings, *summary(steps)),
-        precision=max(marker.precisions) + (5 * 0.1**digits if digits else 0),
+        precision=precision + (5 * 0.1**digits if digits else 0),
         notes=(UNMARKED.format(", ".join(unmarked)),) if unmarked else (),
         subject="hand-written gradient",
         steps=steps,
@@ -111,13 +113,12 @@ class Marker:
     def __init__(self, root: Node, seed: Array, digits: int | None = None) -> None:
         self.order, self.seed, self.digits = ancestors(root), seed, digits
         self.names, self.claims = dict[Node, str](), dict[Node, Array]()
-        self.precisions: list[float] = []  # for each mark, the relative error that could pass
         self.rng = np.random.default_rng(0)
         shares: dict[tuple[Node, Node], float] = {}
 
         def send(node: Node, i: int, share: Array) -> Array:
             if isinstance(share, (np.ndarray, np.generic)):
-                shares[node, node.inputs[i]] = _size(share)
+                shares[node, node.inputs[i]] = max_abs(share)
             return fit_to_input(node, i, share)
 
         found = gradients(self.order, seed, self.order, lambda x: True, send, warn=lambda _: None)
@@ -213,10 +214,14 @@ class Marker:
             arrived[x][0] = np.where(np.isnan(total), self.true[x], total)
         return arrived
 
-    def marks(self) -> dict[Node, str]:
-        """Each step's mark, in backward order: "right", "wrong" or "follows"."""
+    def ways(self) -> list[dict[Node, list[Array]]]:
+        """The claims, carried forward: first exactly, and with `digits`, rounded in many ways."""
         passes = ROUNDINGS if self.digits else 1
-        ways = [self.carry(self.claims, rounding=i > 0) for i in range(passes)]
+        return [self.carry(self.claims, rounding=i > 0) for i in range(passes)]
+
+    def marks(self, ways: list[dict[Node, list[Array]]] | None = None) -> dict[Node, str]:
+        """Each step's mark, in backward order: "right", "wrong" or "follows"."""
+        ways = ways or self.ways()
         marks, affected = dict[Node, str](), set[Node]()  # what lies below a wrong claim
         for node in reversed(self.order):
             mark = "follows" if node in affected else "right"
@@ -226,14 +231,14 @@ class Marker:
                 elif not self.agrees(node, *(way[node][0] for way in ways)):
                     mark = "wrong"
                 marks[node] = mark
-                self.precisions.append(self._precision(node, [way[node][0] for way in ways]))
             if mark != "right":
                 affected.update(node.inputs)
         return marks
 
-    def _precision(self, node: Node, expected: list[Array]) -> float:
-        size, noise = _size(expected[0]), _noise(self.claims[node], node.y) * self.scale[node]
-        spread = noise + _size(np.subtract(expected, expected[0]))
+    def precision(self, node: Node, expected: list[Array]) -> float:
+        """The largest relative error with which the claim at `node` could have passed."""
+        size, noise = max_abs(expected[0]), _noise(self.claims[node], node.y) * self.scale[node]
+        spread = noise + max_abs(np.subtract(expected, expected[0]))
         return self.tolerance(node) + (spread / size if size > noise else 0)  # or it counts as 0
 
     def describe(self, node: Node, total: Array, *shares: Array) -> str:
@@ -261,24 +266,20 @@ def _rounding_scales(
     In softmax's p - 1, shares of size 1 may cancel to 1e-5, which has then lost five digits. So has
     every gradient that is computed from it. If they cancel to 1e-16, a claim of 0 is right too.
     """
-    scales = defaultdict[Node, float](float)
+    sizes, scales = {x: max_abs(g) for x, g in true.items()}, defaultdict[Node, float](float)
     terms = defaultdict[Node, float](float)  # the size of what was added up to give each gradient
     for node in reversed(true):
-        size, above = _size(true[node]), scales[node]
+        size, above = sizes[node], scales[node]
         scales[node] = max(above, size, terms[node])
         lost = max(terms[node] / (size or np.inf), 1)  # 1e5, if five digits were lost
         for x in node.inputs:
             share = shares.get((node, x), size)
-            terms[x] = max(terms[x], share, lost * min(share, _size(true.get(x, 0))))
+            terms[x] = max(terms[x], share, lost * min(share, sizes.get(x, 0)))
             if "softmax" in node.op.name or "entropy" in node.op.name:  # it cancels within the rule
                 terms[x] = max(terms[x], size if node.y.ndim else size / len(np.atleast_1d(x.y)))
             has_cancelled = size <= _noise(node.y) * above
             scales[x] = max(scales[x], lost * share, above if has_cancelled else size)
     return scales
-
-
-def _size(x: Array) -> float:
-    return np.abs(finite(x)).max(initial=0)
 
 
 def _noise(*arrays: Array) -> float:

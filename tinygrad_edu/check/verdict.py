@@ -9,7 +9,7 @@ import numpy as np
 
 from .patterns import FAULTS, pattern_of
 from .probes import Probe, probes_of
-from .problem import Part, Problem, finite
+from .problem import Part, Problem, max_abs
 from .report import MOST_SHOWN, Entry, Report, listed
 
 NOT_FINITE = "f is not finite at this point, so it has no slope. Check at another point."
@@ -94,9 +94,9 @@ def _trouble_in_float32(problem: Problem) -> str:
     """All was measured in float64. Does the code give that gradient in the user's dtype too?"""
     claims, given = problem.claims, problem.gradient_in_float32()
     unavoidable = np.abs(problem.gradient_at(1e-7) - claims)  # from rounding x itself
-    negligible = 1e-5 + 1e-3 * np.abs(finite(claims)).max()  # as for a bias before batch norm
+    negligible = 1e-5 + 1e-3 * max_abs(claims)  # as for a bias before batch norm
     for part in problem.parts:
-        size, blur = (np.abs(part.of(finite(x))).max(initial=0) for x in (claims, unavoidable))
+        size, blur = max_abs(part.of(claims)), max_abs(part.of(unavoidable))
         is_near = np.abs(part.of(given - claims)) <= max(0.01 * size, 100 * blur, negligible)
         if (is_off := ~is_near & np.isfinite(part.of(claims))).any():
             right, got = (np.extract(is_off, part.of(x))[0] for x in (claims, given))
