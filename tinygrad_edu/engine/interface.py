@@ -6,7 +6,7 @@ import gc
 import weakref
 from collections.abc import Callable, Iterator
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from ..ops import elementwise, indexing, products, scipy_advice, selection
 from ..ops import shape as shapes
 from ..ops.conversion import stack_if_list
 from ..ops.dispatch import dispatch
-from ..ops.op import Array, Op, numbers_of
+from ..ops.op import Array, Op, Shape, numbers_of
 from ..ops.patches import Patches
 from .graph import Node, clock
 from .mode import ORDINARY, current_mode
@@ -68,10 +68,10 @@ def _in_pytorch(ours: str) -> Any:
 class ArrayInterface(Writable):
     __slots__ = ()
 
-    shape: Any = property(attrgetter("_node.y.shape"))
-    ndim: Any = property(attrgetter("_node.y.ndim"))
-    size: Any = property(attrgetter("_node.y.size"))
-    dtype: Any = property(attrgetter("_node.y.dtype"))
+    shape = cast(Shape, property(attrgetter("_node.y.shape")))
+    ndim = cast(int, property(attrgetter("_node.y.ndim")))
+    size = cast(int, property(attrgetter("_node.y.size")))
+    dtype = cast(np.dtype[Any], property(attrgetter("_node.y.dtype")))
 
     @property
     def op(self) -> Op | None:
