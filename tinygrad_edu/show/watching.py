@@ -123,14 +123,16 @@ class Record:
 
     def _look_for_zero_grad(self) -> None:
         """Count a step of the last weight if its gradient grew, and nobody has cleared it since."""
-        for p in [p for p in self._names if p.requires_grad and p.node.leaf][-1:]:
-            now = w, g, resets = p.node.y, gradient_of(p), p.node.leaf.resets
-            old_w, old_g, old_resets = self._last_look
-            if g is None or not g.any() or resets != old_resets:
-                self._uncleared = 0
-            elif w is not old_w and g is not old_g:
-                self._uncleared += 1
-            self._last_look = now
+        p = next((p for p in reversed(self._names) if p.requires_grad and p.node.leaf), None)
+        if p is None:
+            return
+        now = w, g, resets = p.node.y, gradient_of(p), p.node.leaf.resets
+        old_w, old_g, old_resets = self._last_look
+        if g is None or not g.any() or resets != old_resets:
+            self._uncleared = 0
+        elif w is not old_w and g is not old_g:
+            self._uncleared += 1
+        self._last_look = now
 
     @np.errstate(all="ignore")
     def _measure(self) -> None:

@@ -123,7 +123,9 @@ def _check_broadcast(loss_graph: set[Node], predictions: Shape, targets: Shape) 
     """In a loss of the user's, `predictions - targets` may make (32, 32) of (32, 1) and (32,)."""
     n = targets[0]
     column_and_row = {(n, 1), (n,)}
-    for node in loss_graph if n > 1 and {predictions, targets} == column_and_row else ():
+    if n == 1 or {predictions, targets} != column_and_row:
+        return
+    for node in loss_graph:
         trains = [x.needs_grad for x in node.inputs]
         is_square = node.y.shape == (n, n) and op_name(node) in _ARITHMETIC
         if is_square and {x.y.shape for x in node.inputs} == column_and_row and not all(trains):
